@@ -1,4 +1,4 @@
-"""Damaged input gives the package's own error or the right value. scripts/fuzz.py goes further."""
+"""Damaged input gives the package's own error or the right value. scripts/fuzz goes further."""
 
 import contextlib
 import io
@@ -13,13 +13,17 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from projects import ROOT
+from runsets.codecs import tf_example
 from runsets.errors import DataError, NewerFormatError
-from runsets.store import array_records, documents, layout, tfrecord, wire
+from runsets.fs import documents
+from runsets.shards import array_records, tfrecord
+from runsets.shards.shard import ShardPaths
+from runsets.shards.shard_reader import ShardReader
+from runsets.shards.shard_writer import ShardWriter
+from runsets.store import layout
 from runsets.store.dataset import State
 from runsets.store.manifest import Manifest, Settings
 from runsets.store.receipts import Receipt
-from runsets.store.shard_reader import ShardReader
-from runsets.store.shard_writer import ShardWriter
 
 quick = hypothesis.settings(
     max_examples=100,
@@ -46,7 +50,9 @@ def damaged(draw, data):
 
 
 def parsed(record):
-    return {key: list(wire.values(record, span)) for key, span in wire.scan(record).items()}
+    return {
+        key: list(tf_example.values(record, span)) for key, span in tf_example.scan(record).items()
+    }
 
 
 def parsed_by_protobuf(record):
@@ -73,7 +79,7 @@ def test_tfrecord_framing_gives_only_records_that_were_written(records, data):
 def test_protobuf_framing_agrees_with_protobuf_or_refuses(features, data):
     from google.protobuf.message import DecodeError
 
-    record = wire.serialize(features)
+    record = tf_example.serialize(features)
     assert parsed(record) == parsed_by_protobuf(record) == {k: list(v) for k, v in features.items()}
     broken = data.draw(damaged(record))
     with contextlib.suppress(DataError, DecodeError):
@@ -86,8 +92,8 @@ def test_protobuf_framing_agrees_with_protobuf_or_refuses(features, data):
 @pytest.mark.parametrize("file_format", layout.FILE_FORMATS)
 @given(sizes=st.lists(st.integers(0, 70_000), min_size=1, max_size=3), data=st.data())
 def test_a_damaged_index_or_shard_never_gives_another_record(tmp_path, file_format, sizes, data):
-    records = [wire.serialize({"x": [bytes([i]) * n] * 2}) for i, n in enumerate(sizes)]
-    paths = layout.ShardPaths("shard", "index", file_format).inside(str(tmp_path))
+    records = [tf_example.serialize({"x": [bytes([i]) * n] * 2}) for i, n in enumerate(sizes)]
+    paths = ShardPaths("shard", "index", file_format).inside(str(tmp_path))
     with ShardWriter(paths.data, paths.index, file_format=file_format) as writer:
         for record in records:
             writer.write(record)
@@ -128,7 +134,7 @@ def test_any_text_and_ratio_survives_being_stored(tmp_path, text, ratio):
 
 @pytest.mark.skipif(sys.platform != "linux", reason="its caps need Linux")
 def test_a_short_run_of_the_fuzz_script_finds_nothing(tmp_path):
-    command = [sys.executable, ROOT / "scripts/fuzz.py", "--cases=150", "--failures", tmp_path]
+    command = [sys.executable, ROOT / "scripts/fuzz/fuzz.py", "--cases=150", "--failures", tmp_path]
     done = subprocess.run(command, capture_output=True, text=True, check=False)
     assert done.returncode == 0, done.stdout + done.stderr
     assert len(done.stdout.splitlines()) >= 20

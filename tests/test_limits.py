@@ -13,9 +13,10 @@ import numpy as np
 import pytest
 
 import runsets
-from runsets import limits, schema
+from runsets import json_text, limits, schema
+from runsets.codecs import decoding, encoding, images, tf_example
 from runsets.readers.l5kit import metadata
-from runsets.store import decoding, encoding, images, json_text, tfrecord, wire
+from runsets.shards import tfrecord
 from tallies import Tallies
 
 
@@ -75,7 +76,9 @@ def test_the_declared_size_of_a_record(length, words):
 @pytest.mark.parametrize("how", ["bytes", "zlib"])
 def test_the_declared_shape_of_a_stored_array(how):
     decode = decoding.Decoder({"x": schema.Tensor((2**31,), "uint8", how)})
-    assert "x: found 5 stored bytes" in refusal(lambda: decode(wire.serialize({"x": [b"short"]})))
+    assert "x: found 5 stored bytes" in refusal(
+        lambda: decode(tf_example.serialize({"x": [b"short"]}))
+    )
 
 
 def test_the_declared_size_of_a_zarr_chunk():

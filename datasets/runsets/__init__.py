@@ -10,6 +10,8 @@ from runsets import loading as _loading
 
 if TYPE_CHECKING:
     from runsets import kubric, l5kit, schema
+    from runsets.authoring.deriving import derive
+    from runsets.authoring.writing import annotate, write
     from runsets.builders.configs import RunConfig, RunsetConfig
     from runsets.builders.master import Runset
     from runsets.builders.run import (
@@ -30,24 +32,22 @@ if TYPE_CHECKING:
         StorageError,
         UsageError,
     )
+    from runsets.maintenance.catalog import info, ls
+    from runsets.maintenance.comparison import diff
+    from runsets.maintenance.garbage_collection import gc
+    from runsets.maintenance.removal import rm
+    from runsets.maintenance.snapshot_copy import copy
+    from runsets.maintenance.verification import verify
     from runsets.pipeline.beam_transform import BuildRunset
     from runsets.pipeline.build import build
-    from runsets.pipeline.copy import copy
     from runsets.pipeline.results import BuildError, BuildResult, ConfirmationError, RunResult
-    from runsets.pipeline.verify import verify
-    from runsets.pipeline.writing import annotate, write
     from runsets.readers.reader import Contents, Reader
     from runsets.readers.registry import register_reader
     from runsets.readers.runs import Folder, Run
     from runsets.reports.card import card
     from runsets.reports.report import report
     from runsets.reports.show import show
-    from runsets.store.catalog import info, ls
-    from runsets.store.comparison import diff
-    from runsets.store.garbage import gc
-    from runsets.store.removal import rm
     from runsets.views.batching import collate
-    from runsets.views.deriving import derive
     from runsets.views.joining import concat, mix
     from runsets.views.view import Origin, View, open
 else:

@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 
 from runsets.errors import DataError, StorageError, UsageError
-from runsets.store import files
+from runsets.fs import files
 
 __all__ = ["write_gt_csv"]
 

@@ -7,9 +7,10 @@ import tensorflow_datasets as tfds
 
 from runsets.builders import compat
 from runsets.errors import UsageError
+from runsets.executors.executor import Executor
+from runsets.features import features_json
 from runsets.pipeline import update
-from runsets.pipeline.executor import Executor
-from runsets.store import features_json, tfds_files
+from runsets.store import tfds_files
 from runsets.store.receipts import Receipt
 
 
@@ -54,8 +55,8 @@ class Builder(compat.MovableBuilder, skip_registration=True):  # type: ignore[ca
 
 def cached_examples(receipt: Receipt, data_dir: str) -> Iterator[tuple[str, Any]]:
     """Yields a converted run's examples, keyed as TFDS's generators are."""
-    from runsets.store.decoding import Decoder
-    from runsets.store.shard_reader import ShardReader
+    from runsets.codecs.decoding import Decoder
+    from runsets.shards.shard_reader import ShardReader
 
     stored = tfds_files.read_features(receipt.run.folder(data_dir))
     decode = Decoder(features_json.from_json(stored))

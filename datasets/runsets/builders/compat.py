@@ -1,4 +1,4 @@
-"""The one place that leans on TFDS's insides. tests/test_builders.py covers each use."""
+"""The one place that leans on TFDS's insides. tests/builders/test_builders.py covers each use."""
 
 import functools
 import logging
@@ -38,7 +38,7 @@ class MovableBuilder(tfds.core.GeneratorBasedBuilder, skip_registration=True):  
 
 
 def mend_thumbnails() -> None:
-    """Lets a notebook show `tfds.as_dataframe` of depth images; tests/test_show.py covers it.
+    """Lets a notebook show `tfds.as_dataframe` of depth images. test_show.py covers it.
 
     TFDS asks Pillow for a mode that Pillow 13 refuses for grey images of 16 or 32 bits. Only a
     thumbnail that has failed is made another way.

@@ -6,10 +6,12 @@ from typing import Any, TypeVar
 
 import tensorflow_datasets as tfds
 
+from runsets.arguments import Pairs
 from runsets.errors import UsageError, suggestion
+from runsets.fs import files
 from runsets.pipeline import sources
-from runsets.pipeline.settings import Pairs, Sources
-from runsets.store import files, layout
+from runsets.pipeline.settings import Sources
+from runsets.store import layout
 
 # `tfds build --config` is refused for a builder that lists no config, so each lists one that
 # stands for "made from the arguments". No dataset or run can have this name.

@@ -9,11 +9,12 @@ import tensorflow_datasets as tfds
 from runsets.builders import base, configs
 from runsets.builders.configs import PLACEHOLDER, RunsetConfig
 from runsets.errors import NotFoundError, RunsetsError, UsageError
+from runsets.executors.executor import Executor
+from runsets.executors.local import LocalExecutor
+from runsets.fs import files, markers
 from runsets.pipeline import build, restore, settings, sources
-from runsets.pipeline.executor import Executor
-from runsets.pipeline.local import LocalExecutor
 from runsets.pipeline.results import BuildResult
-from runsets.store import files, layout, receipts
+from runsets.store import layout, receipts
 from runsets.store.dataset import Dataset
 from runsets.store.manifest import RunEntry
 from runsets.store.snapshot import Snapshot
@@ -86,7 +87,7 @@ class Runset(base.Builder):
         return matching[-1]
 
     def _is_published(self) -> bool:
-        return files.exists(f"{self.data_dir}/{layout.MANIFEST}")
+        return files.exists(f"{self.data_dir}/{markers.MANIFEST}")
 
     def _request(self, file_format: Any) -> settings.Request:
         names = (field.name for field in dataclasses.fields(settings.Request))

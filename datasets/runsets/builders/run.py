@@ -5,14 +5,16 @@ import dataclasses
 from collections.abc import Iterator
 from typing import Any, ClassVar
 
+from runsets.arguments import pairs
 from runsets.builders import base, configs
 from runsets.builders.configs import PLACEHOLDER, RunConfig
 from runsets.errors import NotFoundError, UsageError, suggestion
+from runsets.executors.executor import Executor
+from runsets.executors.local import LocalExecutor
+from runsets.fs import files
 from runsets.pipeline import settings, single
-from runsets.pipeline.executor import Executor
-from runsets.pipeline.local import LocalExecutor
 from runsets.readers import options, registry
-from runsets.store import files, layout, receipts
+from runsets.store import layout, receipts
 
 
 class RunBuilder(base.Builder, skip_registration=True):  # type: ignore[call-arg]
@@ -68,7 +70,7 @@ class RunBuilder(base.Builder, skip_registration=True):  # type: ignore[call-arg
         kind = config.kind or self.KINDS[0]
         if kind not in self.KINDS:
             raise UsageError(f"{self.name} does not read {kind}. {suggestion(kind, self.KINDS)}")
-        chosen = dict(settings.pairs(config.options, "option"))
+        chosen = dict(pairs(config.options, "option"))
         return single.SingleRun(
             options.configure(registry.reader_class(kind), chosen),
             str(config.source),

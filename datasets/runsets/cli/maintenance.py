@@ -11,8 +11,8 @@ from runsets.cli import output
 from runsets.errors import abridged, byte_size, count
 
 if TYPE_CHECKING:
-    from runsets.pipeline.verify import Verification
-    from runsets.store.removal import Removal
+    from runsets.maintenance.removal import Removal
+    from runsets.maintenance.verification import Verification
 
 _MOST_LINES = 20
 

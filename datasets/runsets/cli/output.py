@@ -6,7 +6,7 @@ from typing import Any, TypeVar
 
 import click
 
-from runsets.store import documents
+from runsets.fs import documents
 
 _Command = TypeVar("_Command", bound=Callable[..., None])
 

@@ -1,1 +1,1 @@
-"""Discovering, converting, checking and publishing runs."""
+"""A build: discover, plan, convert, check, publish."""

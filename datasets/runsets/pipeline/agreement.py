@@ -4,10 +4,11 @@ import dataclasses
 from collections.abc import Sequence
 from typing import Any
 
-from runsets import schema
+from runsets import digests, schema
 from runsets.errors import DataError, abridged
+from runsets.features import features_json
 from runsets.pipeline.draft import Context, Outcome
-from runsets.store import digests, features_json, layout, receipts, tfds_files
+from runsets.store import layout, receipts, tfds_files
 
 _MOST_LINES = 8
 

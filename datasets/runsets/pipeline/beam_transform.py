@@ -9,20 +9,23 @@ from typing import Any
 import apache_beam as beam
 import cloudpickle
 
+from runsets import digests
 from runsets.errors import UsageError, suggestion
-from runsets.pipeline import beam_options, beam_worker, build, dataflow, jobs, sources
-from runsets.pipeline.beam_executor import spool_for, spread_over_dask
-from runsets.pipeline.beam_spool import Spool, Task
+from runsets.executors.beam import dataflow, runner_options, worker
+from runsets.executors.beam.executor import spool_for, spread_over_dask
+from runsets.executors.beam.job_files import Spool, Task
+from runsets.executors.local import LocalExecutor
+from runsets.fs import files
+from runsets.fs.os_errors import storage_errors
+from runsets.pipeline import build, jobs, sources
 from runsets.pipeline.draft import Context
-from runsets.pipeline.local import LocalExecutor
 from runsets.pipeline.plan import Plan
 from runsets.pipeline.results import BuildResult
 from runsets.pipeline.settings import Request, Sources, merge
 from runsets.readers import registry
 from runsets.readers.reader import Reader
-from runsets.store import digests, files, layout
+from runsets.store import layout
 from runsets.store.dataset import Dataset
-from runsets.store.os_errors import storage_errors
 
 
 class BuildRunset(beam.PTransform):  # type: ignore[misc]
@@ -61,17 +64,17 @@ class BuildRunset(beam.PTransform):  # type: ignore[misc]
         if not isinstance(start, beam.pvalue.PBegin):
             raise UsageError("BuildRunset takes no input. Apply it to the pipeline itself.")
         runner, options = start.pipeline.runner, start.pipeline.options
-        beam_options.refuse_download(runner, options)
-        remote = beam_options.is_a(runner, beam_options.DATAFLOW)
+        runner_options.refuse_download(runner, options)
+        remote = runner_options.is_a(runner, runner_options.DATAFLOW)
         if remote:
             dataflow.check_visible("data directory", self._data_dir)
             dataflow.ship_package(options)
-        elif beam_options.is_a(runner, beam_options.DASK):
+        elif runner_options.is_a(runner, runner_options.DASK):
             spread_over_dask(options)
         spool = spool_for(runner, self._data_dir)
         with storage_errors(self._data_dir):
             reader, pending = self._plan(on_dataflow=remote)
-            tasks = spool.write(pending, dry_run=remote and beam_options.is_dry_run(options))
+            tasks = spool.write(pending, dry_run=remote and runner_options.is_dry_run(options))
         publish = _Publish(
             self._data_dir,
             self._name,
@@ -82,7 +85,7 @@ class BuildRunset(beam.PTransform):  # type: ignore[misc]
             tasks,
         )
         return (
-            beam_worker.run_tasks(start, spool, tasks)
+            worker.run_tasks(start, spool, tasks)
             | "Key" >> beam.Map(lambda _: (0, 0))
             | "Wait" >> beam.GroupByKey()
             | "Publish" >> beam.Map(publish.run)
@@ -115,7 +118,7 @@ class _Publish:
     tasks: Sequence[Task]
 
     def run(self, _: object) -> BuildResult:
-        beam_worker.end_children(self.spool)
+        worker.end_children(self.spool)
         self.spool.extend_import_path()
         reader = pickle.loads(self.reader)
         if not reader.__module__.startswith("runsets."):
@@ -137,7 +140,7 @@ class _Replay(LocalExecutor):
     """Answers the jobs that the pipeline ran. It runs the rest, such as a run changed since."""
 
     def __init__(self, results: dict[str, Any]) -> None:
-        beam_worker.allow_children()
+        worker.allow_children()
         super().__init__()
         self._results = results
 

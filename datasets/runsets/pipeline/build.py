@@ -4,15 +4,17 @@ import functools
 from collections.abc import Sequence
 from typing import Any
 
+from runsets.arguments import Pairs
 from runsets.errors import NotFoundError, suggestion
-from runsets.pipeline import carrying, naming, sources, update
+from runsets.executors.executor import Executor
+from runsets.fs import files
+from runsets.pipeline import carrying, sources, update
 from runsets.pipeline.draft import Context, Draft, Outcome
-from runsets.pipeline.executor import Executor
 from runsets.pipeline.plan import Plan
 from runsets.pipeline.results import BuildResult
 from runsets.pipeline.review import Review
-from runsets.pipeline.settings import Pairs, Request, Sources, merge
-from runsets.store import files
+from runsets.pipeline.settings import Request, Sources, merge
+from runsets.store import run_names
 from runsets.store.dataset import Dataset, datasets
 from runsets.store.layout import data_dir as resolve_data_dir
 from runsets.store.manifest import Settings
@@ -115,7 +117,7 @@ def _may_need_confirming(context: Context, plan: Plan) -> bool:
 
 def _with_owned(context: Context, draft: Draft) -> Draft:
     """Adds the published runs that have no source, which only --exclude removes."""
-    excluded = naming.matcher(draft.settings.exclude)
+    excluded = run_names.matcher(draft.settings.exclude)
     owned = [run for run in context.published.values() if run.source is None]
     draft.removals.update((run.name, "excluded") for run in owned if excluded(run.name))
     draft.outcomes += [Outcome.carried(run) for run in owned if not excluded(run.name)]

@@ -2,9 +2,9 @@
 
 import dataclasses
 
-from runsets.pipeline import naming
 from runsets.pipeline.draft import Context, Draft, Outcome
 from runsets.pipeline.review import Review
+from runsets.store import run_names
 from runsets.store.manifest import Settings
 
 
@@ -19,7 +19,7 @@ def settings(context: Context) -> Settings:
     own = previous.manifest.settings
     differ = (
         (own.kind, own.options) != (inherited.kind, inherited.options)
-        or any(map(naming.matcher(inherited.exclude), context.published))
+        or any(map(run_names.matcher(inherited.exclude), context.published))
         or Review(context, draft(context, inherited)).changes_anything
     )
     return dataclasses.replace(own, sources=inherited.sources) if differ else inherited
@@ -35,5 +35,5 @@ def left_out(context: Context, chosen: Settings) -> list[Outcome]:
     """Returns the runs that the latest snapshot skipped, so that the next records them too."""
     if not context.previous or chosen.on_error != "skip":
         return []
-    excluded, reasons = naming.matcher(chosen.exclude), context.previous.manifest.left_out
+    excluded, reasons = run_names.matcher(chosen.exclude), context.previous.manifest.left_out
     return [Outcome(name, "", "failed", why) for name, why in reasons.items() if not excluded(name)]

@@ -7,11 +7,11 @@ import zlib
 from collections.abc import Iterator, Sequence
 
 from runsets.errors import DataError, NotFoundError, abridged
+from runsets.fs import files
 from runsets.pipeline import sources, stamps
 from runsets.readers import registry
 from runsets.readers.reader import Reader
 from runsets.readers.runs import Folder, Run
-from runsets.store import files
 from runsets.store.manifest import Source
 
 # Beyond this many runs their listings are compressed, so that 100,000 fit in little memory.

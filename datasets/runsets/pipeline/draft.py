@@ -5,11 +5,11 @@ import functools
 from collections.abc import Callable, Iterable, Iterator
 from typing import TypeVar
 
-from runsets.pipeline import progress
-from runsets.pipeline.executor import Crash, Executor, RemoteExecutor
+from runsets.executors import progress
+from runsets.executors.executor import Crash, Executor, RemoteExecutor
+from runsets.fs.filesystem import ConflictError
 from runsets.pipeline.results import Status
 from runsets.store.dataset import Dataset, State
-from runsets.store.filesystem import ConflictError
 from runsets.store.manifest import RunEntry, Settings
 from runsets.store.receipts import Receipt
 from runsets.store.snapshot import Snapshot

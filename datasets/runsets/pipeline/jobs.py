@@ -10,13 +10,15 @@ import traceback
 from collections.abc import Callable, Iterable, Iterator, Mapping
 from typing import NamedTuple
 
+from runsets import digests
 from runsets.errors import DataError, NewerFormatError, RunsetsError, StorageError, abridged
+from runsets.fs import files
+from runsets.fs.group_commit import Group
 from runsets.pipeline.discovery import Found
 from runsets.readers import options, registry
 from runsets.readers.reader import Reader
 from runsets.readers.runs import Folder, Run
-from runsets.store import digests, files, integrity, receipts
-from runsets.store.grouping import Group
+from runsets.store import integrity, receipts
 from runsets.store.receipts import Receipt, RunId
 
 _CHANGED = "changed while it was being read ({}). Build again once it is complete"

@@ -1,15 +1,14 @@
-"""Run names: making them unique across sources and matching them."""
+"""Making run names unique across sources."""
 
 import collections
 import dataclasses
-import fnmatch
-import re
 from collections.abc import Callable, Iterable, Mapping, Sequence
 
 from runsets.errors import UsageError
+from runsets.fs import files
 from runsets.pipeline import sources
 from runsets.pipeline.discovery import Found
-from runsets.store import files
+from runsets.store import run_names
 from runsets.store.manifest import RunEntry, Source
 
 
@@ -42,22 +41,6 @@ def name_runs(
     return tuple(given), list(runs.values())
 
 
-def matcher(globs: Iterable[str]) -> Callable[[str], bool]:
-    """Returns a test of whether a name is one of the globs or matches one. `*` crosses `/`."""
-    exact = {glob.rstrip("/") for glob in globs}
-    patterns = [fnmatch.translate(glob) for glob in sorted(exact) if re.search(r"[*?[]", glob)]
-    if not patterns:
-        return exact.__contains__
-    pattern = re.compile("|".join(patterns))
-    return lambda name: name in exact or pattern.match(name) is not None
-
-
-def containers(name: str) -> list[str]:
-    """Returns the name, then that of each folder or file which the run lies in."""
-    parts = name.split("/")
-    return ["/".join(parts[:end]) for end in range(len(parts), 0, -1)]
-
-
 def _name(source: Source, item: Found) -> str:
     label = source.run_labels.get(item.name, source.label)
     return f"{label}/{item.name}" if label else item.name
@@ -78,7 +61,7 @@ def _owners(
     given: Sequence[Source], found: Sequence[list[Found]], published: Iterable[RunEntry]
 ) -> dict[str, int]:
     """Returns, for each published name, the number of the source that it came from."""
-    paths = {name: run.source or "" for run in published for name in containers(run.name)}
+    paths = {name: run.source or "" for run in published for name in run_names.containers(run.name)}
     best: dict[str, tuple[int, int]] = {}
     for number, (source, items) in enumerate(zip(given, found, strict=True)):
         for item in items:

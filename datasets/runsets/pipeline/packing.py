@@ -14,13 +14,15 @@ import numpy as np
 from numpy.typing import NDArray
 
 from runsets.errors import DataError
+from runsets.executors.executor import Crash
+from runsets.fs import files
+from runsets.fs.filesystem import Stage, temporary
 from runsets.pipeline.draft import Context
-from runsets.pipeline.executor import Crash
-from runsets.store import files, gather, layout, piles, shuffle
-from runsets.store.filesystem import Stage, temporary
-from runsets.store.layout import ShardInfo, ShardPaths
+from runsets.shards import external_shuffle, permutation, scattered_read
+from runsets.shards.shard import ShardInfo, ShardPaths
+from runsets.shards.shard_writer import ShardWriter
+from runsets.store import layout
 from runsets.store.manifest import Settings
-from runsets.store.shard_writer import ShardWriter
 
 Shards = Sequence[tuple[ShardPaths, ShardInfo]]
 _T = TypeVar("_T")
@@ -49,9 +51,11 @@ class Deal:
 
     def __call__(self) -> None:
         linked = np.arange(self.start, self.end)
-        records = list(gather.pick(linked, self.starts, self.shards.__getitem__).records())
-        packed = shuffle.linked_to_packed(linked, self.total, self.seed)
-        piles.write(self.path, records, packed, np.array(_edges(self.total, self.windows)))
+        records = list(scattered_read.pick(linked, self.starts, self.shards.__getitem__).records())
+        packed = permutation.linked_to_packed(linked, self.total, self.seed)
+        external_shuffle.write(
+            self.path, records, packed, np.array(_edges(self.total, self.windows))
+        )
 
 
 @dataclasses.dataclass(frozen=True)
@@ -112,10 +116,10 @@ class _Split:
         examples = np.array([0, *(info.examples for _, info in shards)])
         sizes = np.array([0, *(info.record_bytes for _, info in shards)])
         self._starts = np.cumsum(examples)
-        self._memory = np.cumsum(sizes + examples * gather.RECORD_OVERHEAD)
+        self._memory = np.cumsum(sizes + examples * scattered_read.RECORD_OVERHEAD)
         self._total, size, memory = int(self._starts[-1]), int(sizes.sum()), int(self._memory[-1])
         self.count = min(self._total, -(-size // layout.SHARD_BYTES))
-        self._windows_in_shard = -(-memory // (self.count * gather.WINDOW_BYTES))
+        self._windows_in_shard = -(-memory // (self.count * scattered_read.WINDOW_BYTES))
         self._windows = self.count * self._windows_in_shard
         needed = -(-memory // _PILE_BYTES)
         # One window reads each shard once anyway; and a block should be worth several records.
@@ -137,8 +141,10 @@ class _Split:
         edges = self._window_edges[first : first + self._windows_in_shard + 1]
         if self.piles:
             return functools.partial(_from_piles, self._folder, self.piles, first, edges)
-        linked = shuffle.packed_to_linked(np.arange(edges[0], edges[-1]), self._total, self._seed)
-        return gather.pick(linked, self._starts, self._shards.__getitem__).records
+        linked = permutation.packed_to_linked(
+            np.arange(edges[0], edges[-1]), self._total, self._seed
+        )
+        return scattered_read.pick(linked, self._starts, self._shards.__getitem__).records
 
     @functools.cached_property
     def _window_edges(self) -> list[int]:
@@ -150,7 +156,7 @@ def _edges(total: int, parts: int) -> list[int]:
 
 
 def _from_piles(folder: str, count: int, first: int, edges: Sequence[int]) -> Iterator[bytes]:
-    return piles.read([f"{folder}/{number}" for number in range(count)], first, edges)
+    return external_shuffle.read([f"{folder}/{number}" for number in range(count)], first, edges)
 
 
 def _survived(result: _T | Crash, failure: str) -> _T:

@@ -5,15 +5,16 @@ import json
 from collections.abc import Sequence
 from typing import Any
 
+from runsets import digests
 from runsets.errors import DataError, UsageError, abridged
+from runsets.executors.executor import Crash
 from runsets.pipeline import discovery, jobs, naming
 from runsets.pipeline.discovery import Found
 from runsets.pipeline.draft import Context, Draft, Outcome
-from runsets.pipeline.executor import Crash
 from runsets.pipeline.stamps import Stamps
 from runsets.readers import options, registry
 from runsets.readers.reader import Reader
-from runsets.store import digests, layout
+from runsets.store import layout, run_names
 from runsets.store.manifest import RunEntry, Settings
 from runsets.store.receipts import RunId
 
@@ -34,7 +35,7 @@ class Plan:
         self._stamps = Stamps(context.dataset, self._recipe)
         found = [discovery.discover(s, reader, data_dir, self._warnings) for s in settings.sources]
         published = [run for run in context.published.values() if run.source is not None]
-        self._excludes = naming.matcher(settings.exclude)
+        self._excludes = run_names.matcher(settings.exclude)
         sources, runs = naming.name_runs(settings.sources, found, published, self._excludes)
         self.settings = dataclasses.replace(
             settings, sources=sources, kind=kind, options=options.chosen(reader)
@@ -70,7 +71,7 @@ class Plan:
         removals = {
             name: "excluded"
             for name in (self._context.published if self.settings.exclude else ())
-            if self._excludes(name) or self._excluded.intersection(naming.containers(name))
+            if self._excludes(name) or self._excluded.intersection(run_names.containers(name))
         }
         return Draft(self.settings, outcomes, self._recipe, list(self._warnings), removals)
 
@@ -89,7 +90,9 @@ class Plan:
         names = [*self._excluded, *(run.name for run in self.runs), *self._context.published]
         for flag in ("exclude", "assign"):
             for glob in getattr(self.settings, flag):
-                if glob not in getattr(old, flag) and not any(map(naming.matcher([glob]), names)):
+                if glob not in getattr(old, flag) and not any(
+                    map(run_names.matcher([glob]), names)
+                ):
                     self._warnings.append(
                         f"--{flag} {glob} matches no run. Names look like: {abridged(names, 3)}."
                     )

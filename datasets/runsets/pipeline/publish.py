@@ -7,13 +7,14 @@ from collections.abc import Iterator, Sequence
 from typing import Any
 
 from runsets.errors import DataError, abridged
+from runsets.fs import documents, files, markers
+from runsets.fs.filesystem import ConflictError, Stage, temporary
+from runsets.fs.os_errors import missing_as_damage
 from runsets.pipeline import restore, splits
 from runsets.pipeline.draft import Context, Outcome
-from runsets.store import documents, files, integrity, layout, manifest, tfds_files
-from runsets.store.filesystem import ConflictError, Stage, temporary
-from runsets.store.layout import ShardInfo, ShardPaths
+from runsets.shards.shard import ShardInfo, ShardPaths
+from runsets.store import integrity, layout, manifest, tfds_files
 from runsets.store.manifest import Manifest, Settings
-from runsets.store.os_errors import missing_as_damage
 from runsets.store.snapshot import Snapshot
 
 _Shards = Iterator[tuple[ShardPaths, ShardInfo]]
@@ -58,7 +59,7 @@ def publish(
         describe(stage, content)
         with missing_as_damage():  # A bucket copies linked files only now.
             check = functools.partial(_check_turn, context, version)
-            stage.commit(last=(layout.DATASET_INFO, layout.MANIFEST), check=check)
+            stage.commit(last=(markers.DATASET_INFO, markers.MANIFEST), check=check)
     return Snapshot(dataset.path(version), content)
 
 
@@ -128,7 +129,7 @@ def describe(stage: Stage, content: Manifest) -> None:
     """Writes a snapshot's manifest and TFDS's files."""
     for name, data in descriptions(content).items():
         stage.write(name, data)
-    with open(stage.local_path(layout.MANIFEST), "xb") as file:
+    with open(stage.local_path(markers.MANIFEST), "xb") as file:
         file.writelines(documents.to_blocks(content, version=manifest.FORMAT_VERSION))
 
 

@@ -5,15 +5,17 @@ from collections.abc import Iterator, Sequence
 from typing import TYPE_CHECKING, Any
 
 from runsets.errors import DataError
+from runsets.executors.executor import Crash
+from runsets.features import features_json
+from runsets.fs import files
 from runsets.pipeline.draft import Context, Outcome
-from runsets.pipeline.executor import Crash
-from runsets.store import features_json, files, integrity
+from runsets.store import integrity
 from runsets.store.manifest import RunEntry
 from runsets.store.receipts import Receipt, RunId
 from runsets.store.snapshot import Snapshot
 
 if TYPE_CHECKING:
-    from runsets.store.gather import Picks
+    from runsets.shards.scattered_read import Picks
 
 
 def into_cache(
@@ -66,11 +68,14 @@ class Restore:
 
     def _relabelled(self) -> Iterator[bytes]:
         """Another file format is another UUID, and each record names its run's."""
-        from runsets.store import cache, wire
+        from runsets.codecs import tf_example
+        from runsets.store import cache
 
         name, uuid = self.run.name, self.run.uuid
         for record in self.picks.records():
-            key = bytes(wire.values(record, wire.scan(record)["origin/key"])[0]).decode()
+            key = bytes(
+                tf_example.values(record, tf_example.scan(record)["origin/key"])[0]
+            ).decode()
             body = record.removesuffix(cache.origin(name, self.entry.uuid, key))
             # A derived example has its parent's origin, which stays.
             yield record if len(body) == len(record) else body + cache.origin(name, uuid, key)

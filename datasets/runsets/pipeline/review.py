@@ -4,10 +4,10 @@ import dataclasses
 from typing import Any
 
 from runsets.errors import count
-from runsets.pipeline import agreement, naming, safeguards, splits
+from runsets.pipeline import agreement, safeguards, splits
 from runsets.pipeline.draft import Context, Draft, Outcome
 from runsets.pipeline.results import BuildResult, RunResult
-from runsets.store import layout
+from runsets.store import layout, run_names
 from runsets.store.manifest import RunEntry
 
 
@@ -56,7 +56,9 @@ class Review:
             for runs in (old.runs, self.entries.values())
         )
         # A file or store that failed as a whole keeps its runs, so nothing of it is left out.
-        kept = {name for run in after for name in naming.containers(run)} if self.left_out else ()
+        kept = (
+            {name for run in after for name in run_names.containers(run)} if self.left_out else ()
+        )
         return (
             self._draft.force
             or before != after
@@ -95,7 +97,7 @@ class Review:
             self.features = previous.manifest.features
             if name in by_name:
                 by_name[name].entry = by_name[name].entry or entry
-            elif name not in named and by_name.keys() & naming.containers(name):
+            elif name not in named and by_name.keys() & run_names.containers(name):
                 self._outcomes.append(Outcome.carried(entry))
                 self._outcomes[-1].reason = "kept, since its source cannot be read"
 

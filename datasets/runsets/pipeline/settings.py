@@ -3,17 +3,17 @@
 import dataclasses
 import math
 import re
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from typing import Any, TypeAlias
 
+from runsets.arguments import Pairs, pairs, strings
 from runsets.errors import UsageError, suggestion
+from runsets.fs import files
 from runsets.pipeline import sources
 from runsets.readers import options as reader_options
-from runsets.store import files, layout, manifest
+from runsets.store import layout, manifest
 from runsets.store.manifest import Settings, Source
 
-# `KEY=VALUE` strings as on the command line, or a dict.
-Pairs: TypeAlias = str | Sequence[str] | Mapping[str, Any]
 Sources: TypeAlias = files.PathLike | Sequence[files.PathLike] | Mapping[str, files.PathLike]
 
 
@@ -65,21 +65,6 @@ def merge(request: Request, old: Settings) -> Settings:
         file_format=file_format(request.file_format or old.file_format),
         seed=old.seed if request.seed is None else int(request.seed),
     )
-
-
-def pairs(given: Pairs | None, what: str) -> list[tuple[str, Any]]:
-    """Returns (key, value) pairs from a dict or from `KEY=VALUE` strings."""
-    if isinstance(given, Mapping):
-        return list(given.items())
-    found = [text.partition("=") for text in strings(given)]
-    for key, equals, _ in found:
-        if not key or not equals:
-            raise UsageError(f"--{what}: found {key!r}, expected the form KEY=VALUE.")
-    return [(key.strip(), value) for key, _, value in found]
-
-
-def strings(given: str | Iterable[str] | None) -> list[str]:
-    return [given] if isinstance(given, str) else [str(item) for item in given or ()]
 
 
 def file_format(given: Any) -> str:

@@ -3,13 +3,14 @@
 import dataclasses
 
 from runsets.errors import DataError, UsageError, abridged
+from runsets.executors.executor import Crash, Executor, RemoteExecutor
+from runsets.fs import files
+from runsets.fs.os_errors import storage_errors
 from runsets.pipeline import discovery, jobs, plan
 from runsets.pipeline.discovery import Found
-from runsets.pipeline.executor import Crash, Executor, RemoteExecutor
 from runsets.readers.reader import Reader
-from runsets.store import files, layout
+from runsets.store import layout
 from runsets.store.manifest import Source
-from runsets.store.os_errors import storage_errors
 
 
 class SingleRun:

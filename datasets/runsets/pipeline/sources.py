@@ -9,7 +9,7 @@ from collections.abc import Iterator, Mapping, Sequence
 from typing import Any
 
 from runsets.errors import NotFoundError, UsageError
-from runsets.store import files
+from runsets.fs import files
 from runsets.store.manifest import Source
 
 _WILDCARD = re.compile(r"[*?[]")

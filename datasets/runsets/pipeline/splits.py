@@ -9,7 +9,7 @@ import re
 from collections.abc import Collection, Iterable, Mapping, Sequence
 
 from runsets.errors import abridged
-from runsets.pipeline import naming
+from runsets.store import run_names
 from runsets.store.manifest import RunEntry, Settings
 
 DEFAULT_RATIOS = {"train": 0.9, "test": 0.1}
@@ -97,7 +97,7 @@ def _fixed(runs: Sequence[RunEntry], settings: Settings) -> dict[str, str]:
         if run.source_split and (settings.split is None or run.source is None)
     }
     for split, rules in itertools.groupby(settings.assign.items(), key=lambda rule: rule[1]):
-        matches = naming.matcher(glob for glob, _ in rules)
+        matches = run_names.matcher(glob for glob, _ in rules)
         fixed.update((run.name, split) for run in runs if matches(run.name))
     return fixed
 

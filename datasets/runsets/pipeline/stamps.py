@@ -9,9 +9,11 @@ import marshal
 import time
 from typing import Any
 
+from runsets import digests
 from runsets.errors import StorageError
+from runsets.fs import documents, files
 from runsets.readers.runs import Run
-from runsets.store import digests, documents, files, layout
+from runsets.store import layout
 from runsets.store.dataset import Dataset
 
 FORMAT_VERSION = 2

@@ -6,16 +6,17 @@ from collections.abc import Callable, Iterator
 from typing import Any
 
 from runsets.errors import DataError, StorageError, byte_size
+from runsets.executors.executor import Executor, RemoteExecutor
+from runsets.fs import files
+from runsets.fs.filesystem import ConflictError
+from runsets.fs.os_errors import storage_errors
 from runsets.pipeline import publish, results
 from runsets.pipeline.draft import Context, Draft
-from runsets.pipeline.executor import Executor, RemoteExecutor
 from runsets.pipeline.results import BuildError, BuildResult, ConfirmationError
 from runsets.pipeline.review import Review
-from runsets.store import files, integrity
+from runsets.store import integrity
 from runsets.store.dataset import Dataset, State
-from runsets.store.filesystem import ConflictError
 from runsets.store.manifest import Manifest
-from runsets.store.os_errors import storage_errors
 
 _ATTEMPTS = 20
 _MANY_SHARDS, _TINY_SHARD_BYTES = 1000, 4 * 2**20
@@ -27,10 +28,10 @@ def executor(workers: int | None, runner: Any, beam_options: Any) -> Executor:
     `runner` is a name or a PipelineRunner; `beam_options` are `Pairs`, flags or PipelineOptions.
     """
     if runner or beam_options:
-        from runsets.pipeline.beam_executor import BeamExecutor
+        from runsets.executors.beam.executor import BeamExecutor
 
         return BeamExecutor(workers, runner, beam_options)
-    from runsets.pipeline.local import LocalExecutor
+    from runsets.executors.local import LocalExecutor
 
     return LocalExecutor(workers)
 

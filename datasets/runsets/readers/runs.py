@@ -5,10 +5,10 @@ import io
 from collections.abc import Iterable, Iterator, Mapping
 from typing import IO, Any
 
-from runsets import limits
+from runsets import digests, limits
 from runsets.errors import DataError
-from runsets.store import digests, files
-from runsets.store.filesystem import Listing, Stat
+from runsets.fs import files
+from runsets.fs.filesystem import Listing, Stat
 
 # Files up to this total are kept from hashing for converting, so that they are read once.
 _KEPT_BYTES = 2**27

@@ -10,9 +10,11 @@ from typing import Any, Literal
 
 from runsets import schema
 from runsets.errors import DataError, abridged
+from runsets.features import features_json
+from runsets.fs import files
 from runsets.readers.reader import Contents, Reader
 from runsets.readers.runs import Folder, Run
-from runsets.store import features_json, files, layout
+from runsets.store import layout
 
 _INFO, _FEATURES = "dataset_info.json", "features.json"
 _FORMATS = ("tfrecord", "array_record")
@@ -50,7 +52,7 @@ class TfdsReader(Reader):
         return []
 
     def divide(self, run: Run) -> list[Run]:
-        from runsets.store import json_text
+        from runsets import json_text
 
         if _FEATURES not in run.files:
             raise DataError(
@@ -143,7 +145,7 @@ def _shard_names(dataset: str, split: dict[str, Any], file_format: str, count: i
 
 
 def _features(run: Run) -> schema.Features:
-    from runsets.store import json_text
+    from runsets import json_text
 
     suffix = features_json.LABELS_SUFFIX
     labels = {}
@@ -176,10 +178,10 @@ def _records(run: Run, features: schema.Features) -> Iterator[bytes]:
 
 def _check_fields(record: bytes, features: schema.Features, name: str) -> None:
     """Raises if a record lacks a field that TFDS's parser insists on."""
-    from runsets.store import wire
+    from runsets.codecs import tf_example
 
     try:
-        keys = wire.scan(record).keys()
+        keys = tf_example.scan(record).keys()
     except DataError as error:
         raise DataError(f"{name}, record 0: {error}") from error
     missing = [
@@ -195,7 +197,7 @@ def _check_fields(record: bytes, features: schema.Features, name: str) -> None:
 
 
 def _tfrecords(run: Run, name: str) -> Iterator[bytes]:
-    from runsets.store import tfrecord
+    from runsets.shards import tfrecord
 
     with run.open(name) as file:
         yield from tfrecord.read_records(file, name)
@@ -254,8 +256,8 @@ def _renamed(path: str, names: dict[str, str]) -> str:
 
 
 def _with_names(record: bytes, names: dict[str, str]) -> bytes:
-    from runsets.store import wire
+    from runsets.codecs import tf_example
 
     view = memoryview(record)
-    fields = ((_renamed(key, names), span) for key, span in wire.scan(record).items())
-    return wire.serialize({key: view[start:end] for key, (start, end) in fields if key})
+    fields = ((_renamed(key, names), span) for key, span in tf_example.scan(record).items())
+    return tf_example.serialize({key: view[start:end] for key, (start, end) in fields if key})

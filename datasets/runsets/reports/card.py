@@ -7,9 +7,9 @@ from typing import Any
 
 from runsets import schema
 from runsets.errors import UsageError
+from runsets.fs import files
 from runsets.reports import croissant, outline, saving, templating
 from runsets.store import dataset as datasets
-from runsets.store import files
 
 _MARKDOWN_SUFFIXES, _JSON_SUFFIXES = (".md", ".markdown"), (".json", ".jsonld")
 

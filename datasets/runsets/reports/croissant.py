@@ -6,7 +6,8 @@ from typing import Any
 
 from runsets import schema
 from runsets.errors import count
-from runsets.store import files, layout
+from runsets.fs import files, markers
+from runsets.store import layout
 from runsets.store.manifest import Manifest
 from runsets.store.snapshot import Snapshot
 
@@ -58,12 +59,12 @@ def _node(kind: str, identifier: str, **properties: Any) -> dict[str, Any]:
 
 
 def _manifest_file(snapshot: Snapshot, url: str) -> dict[str, Any]:
-    data = files.read(f"{snapshot.path}/{layout.MANIFEST}")
+    data = files.read(f"{snapshot.path}/{markers.MANIFEST}")
     return _node(
         "FileObject",
-        layout.MANIFEST,
+        markers.MANIFEST,
         description="Each run with its split, and each shard with its checksum.",
-        contentUrl=f"{url.rstrip('/')}/{layout.MANIFEST}" if url else layout.MANIFEST,
+        contentUrl=f"{url.rstrip('/')}/{markers.MANIFEST}" if url else markers.MANIFEST,
         contentSize=f"{len(data)} B",
         encodingFormat="application/json",
         sha256=hashlib.sha256(data).hexdigest(),
@@ -75,7 +76,7 @@ def _shards(manifest: Manifest) -> dict[str, Any]:
     return _node(
         "FileSet",
         "shards",
-        description=f"Serialized tf.Examples in {file_format} files, beside {layout.MANIFEST}.",
+        description=f"Serialized tf.Examples in {file_format} files, beside {markers.MANIFEST}.",
         encodingFormat=f"application/x-{file_format.replace('_', '-')}",
         includes=f"{layout.MASTER}-*.{file_format}-*-of-*",
     )

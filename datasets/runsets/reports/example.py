@@ -10,7 +10,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from runsets import kubric, schema
-from runsets.store import decoding
+from runsets.codecs import decoding
 
 Array: TypeAlias = NDArray[Any]
 Role: TypeAlias = Literal["colour", "mask", "depth", "flow", "vectors", "alpha"]

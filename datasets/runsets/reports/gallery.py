@@ -6,11 +6,11 @@ from collections.abc import Iterator, Sequence
 
 from PIL import Image, ImageOps
 
+from runsets import digests
 from runsets.errors import DataError
 from runsets.reports import outline, show
 from runsets.reports.picture import Picture, data_url, encoded
 from runsets.reports.survey import Flag
-from runsets.store import digests
 from runsets.store.manifest import RunEntry
 from runsets.store.snapshot import Snapshot
 from runsets.views import view as views

@@ -9,11 +9,11 @@ from typing import NamedTuple
 import numpy as np
 
 from runsets import schema
+from runsets.codecs import decoding
+from runsets.codecs.records import WholeRecord
 from runsets.reports import summary
 from runsets.reports.example import Array, Example, is_sky, pieces
 from runsets.reports.summary import Summary
-from runsets.store import decoding
-from runsets.store.shard_reader import WholeRecord
 
 # Text counts as a label while it has this few values, none longer than this.
 MOST_WORDS, _LONGEST_WORD = 32, 40

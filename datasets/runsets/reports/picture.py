@@ -10,9 +10,9 @@ import numpy as np
 from PIL import Image, ImageDraw, ImageFont
 
 from runsets.errors import UsageError
+from runsets.fs import files
 from runsets.reports import panels, saving
 from runsets.reports.panels import ACCENT, FAINT, GAP, INK, WIDE, Panel
-from runsets.store import files
 
 _MARGIN, _HEADER, _CAPTION, _LINE = 20, 38, 24, 20
 _WIDTH = 2 * WIDE + GAP

@@ -6,13 +6,13 @@ from typing import Any
 
 from runsets import schema
 from runsets.errors import UsageError
+from runsets.executors.executor import RemoteExecutor
+from runsets.fs import files
 from runsets.pipeline import update
 from runsets.pipeline.draft import Context
-from runsets.pipeline.executor import RemoteExecutor
 from runsets.reports import gallery, outline, page, saving, statistics
 from runsets.reports.survey import Flag, Survey
 from runsets.store import dataset as datasets
-from runsets.store import files
 from runsets.store.dataset import State
 from runsets.store.manifest import RunEntry
 from runsets.store.snapshot import Snapshot

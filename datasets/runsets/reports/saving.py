@@ -1,7 +1,7 @@
 """Writing a report, a picture or a card where the user asked for it."""
 
 from runsets.errors import StorageError, UsageError
-from runsets.store import files, layout
+from runsets.fs import files, markers
 
 
 def target(output: files.PathLike) -> str:
@@ -10,8 +10,8 @@ def target(output: files.PathLike) -> str:
     folder = files.parent(path)
     if files.system(path).is_folder(path):
         raise UsageError(f"--output: {path} is a folder. Give the name of a file.")
-    if files.exists(f"{folder}/{layout.DATASET_INFO}") and any(
-        files.exists(f"{folder}/{name}") for name in (layout.MANIFEST, layout.RECEIPT)
+    if files.exists(f"{folder}/{markers.DATASET_INFO}") and any(
+        files.exists(f"{folder}/{name}") for name in (markers.MANIFEST, markers.RECEIPT)
     ):
         raise UsageError(f"--output: {folder} is published, and never changes. Write elsewhere.")
     return path

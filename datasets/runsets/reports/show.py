@@ -3,10 +3,10 @@
 from typing import Any
 
 from runsets.errors import UsageError, count
+from runsets.fs import files
 from runsets.reports import drawing
 from runsets.reports.example import Example
 from runsets.reports.picture import Picture, picture_target
-from runsets.store import files
 from runsets.views import view as views
 from runsets.views.view import View
 

@@ -11,12 +11,14 @@ from typing import Any
 import orjson
 
 from runsets.errors import DataError, StorageError
+from runsets.executors.executor import Crash
+from runsets.features import features_json
+from runsets.fs import documents, files
 from runsets.pipeline.draft import Context
-from runsets.pipeline.executor import Crash
 from runsets.reports.measuring import Fault, Meter, Statistics
 from runsets.reports.summary import Summary
-from runsets.store import documents, features_json, files, layout
-from runsets.store.gather import Picks
+from runsets.shards.scattered_read import Picks
+from runsets.store import layout
 from runsets.store.manifest import RunEntry
 from runsets.store.snapshot import Snapshot
 

@@ -1,1 +1,1 @@
-"""The stored formats, and the filesystems that hold them."""
+"""A data directory: datasets, snapshots, manifests and the cache of converted runs."""

@@ -7,25 +7,17 @@ import os
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from typing import Any, TypeAlias
 
+from runsets.codecs import encoding, tf_example
 from runsets.errors import DataError
-from runsets.store import (
-    documents,
-    encoding,
-    features_json,
-    files,
-    forms,
-    integrity,
-    layout,
-    receipts,
-    tfds_files,
-    wire,
-)
-from runsets.store.filesystem import ConflictError, Stage
+from runsets.features import features_json
+from runsets.fs import documents, files, markers
+from runsets.fs.filesystem import ConflictError, Stage
+from runsets.fs.group_commit import Group
+from runsets.shards.shard import ShardInfo
+from runsets.shards.shard_writer import ShardWriter
+from runsets.store import forms, integrity, layout, receipts, tfds_files
 from runsets.store.forms import Form
-from runsets.store.grouping import Group
-from runsets.store.layout import ShardInfo
 from runsets.store.receipts import Receipt, RunId
-from runsets.store.shard_writer import ShardWriter
 
 Keyed: TypeAlias = tuple[str | int, Mapping[str, Any] | bytes]
 
@@ -48,9 +40,9 @@ def serialize(
     elif raw:
         raise DataError("Serialized examples need declared features.")
     else:
-        from runsets.store import widening
+        from runsets.features import inference
 
-        features = widening.infer(first)
+        features = inference.infer(first)
     form = forms.of(features, raw=raw)
     return form, _records(run, itertools.chain(_draining(first), stream), form)
 
@@ -99,7 +91,7 @@ def begin(
             stage.write(name, content)
         codecs = _codecs(run.file_format)
         receipt = Receipt(run, shards, form.digest, codecs, tuple(warnings), dict(parts or {}))
-        stage.write(layout.RECEIPT, documents.to_bytes(receipt, version=receipts.FORMAT_VERSION))
+        stage.write(markers.RECEIPT, documents.to_bytes(receipt, version=receipts.FORMAT_VERSION))
         if group and waits:
             group.add(stage, stack.pop_all())
             return functools.partial(_commit, stage, receipt, data_dir)
@@ -111,7 +103,7 @@ def origin(name: str, uuid: str, key: str) -> bytes:
     """Returns the bytes that, appended to a serialized example, add its origin."""
     values = {"origin/key": key, "origin/run": name, "origin/uuid": uuid}
     try:
-        return wire.serialize({path: [text.encode()] for path, text in values.items()})
+        return tf_example.serialize({path: [text.encode()] for path, text in values.items()})
     except UnicodeEncodeError as error:
         raise DataError(f"The name {error.object!r} is not valid Unicode. Rename it.") from error
 
@@ -120,7 +112,7 @@ def _commit(stage: Stage, ours: Receipt, data_dir: str) -> Receipt:
     """Returns our receipt or that of a race's winner. A damaged run in the way is replaced."""
     for _ in range(_ATTEMPTS):
         try:
-            stage.commit(last=(layout.DATASET_INFO, layout.RECEIPT))
+            stage.commit(last=(markers.DATASET_INFO, markers.RECEIPT))
         except ConflictError:
             if winner := integrity.cached(ours.run, data_dir):
                 return winner

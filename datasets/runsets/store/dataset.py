@@ -8,7 +8,8 @@ import re
 from collections.abc import Iterable, Iterator
 
 from runsets.errors import DataError, NotFoundError, UsageError, suggestion
-from runsets.store import documents, files, layout
+from runsets.fs import documents, files, markers
+from runsets.store import layout
 from runsets.store.manifest import Settings
 from runsets.store.snapshot import Snapshot
 
@@ -125,7 +126,7 @@ class Dataset:
             yield
 
     def _is_published(self, version: int) -> bool:
-        return files.is_file(f"{self.path(version)}/{layout.MANIFEST}")
+        return files.is_file(f"{self.path(version)}/{markers.MANIFEST}")
 
 
 def datasets(data_dir: str) -> list[Dataset]:
@@ -148,7 +149,7 @@ def resolve(reference: files.PathLike, data_dir: files.PathLike | None = None) -
     text = os.fspath(reference)
     if isinstance(reference, str) and not re.search(r"[/\\]", text.removeprefix("runset/")):
         here = files.normalize(text)
-        if not files.exists(f"{here}/{layout.MANIFEST}") or not _VERSION.fullmatch(text):
+        if not files.exists(f"{here}/{markers.MANIFEST}") or not _VERSION.fullmatch(text):
             dataset, version = parse(text, data_dir)
             return dataset.snapshot(version)
     return Snapshot(files.normalize(text))

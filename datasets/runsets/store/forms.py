@@ -4,9 +4,11 @@ import dataclasses
 import functools
 import pickle
 
-from runsets import schema
+from runsets import digests, schema
+from runsets.codecs import encoding
 from runsets.errors import DataError
-from runsets.store import digests, encoding, exactness, features_json, tfds_files
+from runsets.features import exactness, features_json
+from runsets.store import tfds_files
 
 
 @dataclasses.dataclass(frozen=True)

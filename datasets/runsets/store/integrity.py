@@ -3,9 +3,11 @@
 from collections.abc import Iterable, Iterator
 from typing import Any
 
+from runsets import digests
 from runsets.errors import DataError
-from runsets.store import digests, disk, files, layout, receipts, tfds_files
-from runsets.store.layout import ShardInfo, ShardPaths
+from runsets.fs import disk, files, markers
+from runsets.shards.shard import ShardInfo, ShardPaths
+from runsets.store import receipts, tfds_files
 from runsets.store.receipts import Receipt, RunId
 
 
@@ -56,7 +58,7 @@ def cached(run: RunId, data_dir: str, *, checksums: bool = True) -> Receipt | No
     except (DataError, UnicodeDecodeError, FileNotFoundError):
         return None
     shards = list(zip(receipt.shard_paths(data_dir), receipt.shards, strict=True))
-    if features != receipt.features or layout.DATASET_INFO not in present:
+    if features != receipt.features or markers.DATASET_INFO not in present:
         return None
     if any(cut_or_missing(shards, present)):
         return None

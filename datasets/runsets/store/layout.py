@@ -1,17 +1,14 @@
 """Where things lie in a data directory, and what they may be called."""
 
-import dataclasses
 import os
 import re
 
 from runsets.errors import UsageError
-from runsets.store import files
+from runsets.fs import files
+from runsets.shards.shard import ShardPaths
 
 DEFAULT_DATA_DIR = "~/tensorflow_datasets"
 MASTER = "runset"
-MANIFEST = "manifest.json"
-RECEIPT = "run.json"
-DATASET_INFO = "dataset_info.json"
 # A cached run never changes, so it has one version, and one split under TFDS's usual name.
 RUN_VERSION = "1.0.0"
 RUN_SPLIT = "train"
@@ -21,27 +18,6 @@ FILE_FORMATS = ("tfrecord", "array_record")
 
 DATASET_NAME = re.compile(r"\w[\w+.-]{0,199}", re.ASCII)
 SPLIT_NAME = re.compile(r"(?!all\Z)\w[\w-]{0,99}", re.ASCII)
-
-
-@dataclasses.dataclass(frozen=True, slots=True)
-class ShardInfo:
-    """What a manifest or a receipt records of one shard. `size` is the file's, in bytes."""
-
-    examples: int
-    record_bytes: int
-    size: int
-    checksum: str
-    index_checksum: str
-
-
-@dataclasses.dataclass(frozen=True, slots=True)
-class ShardPaths:
-    data: str
-    index: str
-    file_format: str
-
-    def inside(self, folder: str) -> "ShardPaths":
-        return ShardPaths(f"{folder}/{self.data}", f"{folder}/{self.index}", self.file_format)
 
 
 def data_dir(given: files.PathLike | None) -> str:

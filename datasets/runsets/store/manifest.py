@@ -4,8 +4,8 @@ import dataclasses
 import re
 from typing import Any
 
+from runsets.shards.shard import ShardInfo
 from runsets.store import layout
-from runsets.store.layout import ShardInfo
 from runsets.store.receipts import RunId
 
 FORMAT_VERSION = 1

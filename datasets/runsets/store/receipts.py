@@ -6,8 +6,9 @@ import json
 import uuid
 from typing import Any
 
-from runsets.store import documents, layout
-from runsets.store.layout import ShardInfo, ShardPaths
+from runsets.fs import documents, markers
+from runsets.shards.shard import ShardInfo, ShardPaths
+from runsets.store import layout
 
 FORMAT_VERSION = 1
 
@@ -74,7 +75,7 @@ class Receipt:
 def find(folder: str) -> Receipt | None:
     """Returns the receipt in a cached run's folder; None if the run is not wholly there."""
     try:
-        return documents.read(Receipt, f"{folder}/{layout.RECEIPT}", version=FORMAT_VERSION)
+        return documents.read(Receipt, f"{folder}/{markers.RECEIPT}", version=FORMAT_VERSION)
     except FileNotFoundError:
         return None
 

@@ -7,12 +7,14 @@ from typing import TYPE_CHECKING, Any
 
 from runsets import schema
 from runsets.errors import DataError, NotFoundError
-from runsets.store import documents, features_json, layout
-from runsets.store.layout import ShardInfo, ShardPaths
+from runsets.features import features_json
+from runsets.fs import documents, markers
+from runsets.shards.shard import ShardInfo, ShardPaths
+from runsets.store import layout
 from runsets.store.manifest import FORMAT_VERSION, Manifest, RunEntry
 
 if TYPE_CHECKING:
-    from runsets.store.gather import Picks
+    from runsets.shards.scattered_read import Picks
 
 
 class Snapshot:
@@ -22,11 +24,11 @@ class Snapshot:
         self.path = path
         try:
             self.manifest = manifest or documents.read(
-                Manifest, f"{path}/{layout.MANIFEST}", version=FORMAT_VERSION
+                Manifest, f"{path}/{markers.MANIFEST}", version=FORMAT_VERSION
             )
         except (FileNotFoundError, NotADirectoryError) as error:
             raise NotFoundError(
-                f"{path} is not a snapshot: it has no {layout.MANIFEST}."
+                f"{path} is not a snapshot: it has no {markers.MANIFEST}."
             ) from error
         except DataError as error:
             raise DataError(
@@ -66,19 +68,21 @@ class Snapshot:
         linked = range(start, start + run.examples)
         if settings.layout == "link" or not linked:
             return linked
-        from runsets.store import shuffle
+        from runsets.shards import permutation
 
         count = self.shard_starts(run.split)[-1]
-        packed: list[int] = shuffle.linked_to_packed(linked, count, settings.seed).tolist()
+        packed: list[int] = permutation.linked_to_packed(linked, count, settings.seed).tolist()
         return packed
 
     def picks(self, name: str) -> "Picks":
         """Returns a run's records, in its own order, as something small that can read them."""
-        from runsets.store import gather
+        from runsets.shards import scattered_read
 
         split = self.runs[name].split
         starts = self._start_arrays.get(split, [0])
-        return gather.pick(self.positions(name), starts, functools.partial(self._shard, split))
+        return scattered_read.pick(
+            self.positions(name), starts, functools.partial(self._shard, split)
+        )
 
     def _shard(self, split: str, number: int) -> tuple[ShardPaths, ShardInfo]:
         return self.shard_paths(split, number), self.manifest.shards[split][number]

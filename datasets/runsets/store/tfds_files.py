@@ -4,8 +4,10 @@ import json
 from collections.abc import Mapping, Sequence
 from typing import Any
 
-from runsets.store import features_json, files, json_text, layout
-from runsets.store.layout import ShardInfo
+from runsets import json_text
+from runsets.features import features_json
+from runsets.fs import files, markers
+from runsets.shards.shard import ShardInfo
 
 FEATURES = "features.json"
 
@@ -33,7 +35,7 @@ def contents(
         # TFDS cannot read a dataset that lists an empty split.
         "splits": [_split(name, shards) for name, shards in splits.items() if shards],
     }
-    return {**features, **extra, layout.DATASET_INFO: _dumps(info)}
+    return {**features, **extra, markers.DATASET_INFO: _dumps(info)}
 
 
 def feature_files(features: Mapping[str, Any]) -> dict[str, bytes]:

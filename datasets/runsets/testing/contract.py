@@ -16,13 +16,14 @@ import cloudpickle
 import pytest
 
 import runsets
+from runsets import digests
 from runsets.errors import DataError
+from runsets.fs import files
 from runsets.pipeline import discovery
 from runsets.pipeline.results import BuildError, BuildResult
 from runsets.readers import options, registry
 from runsets.readers.reader import Reader
 from runsets.readers.runs import Run
-from runsets.store import digests, files
 from runsets.store.manifest import Source
 from runsets.store.snapshot import Snapshot
 from runsets.testing import values

@@ -8,8 +8,8 @@ import numpy as np
 from numpy.typing import NDArray
 
 from runsets import schema
-from runsets.store import images
-from runsets.store.encoding import Checked
+from runsets.codecs import images
+from runsets.codecs.encoding import Checked
 
 
 def assert_equal(features: schema.Features, found: Any, given: Any, where: str) -> None:

@@ -1,1 +1,1 @@
-"""Reading snapshots as lazy views, and making datasets from Python."""
+"""Reading snapshots as lazy views."""

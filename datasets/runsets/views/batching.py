@@ -7,8 +7,8 @@ import numpy as np
 from numpy.typing import NDArray
 
 from runsets import schema
+from runsets.codecs import decoding, encoding
 from runsets.errors import DataError, UsageError
-from runsets.store import decoding, encoding
 
 MASKS = "_mask"
 

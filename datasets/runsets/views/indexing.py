@@ -11,7 +11,7 @@ from typing import Any, TypeAlias
 import numpy as np
 
 from runsets import schema
-from runsets.store import decoding
+from runsets.codecs import decoding
 from runsets.views.selections import Positions
 
 # A tuple lists positions, or is a mask if it holds bools.

@@ -6,9 +6,9 @@ from collections.abc import Iterable, Mapping
 from typing import Any
 
 from runsets import schema
+from runsets.codecs import decoding
+from runsets.codecs.records import Record
 from runsets.errors import UsageError, suggestion
-from runsets.store import decoding
-from runsets.store.shard_reader import Record
 from runsets.views import indexing
 from runsets.views.indexing import Axes, Axis
 

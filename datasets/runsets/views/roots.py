@@ -6,8 +6,8 @@ from typing import Any
 
 import numpy as np
 
+from runsets import digests
 from runsets.errors import abridged
-from runsets.store import digests
 from runsets.views.selections import Chain, Listed, Selection, Span
 from runsets.views.table import Address, Table
 

@@ -11,7 +11,8 @@ from typing import Any, TypeAlias
 import numpy as np
 from numpy.typing import NDArray
 
-from runsets.store import digests, shuffle
+from runsets import digests
+from runsets.shards import permutation
 
 Positions: TypeAlias = NDArray[np.int64]
 
@@ -147,14 +148,14 @@ class Mixture(Selection):
 
     def take(self, places: Positions) -> Positions:
         found = np.empty_like(places)
-        slots = shuffle.packed_to_linked(places, len(self), self.seed)
+        slots = permutation.packed_to_linked(places, len(self), self.seed)
         for number, where, draws in divide(slots, starts(self.draws)):
             part = self.parts[number]
             passes, inner = np.divmod(draws, len(part))
             # The last pass is cut short, so it must not favour the start of the part.
             last = passes == self.draws[number] // len(part)
             seed = self.seed * len(self.parts) + number + 2**64
-            inner[last] = shuffle.packed_to_linked(inner[last], len(part), seed)
+            inner[last] = permutation.packed_to_linked(inner[last], len(part), seed)
             found[where] = part.take(inner)
         return found
 

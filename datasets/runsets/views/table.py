@@ -8,11 +8,14 @@ from typing import Any
 
 import numpy as np
 
+from runsets import digests
+from runsets.codecs.records import Record, WholeRecord
 from runsets.errors import DataError, NotFoundError, suggestion
-from runsets.store import digests, files, gather, shuffle
-from runsets.store.layout import ShardInfo, ShardPaths
+from runsets.fs import files
+from runsets.shards import permutation, scattered_read
+from runsets.shards.shard import ShardInfo, ShardPaths
+from runsets.shards.shard_reader import ShardReader
 from runsets.store.manifest import RunEntry
-from runsets.store.shard_reader import Record, ShardReader, WholeRecord
 from runsets.store.snapshot import Snapshot
 from runsets.views import selections
 from runsets.views.projection import Projection, Projector
@@ -112,15 +115,15 @@ class Table:
         if settings.layout == "pack":
             for split, places, inside in selections.divide(positions, self._split_starts):
                 start, end = self._split_starts[split : split + 2].tolist()
-                linked[places] = start + shuffle.packed_to_linked(
+                linked[places] = start + permutation.packed_to_linked(
                     inside, end - start, settings.seed
                 )
         runs = np.searchsorted(self._run_starts, linked, side="right") - 1
         return runs, linked - self._run_starts[runs]
 
-    def picks(self, positions: Positions) -> gather.Picks:
+    def picks(self, positions: Positions) -> scattered_read.Picks:
         """Returns these examples' records as something that needs no manifest to read them."""
-        return gather.pick(positions, self._shard_starts, self._shard)
+        return scattered_read.pick(positions, self._shard_starts, self._shard)
 
     def _shard(self, shard: int) -> tuple[ShardPaths, ShardInfo]:
         split, number = self._shards[shard]

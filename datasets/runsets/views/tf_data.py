@@ -9,8 +9,8 @@ import numpy as np
 import tensorflow as tf
 
 from runsets import schema
+from runsets.codecs import decoding
 from runsets.errors import DataError
-from runsets.store import decoding
 
 
 def dataset(view: Any, features: Any, indices: Any) -> Any:

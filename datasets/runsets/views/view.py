@@ -11,8 +11,8 @@ import numpy as np
 from numpy.typing import NDArray
 
 from runsets.errors import NotFoundError, UsageError, suggestion
-from runsets.pipeline import naming
-from runsets.store import files
+from runsets.fs import files
+from runsets.store import run_names
 from runsets.store.dataset import resolve
 from runsets.views import batching, indexing, split_syntax
 from runsets.views.examples import Examples, Part
@@ -161,10 +161,10 @@ class View:
         globs = [name for each in names for name in _names(each)]
         known = {name for part in self._examples.parts for name in part.snapshot.runs}
         for glob in globs:
-            if glob not in known and not any(map(naming.matcher([glob]), known)):
+            if glob not in known and not any(map(run_names.matcher([glob]), known)):
                 raise NotFoundError(f"No run matches {glob}. {suggestion(glob, known)}")
         runs, holders, _ = self._examples.locate()
-        matches = naming.matcher(globs)
+        matches = run_names.matcher(globs)
         wanted = np.array([matches(run.name) for _, run in runs], bool)
         return View(self._examples.picked(Listed(np.flatnonzero(wanted[holders]))))
 

@@ -3,14 +3,14 @@
 from collections.abc import Iterator, Mapping
 from typing import Any
 
-from runsets import schema
+from runsets import digests, schema
 from runsets.errors import DataError
+from runsets.fs import files
 from runsets.readers import kept
 from runsets.readers.hdf5 import episodes, file, tree
 from runsets.readers.hdf5.settings import Settings
 from runsets.readers.reader import Contents
 from runsets.readers.runs import Run
-from runsets.store import digests, files
 
 
 def fingerprint(run: Run, settings: Settings) -> Mapping[str, str]:

@@ -9,9 +9,8 @@ import h5py
 import numpy as np
 from numpy.typing import NDArray
 
-from runsets import limits, schema
+from runsets import digests, limits, schema
 from runsets.errors import DataError
-from runsets.store import digests
 
 Array: TypeAlias = NDArray[Any]
 

@@ -5,13 +5,13 @@ import dataclasses
 from collections.abc import Iterator, Mapping
 
 from runsets.errors import DataError
+from runsets.fs import files
 from runsets.readers import kept
 from runsets.readers.hdf5 import aloha, examples, file, layouts
 from runsets.readers.hdf5.settings import Settings
 from runsets.readers.hdf5.tree import Loader, Parent, Tree
 from runsets.readers.reader import Contents
 from runsets.readers.runs import Run
-from runsets.store import files
 
 divide = layouts.divide
 

@@ -8,11 +8,11 @@ from typing import Any
 import numpy as np
 
 from runsets import schema
+from runsets.codecs import images
+from runsets.codecs.encoding import Checked
 from runsets.errors import DataError
 from runsets.readers.hdf5.columns import Column
 from runsets.readers.hdf5.settings import Settings, matches
-from runsets.store import images
-from runsets.store.encoding import Checked
 
 _SIGNATURES = (b"\xff\xd8\xff", images.PNG_SIGNATURE)
 

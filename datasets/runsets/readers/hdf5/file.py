@@ -17,8 +17,8 @@ from h5py import h5d, h5f, h5g, h5l, h5o
 
 from runsets import limits
 from runsets.errors import DataError
+from runsets.fs import files
 from runsets.readers.runs import Run
-from runsets.store import files
 
 Node: TypeAlias = Any  # A GroupID, a DatasetID or, for a named type, a TypeID.
 

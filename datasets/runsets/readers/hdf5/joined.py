@@ -4,7 +4,7 @@ import json
 from collections.abc import Iterator, Mapping
 from typing import Any
 
-from runsets import schema
+from runsets import digests, schema
 from runsets.errors import DataError
 from runsets.readers import kept
 from runsets.readers.hdf5 import file, join, jsonl
@@ -13,7 +13,6 @@ from runsets.readers.hdf5.settings import Settings, matches
 from runsets.readers.hdf5.tree import Loader, Tree
 from runsets.readers.reader import Contents
 from runsets.readers.runs import Run
-from runsets.store import digests
 
 _DTYPES = {bool: "bool", int: "int64", float: "float64", str: "string"}
 _JSON, _EMPTY, _LIST = "json", "[]", "[]"

@@ -6,10 +6,9 @@ import json
 from collections.abc import Iterator
 from typing import Any
 
-from runsets import limits
+from runsets import json_text, limits
 from runsets.errors import DataError
 from runsets.readers.runs import Run
-from runsets.store import json_text
 
 _LINE_CHARACTERS = 2**26
 

@@ -7,11 +7,11 @@ from collections.abc import Iterator
 import h5py
 
 from runsets.errors import DataError, abridged, suggestion
+from runsets.fs import files
 from runsets.readers.hdf5 import examples, file
 from runsets.readers.hdf5.settings import SPLIT_NAMES, Settings, matches
 from runsets.readers.hdf5.tree import Loader
 from runsets.readers.runs import Run
-from runsets.store import files
 
 UNASSIGNED = "unassigned"
 _BLOCK_BYTES = 2**25

@@ -5,7 +5,9 @@ import functools
 from collections.abc import Iterator, Mapping
 from typing import Any
 
-from runsets import schema
+from runsets import digests, json_text, schema
+from runsets.codecs import images
+from runsets.codecs.encoding import Checked
 from runsets.errors import DataError
 from runsets.readers import kept
 from runsets.readers.hdf5 import file, join, jsonl, vcr_lines
@@ -14,8 +16,6 @@ from runsets.readers.hdf5.settings import Settings, matches
 from runsets.readers.hdf5.vcr_arrays import FeatureFile, Lengths
 from runsets.readers.reader import Contents
 from runsets.readers.runs import Run
-from runsets.store import digests, images, json_text
-from runsets.store.encoding import Checked
 
 # The features that come from files of their own, with the field that names the file.
 _SIDE_FILES = {"image": "img_fn", "detections": "metadata_fn"}

@@ -6,8 +6,8 @@ from typing import Any
 import numpy as np
 
 from runsets import schema
+from runsets.codecs.encoding import as_dtype
 from runsets.errors import DataError
-from runsets.store.encoding import as_dtype
 
 CHOICES = 4
 

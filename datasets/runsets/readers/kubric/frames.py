@@ -4,11 +4,11 @@ from typing import Any
 
 from numpy.typing import NDArray
 
+from runsets.codecs import images
 from runsets.errors import DataError
 from runsets.readers.kubric.layout import Layer
 from runsets.readers.kubric.tiffs import TiffReader
 from runsets.readers.runs import Run
-from runsets.store import images
 
 _REMEDY = "Restore the file, or render the run again."
 

@@ -9,14 +9,14 @@ import numpy as np
 from numpy.typing import NDArray
 
 from runsets import schema
+from runsets.codecs import images
+from runsets.codecs.encoding import Checked
 from runsets.errors import DataError
 from runsets.readers.kubric import columns, layout, values
 from runsets.readers.kubric.columns import Column, Columns
 from runsets.readers.kubric.frames import Frames
 from runsets.readers.kubric.layout import RANGES
 from runsets.readers.kubric.render import Render
-from runsets.store import images
-from runsets.store.encoding import Checked
 
 # Above this share of its samples' size, an image counts as badly compressed.
 _POOR_RATIO = 0.4

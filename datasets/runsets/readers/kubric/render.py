@@ -2,14 +2,13 @@
 
 from typing import Any
 
-from runsets import schema
+from runsets import json_text, schema
 from runsets.errors import DataError, abridged
 from runsets.readers.kubric import frames, layout, selection, values
 from runsets.readers.kubric.columns import Timeline
 from runsets.readers.kubric.layout import EVENTS, METADATA
 from runsets.readers.kubric.reader import RenderReader
 from runsets.readers.runs import Run
-from runsets.store import json_text
 
 # What kubric.Scene takes when a worker does not say.
 _DEFAULT_FRAME_START = 1

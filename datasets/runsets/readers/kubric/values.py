@@ -7,8 +7,8 @@ import numpy as np
 from numpy.typing import NDArray
 
 from runsets import schema
+from runsets.codecs import encoding
 from runsets.errors import DataError
-from runsets.store import encoding
 
 REMEDY = "Correct the file, or render the run again."
 

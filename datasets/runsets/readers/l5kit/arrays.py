@@ -10,11 +10,10 @@ import imagecodecs
 import numpy as np
 from numpy.typing import NDArray
 
-from runsets import limits
+from runsets import digests, limits
 from runsets.errors import DataError
 from runsets.readers.l5kit import metadata
 from runsets.readers.runs import Run
-from runsets.store import digests
 
 COPY_AGAIN = "The store is damaged or partly copied; copy or unpack it again"
 

@@ -7,9 +7,9 @@ import numpy as np
 from numpy.typing import NDArray
 
 from runsets import schema
+from runsets.codecs.encoding import Checked
 from runsets.errors import DataError
 from runsets.readers.l5kit.scenes import Table
-from runsets.store.encoding import Checked
 
 # Most of a scene's bytes, and nearly all zeros. The other fields would gain little, and slowly.
 _COMPRESSED = ("label_probabilities", "track_id", "mask")

@@ -12,9 +12,8 @@ from typing import Any
 
 import numpy as np
 
-from runsets import limits
+from runsets import json_text, limits
 from runsets.errors import DataError
-from runsets.store import json_text
 
 COMPRESSORS = ("blosc", "gzip", "zlib", "zstd")
 

@@ -7,10 +7,10 @@ from typing import Any, TypeAlias
 import numpy as np
 from numpy.typing import NDArray
 
+from runsets import digests, json_text
 from runsets.errors import DataError
 from runsets.readers.l5kit.arrays import Array, read_file
 from runsets.readers.runs import Run
-from runsets.store import digests, json_text
 
 ATTRIBUTES = ".zattrs"
 FACES = "traffic_light_faces"

@@ -6,10 +6,12 @@ import itertools
 import re
 from collections.abc import Iterable, Iterator, Mapping
 
+from runsets import digests
 from runsets.errors import DataError, UsageError, abridged
+from runsets.fs import files
 from runsets.readers.reader import Contents, Reader
 from runsets.readers.runs import Folder, Run
-from runsets.store import digests, files, tfrecord
+from runsets.shards import tfrecord
 
 _NUMBERED = re.compile(r"(.+)-([0-9]{5,9})-of-([0-9]{5,9})(?:\.tfrecords?)?")
 _SPLITS = r"(?:training|validation|testing)(?:_interactive|_20s)?"

@@ -8,9 +8,9 @@ import numpy as np
 from numpy.typing import NDArray
 
 from runsets import schema
+from runsets.codecs import tf_example
 from runsets.errors import DataError, abridged, suggestion
 from runsets.readers.womd import shapes
-from runsets.store import wire
 
 _CAR = "state/is_sdc"
 _TARGETS = "state/tracks_to_predict"
@@ -57,7 +57,7 @@ class Converter:
             stored.update(self._capped(record, spans, self._max_agents))
         if not self._seen["future"]:
             self._seen["future"] += _has_future(record, spans)
-        return wire.serialize(stored)
+        return tf_example.serialize(stored)
 
     def warnings(self) -> list[str]:
         """Returns what the user should know about the records so far."""
@@ -87,7 +87,9 @@ class Converter:
     def _is_per_agent(self, name: str) -> bool:
         return shapes.AGENTS in self._shapes.axes.get(name, ())
 
-    def _checked(self, record: bytes, name: str, span: wire.Span) -> wire.Values | memoryview:
+    def _checked(
+        self, record: bytes, name: str, span: tf_example.Span
+    ) -> tf_example.Values | memoryview:
         dtype, count, content = _undecoded(record, name, span)
         expected = self._dtypes[name]
         if count and dtype != expected:
@@ -108,8 +110,8 @@ class Converter:
             )
 
     def _capped(
-        self, record: bytes, spans: dict[str, wire.Span], most: int
-    ) -> dict[str, wire.Values]:
+        self, record: bytes, spans: dict[str, tf_example.Span], most: int
+    ) -> dict[str, tf_example.Values]:
         agents = self._shapes.sizes[shapes.AGENTS]
         if agents <= most:
             return {}
@@ -120,26 +122,28 @@ class Converter:
         if _TARGETS in spans:
             targets = self._flags(record, spans, _TARGETS)
             self._seen["lost targets"] += int(targets.sum() - targets[kept].sum())
-        capped: dict[str, wire.Values] = {}
+        capped: dict[str, tf_example.Values] = {}
         for name in filter(self._is_per_agent, self._dtypes):
-            values = wire.values(record, spans[name])
+            values = tf_example.values(record, spans[name])
             if len(values):
                 array = np.array(values, object) if isinstance(values, list) else values
                 rows = array.reshape(agents, -1)[kept].reshape(-1)
                 capped[name] = rows.tolist() if isinstance(values, list) else rows
         return capped
 
-    def _flags(self, record: bytes, spans: dict[str, wire.Span], name: str) -> NDArray[np.bool_]:
+    def _flags(
+        self, record: bytes, spans: dict[str, tf_example.Span], name: str
+    ) -> NDArray[np.bool_]:
         flags = _ones(record, spans.get(name, (0, 0)))
         self._check_count(name, len(flags))
         return flags
 
 
-def _scan(record: bytes) -> dict[str, wire.Span]:
+def _scan(record: bytes) -> dict[str, tf_example.Span]:
     try:
-        return wire.scan(record)
+        return tf_example.scan(record)
     except DataError as error:
-        if wire.field_numbers(record) >= _SCENARIO_FIELDS:
+        if tf_example.field_numbers(record) >= _SCENARIO_FIELDS:
             raise DataError(
                 "found a Scenario protocol buffer, expected a tf.Example. Waymo publishes each "
                 "split in both forms: download it from uncompressed/tf_example/, not from "
@@ -149,16 +153,16 @@ def _scan(record: bytes) -> dict[str, wire.Span]:
 
 
 def _undecoded(
-    record: bytes, name: str, span: wire.Span
-) -> tuple[str, int, wire.Values | memoryview]:
+    record: bytes, name: str, span: tf_example.Span
+) -> tuple[str, int, tf_example.Values | memoryview]:
     try:
-        return wire.undecoded(record, span)
+        return tf_example.undecoded(record, span)
     except DataError as error:
         raise DataError(f"{name}: {error}") from error
 
 
 def _chosen(
-    spans: dict[str, wire.Span], patterns: tuple[str, ...], *, strict: bool = False
+    spans: dict[str, tf_example.Span], patterns: tuple[str, ...], *, strict: bool = False
 ) -> list[str]:
     chosen = set() if patterns else set(spans)
     for pattern in patterns:
@@ -171,13 +175,13 @@ def _chosen(
     return sorted(chosen)
 
 
-def _has_future(record: bytes, spans: dict[str, wire.Span]) -> bool:
+def _has_future(record: bytes, spans: dict[str, tf_example.Span]) -> bool:
     if _FUTURE in spans:
         return bool(_ones(record, spans[_FUTURE]).any())
     return any(name.startswith("state/future/") for name in spans)
 
 
-def _ones(record: bytes, span: wire.Span) -> NDArray[np.bool_]:
+def _ones(record: bytes, span: tf_example.Span) -> NDArray[np.bool_]:
     # Flags of padded slots are -1, so any other test of truth would count them.
-    values = wire.values(record, span)
+    values = tf_example.values(record, span)
     return np.zeros(len(values), bool) if isinstance(values, list) else np.equal(values, 1)

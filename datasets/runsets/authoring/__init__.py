@@ -1,0 +1,1 @@
+"""Making datasets from Python: `write`, `annotate` and `derive`."""

@@ -1,0 +1,53 @@
+"""A record from which single features, and single items of them, can be read."""
+
+from collections.abc import Container, Iterable, Mapping, Sequence
+from typing import Any, Protocol
+
+from runsets.codecs import tf_example
+from runsets.errors import DataError
+
+
+class Record(Protocol):
+    """One record's features, by their keys in the tf.Example."""
+
+    def __contains__(self, key: str) -> bool: ...
+
+    def count(self, key: str) -> int:
+        """Returns how many values a feature holds; for large items, without reading them."""
+
+    def read(self, wanted: Mapping[str, Sequence[int] | None]) -> dict[str, tf_example.Values]:
+        """Returns each wanted feature's values: all, or those at the given positions."""
+
+
+class WholeRecord:
+    """Implements `Record` for one that is in memory."""
+
+    def __init__(self, data: bytes) -> None:
+        self._data = data
+        self._spans = tf_example.scan(data)
+
+    def __contains__(self, key: str) -> bool:
+        return key in self._spans
+
+    def count(self, key: str) -> int:
+        return len(self.read({key: None})[key])
+
+    def read(self, wanted: Mapping[str, Sequence[int] | None]) -> dict[str, tf_example.Values]:
+        check_present(wanted, self._spans)
+        return {
+            key: pick(tf_example.values(self._data, self._spans[key]), positions, key)
+            for key, positions in wanted.items()
+        }
+
+
+def check_present(wanted: Iterable[str], present: Container[str]) -> None:
+    if missing := [key for key in wanted if key not in present]:
+        raise DataError(f"The record has no field {missing[0]}, which its features declare.")
+
+
+def pick(values: Any, positions: Sequence[int] | None, key: str) -> Any:
+    if positions is None:
+        return values
+    if max(positions, default=-1) >= len(values):
+        raise DataError(f"{key}: found {len(values)} values, fewer than its features declare.")
+    return [values[i] for i in positions] if isinstance(values, list) else values[list(positions)]

@@ -1,0 +1,1 @@
+"""Users' own code: what identifies it, and how it reaches the workers."""

@@ -1,0 +1,82 @@
+"""Handing quick jobs to workers several at a time.
+
+That spares messages and flushes, and neighbouring runs, which often share a file, open it once.
+"""
+
+import collections
+import dataclasses
+import itertools
+import time
+from collections.abc import Callable, Iterator
+from typing import Generic, TypeVar
+
+from runsets.fs.group_commit import Group
+from runsets.readers import kept
+
+_T = TypeVar("_T")
+
+# A worker gives back the jobs that it has not begun by then, so none waits behind a slow one.
+_SECONDS = 0.2
+_MOST_JOBS = 256
+# A batch is at most this share of the jobs done so far, so a small build has none.
+_SHARE = 16
+
+
+@dataclasses.dataclass(frozen=True)
+class Batch(Generic[_T]):
+    """Numbered jobs. Calling it returns the results of the first few, at least one.
+
+    A job with a method `begin(group)` is run by calling that, and later the function it returns.
+    """
+
+    jobs: list[tuple[int, Callable[[], _T]]]
+
+    def __call__(self) -> list[_T]:
+        deadline = time.monotonic() + _SECONDS
+        endings: list[Callable[[], _T]] = []
+        with Group() as group, kept.between_runs():
+            for _, job in self.jobs:
+                endings.append(_begin(job, group))
+                if time.monotonic() > deadline:
+                    break
+            with group.committing():
+                return [end() for end in endings]
+
+
+class Batches(Generic[_T]):
+    """The jobs that are waiting, in batches as large as workers have been able to finish."""
+
+    def __init__(self, jobs: Iterator[tuple[int, Callable[[], _T]]]) -> None:
+        self._jobs = jobs
+        self._again: collections.deque[Batch[_T]] = collections.deque()
+        self._size, self._done = 1, 0
+
+    def take(self) -> Batch[_T] | None:
+        if self._again:
+            return self._again.popleft()
+        jobs = list(itertools.islice(self._jobs, self._size))
+        return Batch(jobs) if jobs else None
+
+    def finish(self, batch: Batch[_T], results: list[_T]) -> list[tuple[int, _T]]:
+        """Returns the results by number, and queues the jobs that were not reached."""
+        done, rest = len(results), batch.jobs[len(results) :]
+        self._again.extend(Batch(rest[i : i + done]) for i in range(0, len(rest), done))
+        self._done += done
+        size = done if rest else done + 1 + done // 8
+        self._size = max(1, min(size, self._done // _SHARE, _MOST_JOBS))
+        return [(number, result) for (number, _), result in zip(batch.jobs, results, strict=False)]
+
+    def blame(self, batch: Batch[_T]) -> list[int]:
+        """Returns the job that killed its worker, or queues each of several to find it."""
+        if len(batch.jobs) == 1:
+            return [batch.jobs[0][0]]
+        self._again.extend(Batch([job]) for job in batch.jobs)
+        return []
+
+
+def _begin(job: Callable[[], _T], group: Group) -> Callable[[], _T]:
+    if hasattr(job, "begin"):
+        ending: Callable[[], _T] = job.begin(group)
+        return ending
+    result = job()
+    return lambda: result

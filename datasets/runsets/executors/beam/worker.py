@@ -1,0 +1,110 @@
+"""What a Beam worker does with a task.
+
+It hands the jobs to a child process, as a local build does. So a run that crashes its process
+is one failed run, where a runner would retry it and then fail the whole job, and threads of one
+worker do not wait for each other's interpreter.
+"""
+
+import contextlib
+import multiprocessing
+import threading
+from collections.abc import Iterator, Sequence
+from typing import Any
+
+import apache_beam as beam
+from loky.process_executor import ShutdownExecutorError
+
+from runsets.executors.beam.job_files import Answer, Spool, Task, Withdrawn
+from runsets.executors.executor import Crash
+from runsets.executors.local import LocalExecutor
+
+COUNTER_NAMESPACE = "runsets"
+
+_IDLE_SECONDS = 10
+
+
+def run_tasks(start: Any, spool: Spool, tasks: Sequence[Task]) -> Any:
+    """Adds the tasks to a pipeline. Returns a PCollection with a None for each that is over."""
+    # Plain tuples keep the graph small. A Create of several is spread over the workers.
+    elements = start | "Tasks" >> beam.Create([tuple(task) for task in tasks] or [()])
+    return elements | "Run" >> beam.Map(_run_task, spool)
+
+
+def allow_children() -> None:
+    """Lets a daemon, as Dask's workers are, start processes. Ours end when their parent does."""
+    if multiprocessing.current_process().daemon:
+        multiprocessing.current_process().daemon = False
+
+
+def end_children(spool: Spool) -> None:
+    """Ends this process's children that work for a spool, whatever they are doing."""
+    _CHILDREN.end(spool.folder)
+
+
+def _run_task(element: tuple[int, ...], spool: Spool) -> None:
+    if not element:
+        return
+    task = Task(*element)
+    # Either the driver has stopped the build, or it will report that the task has no answers.
+    with contextlib.suppress(Withdrawn, ShutdownExecutorError):
+        if (answers := spool.answers(task)) is None:
+            answers = list(_answers(spool, task))
+            spool.put_answers(task, answers)
+        # Also for a repeated task, since a runner forgets the counts of an attempt that failed.
+        for answer in answers:
+            beam.metrics.Metrics.counter(COUNTER_NAMESPACE, answer.status).inc()
+
+
+def _answers(spool: Spool, task: Task) -> Iterator[Answer]:
+    with _CHILDREN.borrow(spool.folder) as child:
+        for job in spool.jobs(task):
+            ((_, result),) = child.run([job])
+            answer = Answer.of(result) if isinstance(result, Crash) else result
+            yield answer
+            if answer.status == "raised":
+                return
+
+
+class _Children:
+    """Child processes that outlive a task, since Dask sets a transform up anew for each."""
+
+    def __init__(self) -> None:
+        self._lock = threading.Lock()
+        self._folders: dict[LocalExecutor, str] = {}
+        self._idle: dict[LocalExecutor, threading.Timer] = {}
+
+    @contextlib.contextmanager
+    def borrow(self, folder: str) -> Iterator[LocalExecutor]:
+        allow_children()
+        with self._lock:
+            child = next((c for c in self._idle if self._folders[c] == folder), LocalExecutor(1))
+            self._folders[child] = folder
+            if timer := self._idle.pop(child, None):
+                timer.cancel()
+        try:
+            yield child
+        finally:
+            with self._lock:
+                self._folders[child] = folder
+                self._idle[child] = timer = threading.Timer(_IDLE_SECONDS, self._retire, [child])
+                timer.daemon = True
+                timer.start()
+
+    def end(self, folder: str) -> None:
+        with self._lock:
+            for child in [each for each, own in self._folders.items() if own == folder]:
+                self._close(child)
+
+    def _retire(self, child: LocalExecutor) -> None:
+        with self._lock:
+            if self._idle.get(child) is threading.current_thread():
+                self._close(child)
+
+    def _close(self, child: LocalExecutor) -> None:
+        del self._folders[child]
+        if timer := self._idle.pop(child, None):
+            timer.cancel()
+        child.close()
+
+
+_CHILDREN = _Children()

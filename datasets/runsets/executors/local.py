@@ -1,0 +1,151 @@
+"""Running jobs on this machine's cores."""
+
+import contextlib
+import gc
+import itertools
+import os
+import signal
+import sys
+import threading
+import time
+from collections.abc import Callable, Iterable, Iterator
+from typing import Any, TypeVar
+
+from runsets.errors import UsageError
+from runsets.executors.batches import Batch, Batches
+from runsets.executors.executor import Crash
+
+_T = TypeVar("_T")
+
+_WORKER_ENVIRONMENT = {
+    # The workers already fill the cores.
+    "OPENBLAS_NUM_THREADS": "1",
+    "OMP_NUM_THREADS": "1",
+    # By default glibc returns each large buffer to the kernel, and faults the next one in anew.
+    "MALLOC_MMAP_THRESHOLD_": str(2**25),
+    "MALLOC_TRIM_THRESHOLD_": str(2**27),
+}
+
+
+class LocalExecutor:
+    """Runs jobs in fresh processes, which need no `__main__` guard and share no TensorFlow state.
+
+    Each process has a pool to itself, so a crash is blamed on one job and costs no other.
+    With no workers, jobs run in the calling process.
+    """
+
+    def __init__(self, workers: int | None = None) -> None:
+        if workers is not None and workers < 0:
+            raise UsageError(f"--workers: found {workers}, expected 0 or more.")
+        self._workers = workers
+        self._pools: list[Any] = []
+
+    def run(self, jobs: Iterable[Callable[[], _T]]) -> Iterator[tuple[int, _T | Crash]]:
+        waiting = enumerate(jobs)
+        if self._workers == 0:
+            yield from ((number, job()) for number, job in waiting)
+        elif first := next(waiting, None):
+            yield from self._in_processes(Batches(itertools.chain([first], waiting)))
+
+    def close(self) -> None:
+        while self._pools:
+            self._retire(self._pools[-1])
+
+    def _in_processes(self, queue: Batches[_T]) -> Iterator[tuple[int, _T | Crash]]:
+        from concurrent import futures
+
+        import loky
+        from loky.process_executor import TerminatedWorkerError
+
+        workers = self._workers or loky.cpu_count()
+        idle = list(self._pools)
+        running: dict[futures.Future[list[_T]], tuple[Batch[_T], Any]] = {}
+        finished: list[tuple[int, _T | Crash]] = []
+        while True:
+            while len(running) < workers and (batch := queue.take()):
+                future, pool = self._submit(batch, idle)
+                running[future] = (batch, pool)
+            yield from finished
+            if not running:
+                return
+            finished = []
+            for future in futures.wait(running, return_when=futures.FIRST_COMPLETED).done:
+                batch, pool = running.pop(future)
+                try:
+                    finished += queue.finish(batch, future.result())
+                    idle.append(pool)
+                except TerminatedWorkerError as error:
+                    finished += [(number, _crash(error)) for number in queue.blame(batch)]
+                    self._retire(pool)
+
+    def _submit(self, job: Callable[[], Any], idle: list[Any]) -> tuple[Any, Any]:
+        """Gives a job to an idle pool or else a new one. Returns its future and that pool."""
+        from loky.process_executor import TerminatedWorkerError
+
+        while idle:
+            pool = idle.pop()
+            try:
+                return pool.submit(job), pool
+            except TerminatedWorkerError:  # It died while it had no job.
+                self._retire(pool)
+        pool = self._start()
+        # The worker inherits this, and so stays quiet until it can ignore Ctrl-C for itself.
+        with _ctrl_c_deferred():
+            return pool.submit(job), pool
+
+    def _retire(self, pool: Any) -> None:
+        self._pools.remove(pool)
+        pool.shutdown(wait=True, kill_workers=True)
+
+    def _start(self) -> Any:
+        import loky
+
+        pool = loky.ProcessPoolExecutor(
+            max_workers=1,
+            initializer=_prepare_worker,
+            initargs=(os.getpid(),),
+            env={k: v for k, v in _WORKER_ENVIRONMENT.items() if k not in os.environ},
+        )
+        self._pools.append(pool)
+        return pool
+
+
+@contextlib.contextmanager
+def _ctrl_c_deferred() -> Iterator[None]:
+    if sys.platform == "win32":
+        yield
+        return
+    from multiprocessing import resource_tracker
+
+    resource_tracker.ensure_running()  # Now, since starting it lifts the mask.
+    before = signal.pthread_sigmask(signal.SIG_BLOCK, {signal.SIGINT})
+    try:
+        yield
+    finally:
+        signal.pthread_sigmask(signal.SIG_SETMASK, before)
+
+
+def _crash(error: Exception) -> Crash:
+    import re
+
+    code = re.search(r"exit codes of the workers are \{(.*?)\}", str(error))
+    how = f" with {code[1]}" if code else ""
+    return Crash(
+        f"its worker process died{how}. If memory ran out, use fewer --workers or smaller examples"
+    )
+
+
+def _prepare_worker(parent: int) -> None:
+    # Ctrl-C reaches the whole process group; the parent answers it by ending the workers.
+    signal.signal(signal.SIGINT, signal.SIG_IGN)
+    # What a reader prints must not spoil the parent's JSON.
+    os.dup2(2, 1)
+    # Parsing a run's JSON makes so many lists that the default would scan them again and again.
+    gc.set_threshold(100_000)
+    threading.Thread(target=_end_with, args=(parent,), daemon=True).start()
+
+
+def _end_with(parent: int) -> None:
+    while os.getppid() == parent:
+        time.sleep(0.2)
+    os._exit(1)

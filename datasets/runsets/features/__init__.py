@@ -1,0 +1,1 @@
+"""Features as TFDS stores them, and as they are inferred from values."""

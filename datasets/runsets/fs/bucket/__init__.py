@@ -1,0 +1,1 @@
+"""Google Cloud Storage, S3 and Azure Blob Storage."""

@@ -1,0 +1,75 @@
+"""A folder on its way into a bucket: assembled locally, and sent with its markers last."""
+
+import os
+import time
+from collections.abc import Callable, Iterable, Sequence
+
+from runsets import digests
+from runsets.fs import files, parallel_io
+from runsets.fs.bucket import requests, version_claims
+from runsets.fs.filesystem import ConflictError
+
+
+class BucketStage:
+    """Implements `Stage`. Nothing is sent before `commit`, so linked files must last until then."""
+
+    def __init__(self, local: str, target: str) -> None:
+        self._local = local
+        self._target = target
+        self._links: list[tuple[str, str]] = []
+
+    def local_path(self, name: str) -> str:
+        return f"{self._local}/{name}"
+
+    def write(self, name: str, data: bytes) -> None:
+        with open(self.local_path(name), "xb") as file:
+            file.write(data)
+
+    def link(self, pairs: Iterable[tuple[str, str]]) -> None:
+        self._links += pairs
+
+    def commit(self, *, last: Sequence[str], check: Callable[[], None] | None = None) -> None:
+        if check:
+            claims = version_claims.Claims(files.parent(self._target))
+            contents = {name: files.read(self.local_path(name)) for name in last}
+            version = files.base_name(self._target)
+            claims.publish(version, contents, check, lambda: self._fill(last, self._upload))
+            return
+        # The target is named after its content, so whoever else writes it writes the same.
+        marker = f"{self._target}/{last[-1]}" if last else None
+        self._refuse_if_complete(marker)
+        self._fill(last, lambda name: self._add(name, marker))
+        for name in last:
+            self._add(name, marker)
+
+    def _fill(self, last: Sequence[str], send: Callable[[str], None]) -> None:
+        parallel_io.for_each(send, sorted(set(os.listdir(self._local)) - set(last)))
+        parallel_io.for_each(
+            lambda pair: requests.copy(f"{self._target}/{pair[1]}", pair[0]), self._links
+        )
+
+    def _upload(self, name: str, *, create: bool = False) -> None:
+        requests.upload(f"{self._target}/{name}", self.local_path(name), create=create)
+
+    def _add(self, name: str, marker: str | None) -> None:
+        """Sends a file, unless an interrupted attempt or another worker has sent the same."""
+        try:
+            self._upload(name, create=True)
+        except FileExistsError:
+            if _digest(f"{self._target}/{name}") == _digest(self.local_path(name)):
+                return
+            # Another codec version wrote it. If that writer lives, let it finish.
+            deadline = time.monotonic() + version_claims.PATIENCE
+            while time.monotonic() < deadline:
+                self._refuse_if_complete(marker)
+                time.sleep(version_claims.PATIENCE / 20)
+            self._upload(name)
+
+    def _refuse_if_complete(self, marker: str | None) -> None:
+        if marker and files.is_file(marker):
+            raise ConflictError(f"{self._target} already exists.")
+
+
+def _digest(path: str) -> str:
+    with files.system(path).open(path) as file:
+        return digests.of_file(file)

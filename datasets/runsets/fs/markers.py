@@ -1,0 +1,5 @@
+"""The files whose presence shows that a folder is complete. They are written last."""
+
+MANIFEST = "manifest.json"
+RECEIPT = "run.json"
+DATASET_INFO = "dataset_info.json"

@@ -1,0 +1,1 @@
+"""Listing, comparing, verifying, repairing, copying and removing what is published."""

@@ -1,0 +1,184 @@
+"""Comparing a snapshot's files with its manifest, and telling which runs any damage touches."""
+
+import dataclasses
+import json
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from typing import Any
+
+import numpy as np
+
+from runsets.errors import DataError
+from runsets.executors.executor import Crash
+from runsets.features import features_json
+from runsets.fs import files
+from runsets.pipeline import publish
+from runsets.pipeline.draft import Context
+from runsets.shards import permutation
+from runsets.shards.shard import ShardInfo, ShardPaths
+from runsets.shards.shard_reader import ShardReader
+from runsets.store import integrity, layout
+from runsets.store.snapshot import Snapshot
+
+# One job checks shards up to this size or number, so that tiny ones do not cost a job each.
+_JOB_BYTES, _JOB_SHARDS = 2**25, 256
+
+
+@dataclasses.dataclass(frozen=True)
+class Shard:
+    """One shard of a snapshot, and what is wrong with it.
+
+    Attributes:
+      data: Like `index`, that file's problem, if any.
+      records: The numbers of the damaged records; None if they cannot be told from the rest.
+    """
+
+    split: str
+    number: int
+    paths: ShardPaths
+    info: ShardInfo
+    data: str | None = None
+    index: str | None = None
+    records: tuple[int, ...] | None = None
+
+
+@dataclasses.dataclass(frozen=True)
+class Check:
+    """Returns the damaged ones among some shards. With `features` it decodes every record."""
+
+    shards: list[Shard]
+    features: dict[str, Any] | None
+
+    def __call__(self) -> list[Shard]:
+        decode = None if self.features is None else _decoder(self.features)
+        checked = (_checked(shard, decode) for shard in self.shards)
+        return [shard for shard in checked if shard.data or shard.index]
+
+
+def all_shards(snapshot: Snapshot) -> list[Shard]:
+    return [
+        Shard(split, number, snapshot.shard_paths(split, number), info)
+        for split, infos in snapshot.manifest.shards.items()
+        for number, info in enumerate(infos)
+    ]
+
+
+def damaged_shards(
+    context: Context, snapshot: Snapshot, shards: Sequence[Shard], *, deep: bool = False
+) -> list[Shard]:
+    """Reads these shards of a snapshot in full, and returns the damaged ones."""
+    jobs = [Check(batch, snapshot.manifest.features if deep else None) for batch in batches(shards)]
+    found = []
+    for number, result in context.run("Verifying", jobs, len(jobs), "parts"):
+        if isinstance(result, Crash):
+            problem = f"could not be checked: {result.reason}"
+            result = [dataclasses.replace(shard, data=problem) for shard in jobs[number].shards]
+        found += result
+    return sorted(found, key=lambda shard: (shard.split, shard.number))
+
+
+def batches(shards: Iterable[Shard]) -> Iterator[list[Shard]]:
+    batch: list[Shard] = []
+    size = 0
+    for shard in shards:
+        batch.append(shard)
+        size += shard.info.size
+        if size >= _JOB_BYTES or len(batch) == _JOB_SHARDS:
+            yield batch
+            batch, size = [], 0
+    if batch:
+        yield batch
+
+
+def damaged_descriptions(snapshot: Snapshot) -> dict[str, str]:
+    """Returns what is wrong with each damaged file that describes a snapshot to TFDS."""
+    found = {}
+    for name, expected in publish.descriptions(snapshot.manifest).items():
+        try:
+            if not _says_the_same(files.read(f"{snapshot.path}/{name}"), expected, name):
+                found[name] = "does not agree with the manifest"
+        except FileNotFoundError:
+            found[name] = "is missing"
+        except OSError as error:
+            found[name] = f"cannot be read ({error.strerror or error})"
+    return found
+
+
+class Owners:
+    """Tells which run each record of a snapshot belongs to."""
+
+    def __init__(self, snapshot: Snapshot) -> None:
+        self._snapshot = snapshot
+        self._names: dict[str, list[str]] = {}
+        sizes: dict[str, list[int]] = {}
+        for run in snapshot.manifest.runs:
+            self._names.setdefault(run.split, []).append(run.name)
+            sizes.setdefault(run.split, [0]).append(run.examples)
+        self._starts = {split: np.cumsum(each) for split, each in sizes.items()}
+
+    def records(self, shard: Shard) -> dict[int, tuple[str, int]]:
+        """Returns each damaged record's run, and its number within that run."""
+        numbers = range(shard.info.examples) if shard.records is None else shard.records
+        settings, starts = self._snapshot.manifest.settings, self._starts[shard.split]
+        first = self._snapshot.shard_starts(shard.split)[shard.number]
+        linked = np.asarray(numbers, np.int64) + first
+        if settings.layout == "pack":
+            linked = permutation.packed_to_linked(linked, int(starts[-1]), settings.seed)
+        runs = np.searchsorted(starts, linked, side="right") - 1
+        names = (self._names[shard.split][run] for run in runs.tolist())
+        places = zip(names, (linked - starts[runs]).tolist(), strict=True)
+        return dict(zip(numbers, places, strict=True))
+
+    def runs(self, shard: Shard) -> list[str]:
+        """Returns the runs that have a damaged record in a shard."""
+        if self._snapshot.manifest.settings.layout == "link":
+            shard = dataclasses.replace(shard, records=(0,))  # All its records are one run's.
+        return sorted({name for name, _ in self.records(shard).values()}, key=layout.sort_key)
+
+
+def _says_the_same(found: bytes, expected: bytes, name: str) -> bool:
+    if found == expected or not name.endswith(".json"):
+        return found == expected
+    try:
+        return bool(json.loads(found) == json.loads(expected))
+    except (ValueError, RecursionError):
+        return False
+
+
+def _checked(shard: Shard, decode: Callable[[bytes], object] | None) -> Shard:
+    paths, info = shard.paths, shard.info
+    data = integrity.problem(paths.data, info.checksum, info.size)
+    index = integrity.problem(paths.index, info.index_checksum)
+    bad: dict[int, str] = {}
+    if not index and files.exists(paths.data):
+        reader = ShardReader(paths)
+        if len(reader) != info.examples:
+            index = f"lists {len(reader):,} examples, expected {info.examples:,}"
+        elif data or decode:
+            bad = _bad_records(reader, range(len(reader)), None if data else decode)
+    if bad and not data:
+        first = min(bad)
+        data = f"has {len(bad):,} examples that cannot be decoded, first {first}: {bad[first]}"
+    # Damage to the framing alone leaves every record readable to us, but not to TFDS.
+    return dataclasses.replace(shard, data=data, index=index, records=tuple(bad) or None)
+
+
+def _bad_records(
+    reader: ShardReader, numbers: range, decode: Callable[[bytes], object] | None
+) -> dict[int, str]:
+    """Returns why records cannot be read, by number. Halving keeps sound stretches cheap."""
+    try:
+        for record in reader.records(numbers):
+            if decode:
+                decode(record)
+    except (DataError, OSError) as error:
+        if len(numbers) == 1:
+            return {numbers[0]: str(error)}
+        halves = (numbers[: len(numbers) // 2], numbers[len(numbers) // 2 :])
+        return {n: why for half in halves for n, why in _bad_records(reader, half, decode).items()}
+    return {}
+
+
+def _decoder(stored: dict[str, Any]) -> Callable[[bytes], object]:
+    from runsets.codecs import decoding
+
+    return decoding.Decoder(features_json.from_json(stored))

@@ -1,0 +1,169 @@
+"""Removing snapshots, so that none is ever seen in part and no version is used twice."""
+
+import collections
+import contextlib
+import dataclasses
+import os
+import re
+from collections.abc import Iterable, Iterator, Sequence
+
+from runsets.errors import DataError, NotFoundError, UsageError, abridged, count
+from runsets.fs import files
+from runsets.fs.filesystem import TEMPORARY_PREFIX
+from runsets.fs.os_errors import storage_errors
+from runsets.store import dataset as datasets
+from runsets.store.dataset import Dataset
+
+# What a snapshot or a cached run consists of, and the litter of file browsers.
+_OUR_FILE = re.compile(
+    r"(manifest|run|dataset_info|features|metadata)\.json|.*\.labels\.txt"
+    r"|[\w-]+-[0-9]+\.index|[\w-]+\.(tfrecord|array_record)-[0-9]+-of-[0-9]+"
+    rf"|{re.escape(TEMPORARY_PREFIX)}[0-9a-f]+|\.DS_Store|Thumbs\.db"
+)
+
+
+@dataclasses.dataclass(frozen=True)
+class Removal:
+    """What `rm` or `gc` removed or, in a dry run, would.
+
+    Attributes:
+      snapshots: As `runset/scenes:1.0.0`.
+      runs: Cached runs, as `kubric_run/<uuid>`.
+      temporary: The paths of what interrupted commands left, and of statistics of absent runs.
+      freed_bytes: The size of the removed files to which no other hard link remains.
+      warnings: Why something was left.
+    """
+
+    snapshots: tuple[str, ...] = ()
+    runs: tuple[str, ...] = dataclasses.field(default=(), repr=False)
+    temporary: tuple[str, ...] = ()
+    freed_bytes: int = 0
+    warnings: tuple[str, ...] = ()
+    dry_run: bool = False
+
+
+def rm(
+    *names: str,
+    data_dir: files.PathLike | None = None,
+    keep: int | None = None,
+    dry_run: bool = False,
+    yes: bool = False,
+) -> Removal:
+    """Removes snapshots. Their cached runs stay until `gc`, and their numbers stay used.
+
+    Args:
+      names: `scenes:1.0.0` for one snapshot, or `scenes` for all of a dataset's.
+      keep: With a name that has no version, spare this many of its newest snapshots.
+      yes: Confirms the removal of a whole dataset.
+    """
+    check_keep(keep)
+    if not names:
+        raise UsageError("Name a snapshot to remove, as scenes:1.0.0.")
+    asked = [datasets.parse(name, data_dir) for name in names]
+    for dataset, version in asked:
+        _versions(dataset, version, keep, confirmed=yes or dry_run)
+    with storage_errors(asked[0][0].data_dir), contextlib.ExitStack() as locks:
+        for dataset in sorted({each for each, _ in asked if not dry_run}, key=lambda d: d.name):
+            locks.enter_context(dataset.locked())
+        # Again, since a build may have published while this waited for it.
+        chosen = {
+            (dataset, number): None
+            for dataset, version in asked
+            for number in _versions(dataset, version, keep, confirmed=yes or dry_run)
+        }
+        for dataset, number in chosen:
+            if problem := obstacle(dataset.path(number)):
+                raise DataError(f"Nothing was removed: {problem}")
+        freed = freed_bytes(dataset.path(number) for dataset, number in chosen)
+        for dataset, number in () if dry_run else chosen:
+            remove_snapshot(dataset, number)
+    removed = tuple(dataset.reference(number) for dataset, number in chosen)
+    return Removal(removed, freed_bytes=freed, dry_run=dry_run)
+
+
+def check_keep(keep: int | None) -> None:
+    if keep is not None and keep < 1:
+        raise UsageError(
+            f"--keep: found {keep}, expected 1 or more. `runsets rm NAME --yes` keeps none."
+        )
+
+
+def obstacle(folder: str) -> str | None:
+    """Returns why a snapshot's or cached run's folder may not be removed, or None."""
+    names = files.system(folder).names(folder)
+    if foreign := [name for name in names if not _OUR_FILE.fullmatch(name)]:
+        return (
+            f"{folder} holds what runsets did not write ({abridged(foreign)}). "
+            "Move that elsewhere first."
+        )
+    return None
+
+
+def remove_snapshot(dataset: Dataset, version: int) -> None:
+    """Removes one snapshot, after recording that its number has been used."""
+    try:
+        latest = dataset.latest()
+    except DataError:  # Its manifest is damaged, which may be why it is being removed.
+        latest = None
+    state = dataset.state(latest)
+    highest = max(state.highest_version, version)
+    dataset.save_state(dataclasses.replace(state, highest_version=highest))
+    files.system(dataset.folder).remove(dataset.path(version))
+
+
+def freed_bytes(paths: Iterable[str]) -> int:
+    """Returns how many bytes removing these files and folders gives back."""
+    total = 0
+    seen = collections.Counter[tuple[int, int]]()
+    for path in paths:
+        if files.is_url(path):
+            total += sum(_object_sizes(path))
+            continue
+        for stat in _stats(path):
+            seen[stat.st_dev, stat.st_ino] += 1
+            if stat.st_nlink < 2 or seen[stat.st_dev, stat.st_ino] == stat.st_nlink:
+                total += stat.st_size
+    return total
+
+
+def _versions(
+    dataset: Dataset, version: int | None, keep: int | None, *, confirmed: bool
+) -> Sequence[int]:
+    # Also folders without a manifest, which stock TFDS would still try to load.
+    claimed = dataset.claimed_versions()
+    if not claimed or version not in (None, *claimed):
+        dataset.snapshot(version)
+        raise NotFoundError(f"{dataset.name} changed while it was being read. Try again.")
+    if version is not None:
+        if keep is not None:
+            raise UsageError(f"--keep needs a name without a version, such as {dataset.name}.")
+        return [version]
+    if keep is not None:
+        return dataset.versions()[:-keep]
+    if not confirmed:
+        raise UsageError(
+            f"This would remove all of {dataset.name} ({count(len(claimed), 'snapshot')}). Confirm "
+            f"it with --yes, spare some with --keep, or name one: {dataset.name}:{claimed[0]}.0.0."
+        )
+    return claimed
+
+
+def _stats(path: str) -> Iterator[os.stat_result]:
+    with contextlib.suppress(FileNotFoundError):
+        if os.path.isdir(path) and not os.path.islink(path):
+            for name in os.listdir(path):
+                yield from _stats(f"{path}/{name}")
+        else:
+            yield os.lstat(path)
+
+
+def _object_sizes(path: str) -> Iterator[int]:
+    system = files.system(path)
+    with contextlib.suppress(FileNotFoundError):
+        if not system.is_folder(path):
+            yield system.stat(path)[0]
+            return
+        listing = system.list(path)
+        yield from (stat[0] for stat in listing.files.values())
+        for name in listing.folders:
+            yield from _object_sizes(f"{path}/{name}")

@@ -1,0 +1,133 @@
+"""Copying a snapshot into another data directory, and publishing it there."""
+
+import contextlib
+import dataclasses
+import functools
+
+from runsets.errors import DataError, abridged
+from runsets.executors.progress import track
+from runsets.fs import files, markers
+from runsets.fs.filesystem import ConflictError
+from runsets.fs.os_errors import storage_errors
+from runsets.maintenance import shard_transfer
+from runsets.pipeline import publish
+from runsets.store import dataset as datasets
+from runsets.store import integrity
+from runsets.store.dataset import Dataset, State
+from runsets.store.snapshot import Snapshot
+
+
+@dataclasses.dataclass(frozen=True)
+class CopyResult:
+    """What `copy` did.
+
+    Attributes:
+      dataset: The snapshot's name at both ends, such as `runset/scenes:2.0.0`.
+      source: Its folder at the source.
+      path: Its folder at the destination.
+      published: False if the destination had it already.
+      shards: How many it has.
+      sent_shards: How many of them the destination lacked.
+      sent_bytes: The size of those, with their indexes.
+    """
+
+    dataset: str
+    source: str
+    path: str
+    published: bool
+    shards: int
+    sent_shards: int = 0
+    sent_bytes: int = 0
+
+
+def copy(
+    dataset: files.PathLike,
+    destination: files.PathLike,
+    *,
+    data_dir: files.PathLike | None = None,
+    progress: bool = True,
+) -> CopyResult:
+    """Copies a snapshot into another data directory, where it keeps its name and version.
+
+    Only shards that the destination lacks are sent, each checked against the manifest. An
+    interrupted copy goes on where it stopped.
+
+    Args:
+      dataset: `scenes` for the latest snapshot, `scenes:2.0.0`, or a snapshot's path.
+      destination: A folder or a bucket's URL.
+
+    Raises:
+      DataError: A shard is damaged, or the destination has another dataset of this name.
+    """
+    snapshot = datasets.resolve(dataset, data_dir)
+    manifest, home = snapshot.manifest, datasets.home(snapshot, data_dir)
+    source = home if home.path(manifest.version) == snapshot.path else None
+    target = Dataset(files.normalize(destination), manifest.name)
+    shards = sum(map(len, manifest.shards.values()))
+    result = CopyResult(
+        manifest.dataset, snapshot.path, target.path(manifest.version), False, shards
+    )
+    with storage_errors(target.data_dir):
+        shard_transfer.check_destination(target.data_dir)
+        with target.locked():
+            if shard_transfer.is_there(snapshot, source, target):
+                _check_whole(Snapshot(result.path, manifest))
+            else:
+                sent = _send(snapshot, source, target, progress)
+                result = CopyResult(result.dataset, result.source, result.path, True, shards, *sent)
+            files.system(target.data_dir).remove(shard_transfer.arrivals(target))
+            if target.state(None).highest_version < manifest.version:
+                target.save_state(_state(snapshot, source, target))
+    return result
+
+
+def _send(
+    snapshot: Snapshot, source: Dataset | None, target: Dataset, progress: bool
+) -> tuple[int, int]:
+    """Publishes the snapshot at the target. Returns how many shards and bytes that took."""
+    transfer, sent = shard_transfer.Transfer(snapshot, target), 0
+    with track("Copying", len(transfer.lacking), "files", show=progress) as advance:
+        for size in transfer.send():
+            sent += size
+            advance()
+    path, scratch = target.path(snapshot.manifest.version), files.parent(target.folder)
+    check = functools.partial(_check_free, snapshot, source, target)
+    with files.system(path).stage(path, scratch=scratch) as stage:
+        stage.link(transfer.links())
+        publish.describe(stage, snapshot.manifest)
+        try:
+            stage.commit(last=(markers.DATASET_INFO, markers.MANIFEST), check=check)
+        except ConflictError:
+            if not shard_transfer.is_there(snapshot, source, target):
+                raise
+    return sum(file.size is not None for file in transfer.lacking), sent
+
+
+def _check_free(snapshot: Snapshot, source: Dataset | None, target: Dataset) -> None:
+    if shard_transfer.is_there(snapshot, source, target):
+        raise ConflictError(f"{snapshot.manifest.dataset} was copied meanwhile.")
+
+
+def _check_whole(there: Snapshot) -> None:
+    shards = [
+        (there.shard_paths(split, number), info)
+        for split, infos in there.manifest.shards.items()
+        for number, info in enumerate(infos)
+    ]
+    present = files.system(there.path).list(there.path).files
+    if damaged := list(integrity.cut_or_missing(shards, present)):
+        raise DataError(
+            f"The destination has this snapshot, but {abridged(damaged, 3)} is cut or missing. "
+            f"Remove it there with `runsets rm {there.manifest.dataset}`, and copy it again."
+        )
+
+
+def _state(snapshot: Snapshot, source: Dataset | None, target: Dataset) -> State:
+    """Returns what builds at the target inherit: for a latest snapshot, as at the source."""
+    version = snapshot.manifest.version
+    if target.latest_version() != version:
+        return target.state(target.latest())
+    if source and source.latest_version() == version:
+        with contextlib.suppress(DataError):  # A damaged state is no reason to lose the copy.
+            return source.state(snapshot)
+    return State(snapshot.manifest.settings, version)

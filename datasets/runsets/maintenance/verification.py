@@ -1,0 +1,143 @@
+"""Checking a snapshot against its manifest, and having it repaired."""
+
+import contextlib
+import dataclasses
+import itertools
+import os
+
+from runsets.fs import files, markers
+from runsets.fs.os_errors import storage_errors
+from runsets.maintenance import inspection
+from runsets.maintenance.inspection import Shard
+from runsets.pipeline import update
+from runsets.pipeline.draft import Context
+from runsets.store import dataset as datasets
+from runsets.store import layout
+from runsets.store.dataset import Dataset, State
+from runsets.store.snapshot import Snapshot
+
+
+@dataclasses.dataclass(frozen=True)
+class Damage:
+    """One damaged file of a snapshot, and the runs whose examples that affects."""
+
+    file: str
+    problem: str
+    runs: tuple[str, ...] = ()
+
+
+@dataclasses.dataclass(frozen=True)
+class Verification:
+    """The state in which `verify` left a snapshot.
+
+    Attributes:
+      ok: Whether it is intact, or has been replaced by `successor`.
+      runs: Like `examples` and `bytes`, how much was checked.
+      damage: What is still damaged.
+      restored: The paths of the files that a repair restored, also in other snapshots.
+      successor: The snapshot that a repair made, because it could not get the same bytes again.
+      warnings: Among them, why a run could not be repaired.
+    """
+
+    dataset: str
+    path: str
+    ok: bool
+    deep: bool
+    runs: int
+    examples: int
+    bytes: int
+    damage: tuple[Damage, ...] = ()
+    damaged_runs: tuple[str, ...] = ()
+    restored: tuple[str, ...] = ()
+    successor: str | None = None
+    warnings: tuple[str, ...] = ()
+
+
+def verify(
+    dataset: files.PathLike,
+    *,
+    data_dir: files.PathLike | None = None,
+    deep: bool = False,
+    repair: bool = False,
+    workers: int | None = None,
+    progress: bool = True,
+) -> Verification:
+    """Checks every file of a snapshot, given as `scenes`, `scenes:2.0.0` or its path.
+
+    Damage is returned, not raised. Without `repair` nothing is written.
+
+    Args:
+      deep: Also decode every example.
+      repair: Restore damaged files from sound copies, else by converting their runs again.
+
+    Raises:
+      DataError: The manifest itself is damaged.
+    """
+    snapshot = datasets.resolve(dataset, data_dir)
+    home, shards = datasets.home(snapshot, data_dir), inspection.all_shards(snapshot)
+    if workers is None and len(list(itertools.islice(inspection.batches(shards), 2))) < 2:
+        workers = 0  # One job is done sooner than a worker starts.
+    with contextlib.closing(update.executor(workers, None, None)) as executor:
+        context = Context(home, snapshot, State(), executor, progress=progress)
+        damaged = inspection.damaged_shards(context, snapshot, shards, deep=deep)
+        result = _result(snapshot, damaged, deep)
+        if repair and not result.ok:
+            result = _repaired(context, snapshot, damaged, deep)
+    unpinned = os.fspath(dataset).removeprefix(f"{layout.MASTER}/") == home.name
+    if unpinned and (strays := _strays(home, snapshot)):
+        return dataclasses.replace(result, ok=False, damage=result.damage + strays)
+    return result
+
+
+def _repaired(
+    context: Context, snapshot: Snapshot, damaged: list[Shard], deep: bool
+) -> Verification:
+    from runsets.maintenance.repair import Repair
+
+    repair = Repair(context, snapshot)
+    with storage_errors(context.dataset.data_dir), context.dataset.locked():
+        left = repair.in_place(damaged, deep=deep)
+    successor = repair.supersede(left) if left else None
+    result = _result(snapshot, left, deep)
+    return dataclasses.replace(
+        result,
+        ok=result.ok or bool(successor),
+        restored=tuple(repair.restored),
+        successor=successor,
+        warnings=tuple(repair.warnings),
+    )
+
+
+def _result(snapshot: Snapshot, damaged: list[Shard], deep: bool) -> Verification:
+    manifest, owners = snapshot.manifest, inspection.Owners(snapshot)
+    damage = [Damage(*each) for each in inspection.damaged_descriptions(snapshot).items()]
+    for shard in damaged:
+        runs = tuple(owners.runs(shard))
+        problems = ((shard.paths.data, shard.data), (shard.paths.index, shard.index))
+        damage += [Damage(files.base_name(path), why, runs) for path, why in problems if why]
+    names = {name for each in damage for name in each.runs}
+    return Verification(
+        dataset=manifest.dataset,
+        path=snapshot.path,
+        ok=not damage,
+        deep=deep,
+        runs=len(manifest.runs),
+        examples=sum(manifest.splits.values()),
+        bytes=sum(info.size for infos in manifest.shards.values() for info in infos),
+        damage=tuple(damage),
+        damaged_runs=tuple(sorted(names, key=layout.sort_key)),
+    )
+
+
+def _strays(dataset: Dataset, snapshot: Snapshot) -> tuple[Damage, ...]:
+    """Returns later folders without a manifest: runsets passes over them, and TFDS does not."""
+    strays = set(dataset.claimed_versions()) - set(dataset.versions())
+    return tuple(
+        Damage(
+            f"../{version}.0.0/{markers.MANIFEST}",
+            "is missing, yet tfds.load picks that folder. Unless a build is writing it, "
+            f"remove it with `runsets rm {dataset.name}:{version}.0.0`",
+        )
+        for version in sorted(strays)
+        if version > snapshot.manifest.version
+    )

@@ -1,0 +1,1 @@
+"""Files of records, TFRecord or ArrayRecord, and their indexes."""

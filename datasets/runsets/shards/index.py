@@ -1,0 +1,144 @@
+"""A shard's index: where each record lies, and each field and frame inside a large one.
+
+Every part carries a checksum, so a reader can fetch and trust one part alone.
+docs/formats.md gives the layout.
+"""
+
+import json
+import struct
+from collections.abc import Sequence
+from typing import NamedTuple
+
+import numpy as np
+
+from runsets import digests
+from runsets.codecs import tf_example
+from runsets.errors import DataError, NewerFormatError
+from runsets.fs import files
+from runsets.shards.tfrecord import crc32c
+
+FORMAT_VERSION = 1
+
+_MAGIC = b"RSIX"
+_HEADER = struct.Struct("<4sIQII")  # magic, version, records, bytes of keys, their checksum
+_ROW = struct.Struct("<QIIQII")
+_PIECE = struct.Struct("<IIII")  # key number * 2 + whether it is an item, start, length, checksum
+# A smaller record is quicker to read whole, as is a list of smaller items.
+_LARGE_RECORD = 2**15
+_LARGE_ITEM = 64
+# The start of an index is kept in memory: for most runs that is all of it.
+_HEAD_BYTES = 2**16
+
+
+class Row(NamedTuple):
+    """Where one record lies in its shard, and its table of pieces in the index."""
+
+    offset: int
+    length: int
+    crc: int
+    table_start: int
+    table_length: int
+    table_crc: int
+
+
+class Piece(NamedTuple):
+    """A feature, or one item of a bytes feature, counted from the start of its record."""
+
+    is_item: bool
+    start: int
+    length: int
+    crc: int
+
+
+class IndexWriter:
+    """Collects the rows of one shard."""
+
+    def __init__(self) -> None:
+        self._keys: dict[str, int] = {}
+        self._rows = bytearray()
+        self._tables = bytearray()
+
+    def add(self, record: bytes, offset: int, crc: int) -> None:
+        table = self._table(record) if len(record) >= _LARGE_RECORD else b""
+        table_crc = crc32c(table) if table else 0
+        self._rows += _ROW.pack(offset, len(record), crc, len(self._tables), len(table), table_crc)
+        self._tables += table
+
+    def move(self, number: int, end: int) -> None:
+        """Corrects a record's offset, given where it ends."""
+        row = Row(*_ROW.unpack_from(self._rows, number * _ROW.size))
+        _ROW.pack_into(self._rows, number * _ROW.size, *row._replace(offset=end - row.length))
+
+    def to_bytes(self) -> bytes:
+        keys = json.dumps(list(self._keys), separators=(",", ":")).encode()
+        count = len(self._rows) // _ROW.size
+        header = _HEADER.pack(_MAGIC, FORMAT_VERSION, count, len(keys), crc32c(keys))
+        return b"".join((header, keys, self._rows, self._tables))
+
+    def _table(self, record: bytes) -> bytes:
+        view = np.frombuffer(record, np.uint8)
+        pieces = []
+        for key, span in tf_example.scan(record).items():
+            number = 2 * self._keys.setdefault(key, len(self._keys))
+            most = (span[1] - span[0]) // _LARGE_ITEM
+            spans = tf_example.items(record, span, most=most + 1) if most else None
+            if spans and len(spans) <= most:
+                number += 1
+            else:
+                spans = [span]
+            pieces += [_PIECE.pack(number, a, b - a, crc32c(view[a:b])) for a, b in spans]
+        return b"".join(pieces)
+
+
+class Index:
+    """Reads an index in ranges. It holds no open file.
+
+    With `checksum`, a small index is refused if it is another than the manifest describes.
+    """
+
+    def __init__(self, path: str, checksum: str | None = None) -> None:
+        self._path = path
+        (self._head,) = files.system(path).read_ranges(path, [(0, _HEAD_BYTES)])
+        if len(self._head) < _HEADER.size or not self._head.startswith(_MAGIC):
+            raise self._damaged()
+        _, version, count, key_bytes, crc = _HEADER.unpack_from(self._head)
+        NewerFormatError.check(path, found=version, known=FORMAT_VERSION)
+        if checksum and len(self._head) < _HEAD_BYTES and digests.of_bytes(self._head) != checksum:
+            raise self._damaged()
+        (keys,) = self._read([(_HEADER.size, key_bytes)])
+        if crc32c(keys) != crc or not keys.startswith(b"["):
+            raise self._damaged()
+        self.count: int = count
+        self._keys: list[str] = json.loads(keys)
+        self._rows_start = _HEADER.size + key_bytes
+
+    def rows(self, numbers: Sequence[int]) -> list[Row]:
+        if any(not 0 <= number < self.count for number in numbers):
+            raise self._damaged()
+        ranges = [(self._rows_start + number * _ROW.size, _ROW.size) for number in numbers]
+        rows = [Row(*_ROW.unpack(data)) for data in self._read(ranges)]
+        if not all(row.length for row in rows):  # Zeros would pass for an empty record.
+            raise self._damaged()
+        return rows
+
+    def pieces(self, row: Row) -> dict[str, list[Piece]]:
+        """Returns a record's pieces by feature; nothing for a record that is read whole."""
+        start = self._rows_start + self.count * _ROW.size + row.table_start
+        (table,) = self._read([(start, row.table_length)])
+        if crc32c(table) != row.table_crc or len(table) % _PIECE.size:
+            raise self._damaged()
+        found: dict[str, list[Piece]] = {}
+        for number, *place in _PIECE.iter_unpack(table):
+            found.setdefault(self._keys[number // 2], []).append(Piece(number % 2 == 1, *place))
+        return found
+
+    def _read(self, ranges: Sequence[tuple[int, int]]) -> Sequence[bytes]:
+        if all(start + length <= len(self._head) for start, length in ranges):
+            return [self._head[start : start + length] for start, length in ranges]
+        parts = files.system(self._path).read_ranges(self._path, ranges)
+        if any(len(part) != length for part, (_, length) in zip(parts, ranges, strict=True)):
+            raise self._damaged()
+        return parts
+
+    def _damaged(self) -> DataError:
+        return DataError(f"{self._path} is damaged. Run `runsets verify` on the dataset.")

@@ -1,0 +1,62 @@
+"""Reading scattered records from many shards, in a given order and in bounded memory."""
+
+import dataclasses
+import itertools
+from collections.abc import Callable, Iterator, Sequence
+
+import numpy as np
+from numpy.typing import ArrayLike, NDArray
+
+from runsets.fs import files
+from runsets.shards.shard import ShardInfo, ShardPaths
+from runsets.shards.shard_reader import ShardReader
+
+WINDOW_BYTES = 2**26
+# What Python spends on each record beside its bytes.
+RECORD_OVERHEAD = 256
+
+
+@dataclasses.dataclass(frozen=True)
+class Picks:
+    """Records to read: for each, a position in `shards` and its number in that shard."""
+
+    shards: list[ShardPaths]
+    shard_of: NDArray[np.int64]
+    numbers: NDArray[np.int64]
+    typical_bytes: NDArray[np.int64]  # of a record, in each shard
+
+    def records(self) -> Iterator[bytes]:
+        """Yields the records in order. Each shard is visited once for a window of them."""
+        ends = np.cumsum(self.typical_bytes[self.shard_of] + RECORD_OVERHEAD)
+        cuts = np.flatnonzero(np.diff(ends // WINDOW_BYTES)) + 1
+        for start, end in itertools.pairwise([0, *cuts, len(ends)] if len(ends) else []):
+            yield from self._window(slice(start, end))
+
+    def _window(self, window: slice) -> list[bytes]:
+        shard_of, numbers = self.shard_of[window], self.numbers[window]
+        order = np.lexsort((numbers, shard_of))
+        records = [b""] * len(order)
+
+        def read(group: NDArray[np.intp]) -> list[bytes]:
+            reader = ShardReader(self.shards[shard_of[group[0]]])
+            return list(reader.records(numbers[group].tolist()))
+
+        groups = np.split(order, np.flatnonzero(np.diff(shard_of[order])) + 1)
+        for group, found in zip(groups, files.each(self.shards[0].data, read, groups), strict=True):
+            for place, record in zip(group.tolist(), found, strict=True):
+                records[place] = record
+        return records
+
+
+def pick(
+    positions: ArrayLike,
+    starts: Sequence[int] | NDArray[np.int64],
+    shard: Callable[[int], tuple[ShardPaths, ShardInfo]],
+) -> Picks:
+    """Returns the records at these positions in shards laid end to end, which begin at `starts`."""
+    wanted, begins = np.asarray(positions, np.int64), np.asarray(starts, np.int64)
+    holder = np.searchsorted(begins, wanted, side="right") - 1
+    used, shard_of = np.unique(holder, return_inverse=True)
+    shards = [shard(number) for number in used.tolist()]
+    typical = np.array([info.record_bytes // info.examples for _, info in shards], np.int64)
+    return Picks([paths for paths, _ in shards], shard_of, wanted - begins[holder], typical)

@@ -1,0 +1,24 @@
+"""What is known of a shard without opening it."""
+
+import dataclasses
+
+
+@dataclasses.dataclass(frozen=True, slots=True)
+class ShardInfo:
+    """What a manifest or a receipt records of one shard. `size` is the file's, in bytes."""
+
+    examples: int
+    record_bytes: int
+    size: int
+    checksum: str
+    index_checksum: str
+
+
+@dataclasses.dataclass(frozen=True, slots=True)
+class ShardPaths:
+    data: str
+    index: str
+    file_format: str
+
+    def inside(self, folder: str) -> "ShardPaths":
+        return ShardPaths(f"{folder}/{self.data}", f"{folder}/{self.index}", self.file_format)

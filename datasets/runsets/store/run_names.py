@@ -1,0 +1,21 @@
+"""Run names: matching them against globs, and what they lie in."""
+
+import fnmatch
+import re
+from collections.abc import Callable, Iterable
+
+
+def matcher(globs: Iterable[str]) -> Callable[[str], bool]:
+    """Returns a test of whether a name is one of the globs or matches one. `*` crosses `/`."""
+    exact = {glob.rstrip("/") for glob in globs}
+    patterns = [fnmatch.translate(glob) for glob in sorted(exact) if re.search(r"[*?[]", glob)]
+    if not patterns:
+        return exact.__contains__
+    pattern = re.compile("|".join(patterns))
+    return lambda name: name in exact or pattern.match(name) is not None
+
+
+def containers(name: str) -> list[str]:
+    """Returns the name, then that of each folder or file which the run lies in."""
+    parts = name.split("/")
+    return ["/".join(parts[:end]) for end in range(len(parts), 0, -1)]

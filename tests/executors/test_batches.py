@@ -1,0 +1,163 @@
+"""Small runs share flushes and open files, and lose no guarantee by it."""
+
+import errno
+import os
+import pathlib
+import tempfile
+import types
+
+import h5py
+import psutil
+import pytest
+
+import runsets
+from hdf5_samples import write_robomimic
+from projects import tree
+from runsets.executors import batches
+from runsets.fs import group_commit
+from runsets.pipeline import discovery, jobs, plan
+from runsets.readers.hdf5.reader import Hdf5Reader
+from runsets.store import integrity
+from runsets.store.manifest import Source
+from tallies import cut
+
+EPISODES = 8
+
+
+@pytest.fixture(autouse=True)
+def unhurried(monkeypatch):
+    """Neither a slow machine nor other tests' writes may change what a batch does."""
+    monkeypatch.setattr(batches, "_SECONDS", 600)
+    monkeypatch.setattr(group_commit, "_UNWRITTEN_KIB_A_CORE", 2**40)
+
+
+@pytest.fixture
+def source(tmp_path):
+    return write_robomimic(tmp_path / "source/demo.hdf5", [3] * EPISODES, image_size=0)
+
+
+@pytest.fixture
+def data_dir(tmp_path):
+    (tmp_path / "data/hdf5_run").mkdir(parents=True)
+    if not group_commit._suits(str(tmp_path)):
+        pytest.skip("syncfs is not used on this filesystem")
+    return tmp_path / "data"
+
+
+@pytest.fixture
+def events(monkeypatch):
+    """Records each syncfs with the files it covered, each fsync and each rename."""
+    seen, libc, rename, fsync = [], group_commit._libc(), os.rename, os.fsync
+
+    def syncfs(descriptor):
+        seen.append(("syncfs", len(list(path_of(descriptor).glob(".runsets-tmp-*/*")))))
+        return libc.syncfs(descriptor)
+
+    watched = types.SimpleNamespace(statfs=libc.statfs, syncfs=syncfs)
+    monkeypatch.setattr(group_commit, "_libc", lambda: watched)
+    monkeypatch.setattr(os, "rename", lambda *paths: (rename(*paths), seen.append("rename")))
+    monkeypatch.setattr(os, "fsync", lambda descriptor: (fsync(descriptor), seen.append("fsync")))
+    return seen
+
+
+def path_of(descriptor):
+    return pathlib.Path(os.readlink(f"/proc/self/fd/{descriptor}"))
+
+
+def conversions(source, data_dir, *, dry_run=False, **options):
+    reader = Hdf5Reader(**options)
+    (whole,) = discovery.discover(Source(str(source)), reader, str(data_dir), [])
+    runs = plan.divided(whole, jobs.Divide(reader, whole)())
+    return [jobs.Convert(reader, run, str(data_dir), "tfrecord", dry_run=dry_run) for run in runs]
+
+
+def together(pending):
+    return batches.Batch(list(enumerate(pending)))()
+
+
+def intact(results, data_dir):
+    found = [integrity.cached(result.run, str(data_dir)) for result in results]
+    return all(found) and not list(data_dir.rglob(".runsets-tmp-*"))
+
+
+def test_all_files_are_flushed_before_any_rename_and_the_renames_after(source, data_dir, events):
+    assert intact(together(conversions(source, data_dir)), data_dir)
+    before, after = ("syncfs", 5 * EPISODES), ("syncfs", 0)
+    assert events == [before, "fsync", *["rename"] * EPISODES, after, "fsync"]
+
+
+def test_a_busy_machine_flushes_each_file(source, data_dir, events, monkeypatch):
+    monkeypatch.setattr(group_commit, "_UNWRITTEN_KIB_A_CORE", 0)
+    assert intact(together(conversions(source, data_dir)), data_dir)
+    assert events == [*["fsync"] * 6, "rename", "fsync"] * EPISODES
+
+
+@pytest.mark.skipif(not os.path.isdir("/dev/shm"), reason="needs a tmpfs")
+def test_another_kind_of_filesystem_flushes_each_file(source, events):
+    with tempfile.TemporaryDirectory(dir="/dev/shm") as folder:
+        os.mkdir(f"{folder}/hdf5_run")
+        assert intact(together(conversions(source, folder)), pathlib.Path(folder))
+    assert events == [*["fsync"] * 6, "rename", "fsync"] * EPISODES
+
+
+def test_a_failed_flush_publishes_nothing(source, data_dir, events):
+    group_commit._libc().syncfs = lambda _: (group_commit.ctypes.set_errno(errno.ENOSPC), -1)[1]
+    with pytest.raises(OSError, match="No space left"):
+        together(conversions(source, data_dir))
+    assert not list((data_dir / "hdf5_run").iterdir())
+
+
+def test_a_race_is_lost_harmlessly_and_a_damaged_run_is_replaced(source, data_dir):
+    pending = conversions(source, data_dir)
+    damaged = pending[0]()
+    cut(pathlib.Path(damaged.receipt.shard_paths(str(data_dir))[0].data))
+    # The last job commits its run at once, while the batch holds a copy of it.
+    results = together([*pending, lambda: pending[1]()])
+    assert [result.status for result in results] == ["built"] * (EPISODES + 1)
+    assert results[0] == damaged and results[1] == results[-1]
+    assert intact(results, data_dir)
+
+
+def test_a_bad_episode_fails_alone(source, data_dir):
+    with h5py.File(source, "a") as file:
+        file["data/demo_3/elsewhere"] = h5py.ExternalLink("other.h5", "/")
+    results = together(conversions(source, data_dir))
+    assert "demo.hdf5: data/demo_3/elsewhere: found an external link" in results.pop(3).error
+    assert intact(results, data_dir)
+
+
+def test_a_file_replaced_in_mid_batch_fails_the_runs_after(source, data_dir, tmp_path):
+    other = write_robomimic(tmp_path / "other.hdf5", [4] * EPISODES, image_size=0)
+    pending = conversions(source, data_dir)
+    results = together([*pending[:5], lambda: os.replace(other, source), *pending[5:]])
+    assert intact(results[:5], data_dir)
+    assert ["changed while it was being read" in each.error for each in results[6:]] == [True] * 3
+
+
+def test_episodes_under_different_groups_keep_their_own_parents_attributes(tmp_path, data_dir):
+    with h5py.File(path := tmp_path / "labs.h5", "w") as file:
+        for lab in "ab":
+            file.create_group(lab).attrs["lab"] = lab
+            file[f"{lab}/0/x"] = file[f"{lab}/1/x"] = [1.0]
+    pending = conversions(path, data_dir, dry_run=True, examples="*/*")
+    assert together(pending) == [job() for job in pending]
+
+
+def test_the_source_is_open_only_during_the_batch(source, data_dir):
+    def is_open():
+        return str(source) in [file.path for file in psutil.Process().open_files()]
+
+    assert together([*conversions(source, data_dir), is_open])[-1]
+    assert not is_open()
+
+
+def test_batched_workers_publish_what_one_process_does_and_then_have_nothing_to_do(tmp_path):
+    source = write_robomimic(tmp_path / "demo.hdf5", [2] * 600, image_size=0)
+    built = [runsets.build(source, data_dir=tmp_path / str(n), workers=n) for n in (0, 2)]
+    assert tree(tmp_path / "0/hdf5_run") == tree(tmp_path / "2/hdf5_run")
+    assert built[0].runs == built[1].runs
+    assert runsets.verify("demo.hdf5", data_dir=tmp_path / "2").ok
+    with pytest.MonkeyPatch.context() as patch:
+        patch.delattr(h5py, "File")  # The stamps vouch for every run.
+        again = runsets.build(source, data_dir=tmp_path / "2", workers=0)
+    assert [run.reason for run in again.runs] == ["unchanged"] * 600
