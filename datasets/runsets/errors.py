@@ -41,7 +41,8 @@ def suggestion(word: str, choices: Iterable[str]) -> str:
     import difflib
 
     known = sorted(choices)
-    if close := difflib.get_close_matches(word, known):
+    close = difflib.get_close_matches(word, known)
+    if close:
         return f"Did you mean {' or '.join(close)}?"
     return f"Choose from: {abridged(known, 20)}." if known else "There are none."
 
@@ -55,10 +56,18 @@ def abridged(items: Iterable[object], most: int = 5) -> str:
 
 def count(number: int, noun: str) -> str:
     """Returns a phrase such as `1 run` or `1,200 runs`."""
-    return f"{number:,} {noun}{'s' * (number != 1)}"
+    return f"{number:,} {plural(number, noun)}"
+
+
+def plural(number: int, noun: str) -> str:
+    """Returns the noun as it stands after a number, such as `run` or `runs`."""
+    return noun if number == 1 else f"{noun}s"
 
 
 def byte_size(number: int) -> str:
     """Returns a number of bytes as people read it."""
     power = min(max(number.bit_length() - 1, 0) // 10, 5)
-    return f"{number / 1024**power:.1f} {' KMGTP'[power]}iB" if power else f"{number} B"
+    if power == 0:
+        return f"{number} B"
+    unit = ("KiB", "MiB", "GiB", "TiB", "PiB")[power - 1]
+    return f"{number / 1024**power:.1f} {unit}"
