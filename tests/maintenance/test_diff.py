@@ -50,6 +50,25 @@ def test_content_is_followed_to_a_new_name_and_split(tallies):
     assert found.moved == (Change("z.tally", "train", "test"),)
 
 
+def test_content_is_followed_to_a_name_that_was_in_use(tallies):
+    tallies.build(assign="test=b*")
+    tallies.path("a").replace(tallies.path("b"))
+    tallies.build()
+    found = diff(tallies, "tally:2.0.0")
+    assert found.renamed == (Change("b.tally", "a.tally", "b.tally"),)
+    assert found.moved == (Change("b.tally", "train", "test"),)
+    assert (found.added, found.removed) == ((), ("a.tally",))
+
+
+def test_a_copy_in_the_same_split_is_the_one_that_was_renamed(tallies):
+    tallies.path("y").write_bytes(tallies.path("a").read_bytes())
+    tallies.path("a").rename(tallies.path("z"))
+    tallies.build(assign="test=y*")
+    found = diff(tallies)
+    assert found.renamed == (Change("z.tally", "a.tally", "z.tally"),)
+    assert found.moved == ()
+
+
 def test_options_and_formats_explain_changed_runs(tallies):
     tallies.build(options={"scale": 2})
     tallies.build(file_format="array_record")

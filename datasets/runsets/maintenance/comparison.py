@@ -7,7 +7,7 @@ from typing import Any
 from runsets import schema
 from runsets.fs import files
 from runsets.store import dataset as datasets
-from runsets.store import layout
+from runsets.store import layout, renames
 from runsets.store.manifest import RunEntry
 from runsets.store.snapshot import Snapshot
 
@@ -37,7 +37,7 @@ class Diff:
 
     Attributes:
       added: Like `removed`, the names of runs.
-      renamed: Each removed run whose content was added again, with its old and new name.
+      renamed: Each run whose content left its name and arrived under another, with both names.
       moved: Runs that are in another split, also under a new name.
       splits: The splits that have another number of examples.
       features: By the field's path.
@@ -71,7 +71,7 @@ def diff(
     added = [b.runs[name] for name in names if name not in a.runs]
     removed = [a.runs[name] for name in names if name not in b.runs]
     kept = [(a.runs[name], b.runs[name]) for name in names if name in a.runs and name in b.runs]
-    renamed = _renames(removed, added)
+    renamed = _renamed(a, b)
     return Diff(
         before=a.manifest.dataset,
         after=b.manifest.dataset,
@@ -83,22 +83,26 @@ def diff(
             if (reason := _reason(old, new))
         ),
         renamed=tuple(Change(new.name, old.name, new.name) for old, new in renamed),
-        moved=tuple(
-            Change(new.name, old.split, new.split)
-            for old, new in kept + renamed
-            if old.split != new.split
-        ),
+        moved=_moves(kept + renamed),
         splits=_changes(a.manifest.splits, b.manifest.splits),
         features=_features(a, b),
         settings=_changes(_settings(a), _settings(b)),
     )
 
 
-def _renames(removed: list[RunEntry], added: list[RunEntry]) -> list[tuple[RunEntry, RunEntry]]:
-    arrived: dict[str, list[RunEntry]] = {}
-    for run in reversed(added):
-        arrived.setdefault(run.digest, []).append(run)
-    return [(run, arrived[run.digest].pop()) for run in removed if arrived.get(run.digest)]
+def _renamed(before: Snapshot, after: Snapshot) -> list[tuple[RunEntry, RunEntry]]:
+    """Returns the old and the new entry of each renamed run, in the order of the old names."""
+    old = {name: before.runs[name] for name in sorted(before.runs, key=layout.sort_key)}
+    # In falling order, so that copies are paired in the order of their names.
+    new = {name: after.runs[name] for name in sorted(after.runs, key=layout.sort_key, reverse=True)}
+    found = renames.find(old, new)
+    return [(run, found[name]) for name, run in old.items() if name in found]
+
+
+def _moves(pairs: list[tuple[RunEntry, RunEntry]]) -> tuple[Change, ...]:
+    moves = [Change(new.name, old.split, new.split) for old, new in pairs if old.split != new.split]
+    # A name and the content that arrived under it may have made the same move.
+    return tuple(dict.fromkeys(moves))
 
 
 def _reason(old: RunEntry, new: RunEntry) -> str | None:

@@ -10,9 +10,8 @@ from runsets.fs import files, markers
 from runsets.fs.filesystem import ConflictError
 from runsets.fs.os_errors import storage_errors
 from runsets.maintenance import shard_transfer
-from runsets.pipeline import publish
 from runsets.store import dataset as datasets
-from runsets.store import integrity
+from runsets.store import integrity, snapshot_files
 from runsets.store.dataset import Dataset, State
 from runsets.store.snapshot import Snapshot
 
@@ -94,7 +93,7 @@ def _send(
     check = functools.partial(_check_free, snapshot, source, target)
     with files.system(path).stage(path, scratch=scratch) as stage:
         stage.link(transfer.links())
-        publish.describe(stage, snapshot.manifest)
+        snapshot_files.describe(stage, snapshot.manifest)
         try:
             stage.commit(last=(markers.DATASET_INFO, markers.MANIFEST), check=check)
         except ConflictError:

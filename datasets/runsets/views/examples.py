@@ -123,10 +123,9 @@ class Examples:
         places = np.arange(len(self.selection))
         holders, numbers = np.empty_like(places), np.empty_like(places)
         for part, where, positions in self._divide(places):
-            found, numbers[where] = part.root.table.locate(positions)
-            used, among = np.unique(found, return_inverse=True)
-            holders[where] = len(runs) + among
-            runs += [(part, part.root.table.runs[i]) for i in used]
+            present, owners, numbers[where] = part.root.table.locate(positions)
+            holders[where] = len(runs) + owners
+            runs += [(part, run) for run in present]
         return runs, holders, numbers
 
     def _divide(self, places: Positions) -> list[tuple[Part, Positions, Positions]]:

@@ -12,10 +12,11 @@ from runsets import digests
 from runsets.codecs.records import Record, WholeRecord
 from runsets.errors import DataError, NotFoundError, suggestion
 from runsets.fs import files
-from runsets.shards import permutation, scattered_read
+from runsets.shards import scattered_read
 from runsets.shards.shard import ShardInfo, ShardPaths
 from runsets.shards.shard_reader import ShardReader
 from runsets.store.manifest import RunEntry
+from runsets.store.record_owners import RecordOwners
 from runsets.store.snapshot import Snapshot
 from runsets.views import selections
 from runsets.views.projection import Projection, Projector
@@ -56,6 +57,7 @@ class Table:
         content = [manifest.features, manifest.splits, [info.checksum for info in infos]]
         self.address = Address(snapshot.path, manifest.dataset, digests.of_json(content)[:16])
         self._projectors: dict[str, Projector] = {}
+        self._owners = RecordOwners(snapshot)
         _loaded[self.address] = self
 
     def projector(self, projection: Projection) -> Projector:
@@ -78,8 +80,8 @@ class Table:
                 try:
                     examples[place] = projector.read(record)
                 except DataError as error:
-                    (run,), (number,) = self.locate(positions[[place]])
-                    where = f"{self.address.dataset}, run {self.runs[run].name}, example {number}"
+                    (run,), _, (number,) = self.locate(positions[[place]])
+                    where = f"{self.address.dataset}, run {run.name}, example {number}"
                     raise DataError(f"{where}: {error}") from error
 
         groups = selections.divide(positions, self._shard_starts)
@@ -88,12 +90,6 @@ class Table:
         else:
             list(files.each(self.snapshot.path, read_shard, groups))
         return examples
-
-    @functools.cached_property
-    def runs(self) -> list[RunEntry]:
-        """The runs that have examples, in the order in which they would be linked."""
-        runs = [run for run in self.snapshot.manifest.runs if run.examples]
-        return sorted(runs, key=lambda run: self.split_starts[run.split])
 
     def run_positions(self, name: str) -> Sequence[int]:
         """Returns the positions of a run's examples, in the run's own order."""
@@ -109,17 +105,18 @@ class Table:
             return range(start + inside.start, start + inside.stop)
         return [start + position for position in inside]
 
-    def locate(self, positions: Positions) -> tuple[Positions, Positions]:
-        """Returns each example's run, as a place in `runs`, and its number within that run."""
-        settings, linked = self.snapshot.manifest.settings, positions.copy()
-        if settings.layout == "pack":
-            for split, places, inside in selections.divide(positions, self._split_starts):
-                start, end = self._split_starts[split : split + 2].tolist()
-                linked[places] = start + permutation.packed_to_linked(
-                    inside, end - start, settings.seed
-                )
-        runs = np.searchsorted(self._run_starts, linked, side="right") - 1
-        return runs, linked - self._run_starts[runs]
+    def locate(self, positions: Positions) -> tuple[list[RunEntry], Positions, Positions]:
+        """Is `RecordOwners.locate` across splits, and lists only the runs that are present."""
+        splits = list(self.split_starts)
+        present: list[RunEntry] = []
+        owners = np.empty_like(positions)
+        numbers = np.empty_like(positions)
+        for split, places, in_split in selections.divide(positions, self._split_starts):
+            runs, among_all, numbers[places] = self._owners.locate(splits[split], in_split)
+            used, among_used = np.unique(among_all, return_inverse=True)
+            owners[places] = len(present) + among_used
+            present += [runs[index] for index in used]
+        return present, owners, numbers
 
     def picks(self, positions: Positions) -> scattered_read.Picks:
         """Returns these examples' records as something that needs no manifest to read them."""
@@ -135,10 +132,6 @@ class Table:
         paths, info = self._shard(shard)
         reader = _reader(paths, info.index_checksum)
         return map(WholeRecord, reader.records(numbers)) if whole else reader.lazy_records(numbers)
-
-    @functools.cached_property
-    def _run_starts(self) -> Positions:
-        return selections.starts([run.examples for run in self.runs])
 
 
 @functools.lru_cache(_CACHED_READERS)

@@ -1,0 +1,29 @@
+"""The files that describe a snapshot: its manifest, and those that TFDS reads."""
+
+from runsets.fs import documents, markers
+from runsets.fs.filesystem import Stage
+from runsets.store import layout, manifest, tfds_files
+from runsets.store.manifest import Manifest
+
+
+def describe(stage: Stage, content: Manifest) -> None:
+    """Writes a snapshot's manifest and TFDS's files."""
+    for name, data in descriptions(content).items():
+        stage.write(name, data)
+    with open(stage.local_path(markers.MANIFEST), "xb") as file:
+        file.writelines(documents.to_blocks(content, version=manifest.FORMAT_VERSION))
+
+
+def descriptions(content: Manifest) -> dict[str, bytes]:
+    """Returns the files that describe a snapshot to TFDS, which follow from its manifest."""
+    settings = content.settings
+    return tfds_files.contents(
+        builder=layout.MASTER,
+        config=content.name,
+        version=f"{content.version}.0.0",
+        file_format=settings.file_format,
+        features=tfds_files.feature_files(content.features),
+        splits=content.shards,
+        description=settings.description or f"{len(content.runs)} runs, joined by runsets.",
+        metadata=settings.metadata,
+    )
