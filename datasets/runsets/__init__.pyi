@@ -1,0 +1,61 @@
+# The public API. Type checkers read this file, and so does `__init__.py`, which makes `__all__`
+# of it. Imports must be relative, and cannot rename.
+
+from . import kubric as kubric, l5kit as l5kit, schema as schema
+from .authoring.deriving import derive as derive
+from .authoring.writing import annotate as annotate, write as write
+from .builders.configs import RunConfig as RunConfig, RunsetConfig as RunsetConfig
+from .builders.master import Runset as Runset
+from .builders.run import (
+    Hdf5Run as Hdf5Run,
+    KlevrRun as KlevrRun,
+    KubricRun as KubricRun,
+    L5kitRun as L5kitRun,
+    MoviRun as MoviRun,
+    RunBuilder as RunBuilder,
+    TfdsRun as TfdsRun,
+    WomdRun as WomdRun,
+)
+from .errors import (
+    DataError as DataError,
+    NewerFormatError as NewerFormatError,
+    NotFoundError as NotFoundError,
+    RunsetsError as RunsetsError,
+    StorageError as StorageError,
+    UsageError as UsageError,
+)
+from .maintenance.catalog import Info as Info, Summary as Summary, info as info, ls as ls
+from .maintenance.comparison import (
+    Change as Change,
+    ChangedRun as ChangedRun,
+    Diff as Diff,
+    diff as diff,
+)
+from .maintenance.garbage_collection import gc as gc
+from .maintenance.removal import Removal as Removal, rm as rm
+from .maintenance.snapshot_copy import CopyResult as CopyResult, copy as copy
+from .maintenance.verification import (
+    Damage as Damage,
+    Verification as Verification,
+    verify as verify,
+)
+from .pipeline.beam_transform import BuildRunset as BuildRunset
+from .pipeline.build import build as build
+from .pipeline.results import (
+    BuildError as BuildError,
+    BuildResult as BuildResult,
+    ConfirmationError as ConfirmationError,
+    RunResult as RunResult,
+)
+from .readers.reader import Contents as Contents, Reader as Reader
+from .readers.registry import register_reader as register_reader
+from .readers.runs import Folder as Folder, Run as Run
+from .reports.card import Card as Card, card as card
+from .reports.panels import Panel as Panel
+from .reports.picture import Picture as Picture
+from .reports.report import Report as Report, report as report
+from .reports.show import show as show
+from .reports.survey import Flag as Flag
+from .views.batching import collate as collate
+from .views.joining import concat as concat, mix as mix
+from .views.view import Origin as Origin, View as View, open as open
