@@ -11,7 +11,7 @@ from collections.abc import Callable, Iterator
 from typing import Generic, TypeVar
 
 from runsets.fs.group_commit import Group
-from runsets.readers import kept
+from runsets.readers import open_files
 
 _T = TypeVar("_T")
 
@@ -34,7 +34,7 @@ class Batch(Generic[_T]):
     def __call__(self) -> list[_T]:
         deadline = time.monotonic() + _SECONDS
         endings: list[Callable[[], _T]] = []
-        with Group() as group, kept.between_runs():
+        with Group() as group, open_files.between_runs():
             for _, job in self.jobs:
                 endings.append(_begin(job, group))
                 if time.monotonic() > deadline:

@@ -18,9 +18,9 @@ ENTRY_POINT_GROUP = "runsets.readers"
 _BUILT_IN = {
     "kubric": "kubric.reader:KubricReader",
     **{f"movi_{x}": f"kubric.movi:Movi{x.upper()}" for x in "abcdef"},
-    "klevr": "klevr:KlevrReader",
+    "klevr": "klevr.reader:KlevrReader",
     "l5kit": "l5kit.reader:L5kitReader",
-    "tfds": "tfds:TfdsReader",
+    "tfds": "tfds.reader:TfdsReader",
     "womd": "womd.reader:WomdReader",
     "hdf5": "hdf5.reader:Hdf5Reader",
 }

@@ -239,7 +239,7 @@ def test_a_cut_jpeg_is_named_with_its_row(source, out):
 
 def test_looking_for_runs_imports_no_heavy_library():
     code = (
-        "import sys, runsets.readers.hdf5.reader, runsets.readers.tfds;"
+        "import sys, runsets.readers.hdf5.reader, runsets.readers.tfds.reader;"
         "print({'h5py', 'numpy', 'tensorflow_datasets'} & set(sys.modules))"
     )
     assert subprocess.check_output([sys.executable, "-c", code], text=True) == "set()\n"

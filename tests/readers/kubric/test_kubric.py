@@ -326,7 +326,7 @@ def test_a_typed_key_that_does_not_fit_fails_the_run(typed, message):
 
 def test_finding_runs_imports_no_array_library():
     code = (
-        "import sys, runsets.readers.kubric.movi, runsets.readers.klevr;"
+        "import sys, runsets.readers.kubric.movi, runsets.readers.klevr.reader;"
         "assert not {'numpy', 'imagecodecs', 'tifffile'} & sys.modules.keys()"
     )
     subprocess.run([sys.executable, "-c", code], check=True)

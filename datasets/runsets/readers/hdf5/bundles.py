@@ -6,7 +6,7 @@ from typing import Any
 from runsets import digests, schema
 from runsets.errors import DataError
 from runsets.fs import files
-from runsets.readers import kept
+from runsets.readers import last_loaded
 from runsets.readers.hdf5 import episodes, file, tree
 from runsets.readers.hdf5.settings import Settings
 from runsets.readers.reader import Contents
@@ -15,13 +15,13 @@ from runsets.readers.runs import Run
 
 def fingerprint(run: Run, settings: Settings) -> Mapping[str, str]:
     """Returns a digest of each episode, by its name."""
-    trees = kept.keep(_load, run, settings)
+    trees = last_loaded.keep(_load, run, settings)
     return {name: digests.of_json(found.digests()) for name, found in trees.items()}
 
 
 def read(run: Run, settings: Settings) -> Contents:
     """Returns the episodes' examples, each keyed by its episode's name and its own key."""
-    trees, warnings = kept.take(_load, run, settings), [*run.detail["warnings"]]
+    trees, warnings = last_loaded.take(_load, run, settings), [*run.detail["warnings"]]
 
     def contents(name: str) -> Contents:
         with file.blamed(name):

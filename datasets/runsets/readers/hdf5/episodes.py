@@ -6,7 +6,7 @@ from collections.abc import Iterator, Mapping
 
 from runsets.errors import DataError
 from runsets.fs import files
-from runsets.readers import kept
+from runsets.readers import last_loaded, open_files
 from runsets.readers.hdf5 import aloha, examples, file, layouts
 from runsets.readers.hdf5.settings import Settings
 from runsets.readers.hdf5.tree import Loader, Parent, Tree
@@ -18,7 +18,7 @@ divide = layouts.divide
 
 def fingerprint(run: Run, settings: Settings) -> Mapping[str, str]:
     """Returns digests of the run's own values, reading nothing of the file's other runs."""
-    found = kept.keep(_load, run, settings).digests()
+    found = last_loaded.keep(_load, run, settings).digests()
     if window := run.detail.get("window"):
         found["first row"] = str(window[0])
     return found
@@ -26,7 +26,7 @@ def fingerprint(run: Run, settings: Settings) -> Mapping[str, str]:
 
 def read(run: Run, settings: Settings) -> Contents:
     """Returns the run's examples, in the form that the settings ask for."""
-    found = contents(run, settings, kept.take(_load, run, settings))
+    found = contents(run, settings, last_loaded.take(_load, run, settings))
     return dataclasses.replace(found, warnings=[*run.detail["warnings"], *found.warnings])
 
 
@@ -58,7 +58,7 @@ def _load(run: Run, settings: Settings) -> Tree:
 
     # All that `Loader.parent` depends on.
     key = (run.path, run.files, loader.group.split("/")[:-1], bool(loader.group), settings.drop)
-    with kept.opened(key, open_parent) as parent, file.blamed(name):
+    with open_files.opened(key, open_parent) as parent, file.blamed(name):
         return loader.load_in(parent)
 
 

@@ -6,7 +6,7 @@ from typing import Any
 
 from runsets import digests, schema
 from runsets.errors import DataError
-from runsets.readers import kept
+from runsets.readers import last_loaded
 from runsets.readers.hdf5 import file, join, jsonl
 from runsets.readers.hdf5.examples import Episode
 from runsets.readers.hdf5.settings import Settings, matches
@@ -36,7 +36,7 @@ def divide(run: Run, settings: Settings) -> list[Run]:
 
 
 def fingerprint(run: Run, settings: Settings) -> Mapping[str, str]:
-    lines, trees = kept.keep(_load, run, settings)
+    lines, trees = last_loaded.keep(_load, run, settings)
     found = {name: digests.of_json([t.digests() for t in each]) for name, each in trees.items()}
     content = [run.part, run.detail["types"], [line.value for line in lines]]
     return {run.detail["lines"]: digests.of_json(content), **found}
@@ -44,7 +44,7 @@ def fingerprint(run: Run, settings: Settings) -> Mapping[str, str]:
 
 def read(run: Run, settings: Settings) -> Contents:
     """Returns an example for each line: its fields under `line`, beside each file's group."""
-    lines, trees = kept.take(_load, run, settings)
+    lines, trees = last_loaded.take(_load, run, settings)
     types: dict[str, str] = run.detail["types"]
     keys = _keys(run)
     groups = {name: Episode.of(each[0], settings).features() for name, each in trees.items()}

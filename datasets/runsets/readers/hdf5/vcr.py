@@ -9,7 +9,7 @@ from runsets import digests, json_text, schema
 from runsets.codecs import images
 from runsets.codecs.encoding import Checked
 from runsets.errors import DataError
-from runsets.readers import kept
+from runsets.readers import last_loaded
 from runsets.readers.hdf5 import file, join, jsonl, vcr_lines
 from runsets.readers.hdf5.reader import VCR_IMAGES
 from runsets.readers.hdf5.settings import Settings, matches
@@ -55,7 +55,7 @@ def divide(run: Run, settings: Settings) -> list[Run]:
 
 def fingerprint(run: Run, settings: Settings) -> Mapping[str, str]:
     """Returns digests of the block's values, which line ends and other blocks do not change."""
-    block = kept.keep(_load, run, settings)
+    block = last_loaded.keep(_load, run, settings)
     values = [run.part, [line.value for line in block.lines]]
     found = {run.detail["lines"]: digests.of_json(values)}
     for name, groups in block.arrays.items():
@@ -76,7 +76,7 @@ def read(run: Run, settings: Settings) -> Contents:
         if source.name in _FEATURES:
             raise DataError(f"{source.file_name}: {source.name} is a field of VCR. Rename it.")
         arrays.setdefault(source.name, {}).update(source.features())
-    block = kept.take(_load, run, settings)
+    block = last_loaded.take(_load, run, settings)
 
     def examples() -> Iterator[tuple[int, Mapping[str, Any]]]:
         side_files = _SideFiles(block.side_files, _wanted_side_files(settings))

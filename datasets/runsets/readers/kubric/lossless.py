@@ -21,8 +21,8 @@ from runsets.readers.kubric import (
 from runsets.readers.kubric.columns import Column, Columns, Rows
 from runsets.readers.kubric.frames import Frames
 from runsets.readers.kubric.layout import EVENTS, METADATA
-from runsets.readers.kubric.reader import FEATURE_LAYERS, KubricReader
 from runsets.readers.kubric.render import Render
+from runsets.readers.kubric.render_reader import FEATURE_LAYERS, RenderReader
 from runsets.readers.reader import Contents
 from runsets.readers.runs import Run
 
@@ -37,7 +37,7 @@ _RESERVED = frozenset(
 )
 
 
-def convert(run: Run, reader: KubricReader) -> Contents:
+def convert(run: Run, reader: RenderReader, typed: Collection[str]) -> Contents:
     """Returns a run's examples, with a feature for each part that the run has."""
     render = Render(run, reader)
     timeline = render.timeline
@@ -54,7 +54,7 @@ def convert(run: Run, reader: KubricReader) -> Contents:
         result.update(_parts(render))
     if EVENTS in run.files:
         result["events"] = _events(render)
-    for text in reader.typed:
+    for text in typed:
         _add_typed(result, typed_keys.parse(text), render)
     return Contents(columns.examples(result, timeline), columns.features(result), render.warnings)
 

@@ -6,7 +6,7 @@ from typing import ClassVar
 from runsets import schema
 from runsets.errors import UsageError, suggestion
 from runsets.readers.kubric import layout
-from runsets.readers.kubric.reader import RenderReader
+from runsets.readers.kubric.render_reader import RenderReader
 from runsets.readers.reader import Contents
 from runsets.readers.runs import Run
 
@@ -65,7 +65,7 @@ class MoviReader(RenderReader):
     def read(self, run: Run) -> Contents:
         from runsets.readers.kubric import movi_form
 
-        return movi_form.convert(run, self)
+        return movi_form.convert(run, self, self.instance_keys, self.scene_keys)
 
 
 class MoviA(MoviReader):

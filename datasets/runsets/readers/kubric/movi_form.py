@@ -3,6 +3,7 @@
 import functools
 import math
 import re
+from collections.abc import Mapping
 from typing import Any
 
 import numpy as np
@@ -14,8 +15,8 @@ from runsets.readers.kubric import collisions, columns, layers, layout, scene, v
 from runsets.readers.kubric.columns import Column, Columns, Rows
 from runsets.readers.kubric.frames import Frames
 from runsets.readers.kubric.layout import EVENTS, METADATA
-from runsets.readers.kubric.movi import MoviReader
 from runsets.readers.kubric.render import Render
+from runsets.readers.kubric.render_reader import RenderReader
 from runsets.readers.reader import Contents
 from runsets.readers.runs import Run
 
@@ -26,7 +27,12 @@ _USE_KUBRIC = "Use `--kind kubric`, which keeps it as it is."
 _SCENE = f"{METADATA}: metadata"
 
 
-def convert(run: Run, reader: MoviReader) -> Contents:
+def convert(
+    run: Run,
+    reader: RenderReader,
+    instance_keys: Mapping[str, tuple[str, schema.Leaf]],
+    scene_keys: tuple[str, ...],
+) -> Contents:
     """Returns a run's examples with the features of the reader's MOVi dataset."""
     render = Render(run, reader)
     for name in (METADATA, EVENTS):
@@ -38,7 +44,7 @@ def convert(run: Run, reader: MoviReader) -> Contents:
     result: Columns = {
         "metadata": metadata,
         "camera": scene.camera(render, [k for k in scene.CAMERA_KEYS if k not in ("K", "R")]),
-        "instances": _instances(render, reader),
+        "instances": _instances(render, instance_keys),
         "events": {"collisions": _collisions(render)},
     }
     for name, frames in render.layers.items():
@@ -46,7 +52,7 @@ def convert(run: Run, reader: MoviReader) -> Contents:
             result[name], metadata["depth_range"] = _depth(render, frames)
         else:
             result.update(_layer(render, frames))
-    for key in reader.scene_keys:
+    for key in scene_keys:
         (metadata if key == "motion_blur" else result)[key] = _SCENE_KEYS[key](render)
     examples = columns.examples(result, render.timeline)
     return Contents(examples, columns.features(result), render.warnings)
@@ -107,17 +113,17 @@ def _depth(render: Render, frames: Frames) -> tuple[Column, Column]:
     return layers.computed(render, 1, "uint16", frame), columns.tensor(np.array([low, high]))
 
 
-def _instances(render: Render, reader: MoviReader) -> Rows:
+def _instances(render: Render, instance_keys: Mapping[str, tuple[str, schema.Leaf]]) -> Rows:
     rows, where = scene.records(render), scene.where_instances(render)
     result = scene.instances(render, scene.INSTANCE_KEYS)
     counts = values.column(rows, "visibility", where, (render.timeline.count,), "int32")
     kept = [number for clip in render.timeline.clips for number in clip]
     _check_uint16(counts[:, kept], where, "visibility", lowest=0)
     result["visibility"] = render.timeline.tensor(counts.astype(np.uint16), rows=True)
-    for name, (key, feature) in reader.instance_keys.items():
+    for name, (key, feature) in instance_keys.items():
         if lacking := [index for index, row in enumerate(rows) if key not in row]:
             raise DataError(
-                f"{where}[{lacking[0]}]: found no key {key!r}, which {reader.kind} expects. "
+                f"{where}[{lacking[0]}]: found no key {key!r}, which {render.options.kind} expects. "
                 "Choose the kind of the worker that made the run, or `--kind kubric` for any."
             )
         dtype = feature.dtype if isinstance(feature, schema.Tensor) else "string"

@@ -7,7 +7,7 @@ from runsets.errors import DataError, abridged
 from runsets.readers.kubric import frames, layout, selection, values
 from runsets.readers.kubric.columns import Timeline
 from runsets.readers.kubric.layout import EVENTS, METADATA
-from runsets.readers.kubric.reader import RenderReader
+from runsets.readers.kubric.render_reader import RenderReader
 from runsets.readers.runs import Run
 
 # What kubric.Scene takes when a worker does not say.

@@ -4,7 +4,7 @@ from collections.abc import Iterable, Mapping
 from typing import TYPE_CHECKING
 
 from runsets.errors import UsageError
-from runsets.readers import kept, options
+from runsets.readers import last_loaded, options
 from runsets.readers.reader import Contents, Reader
 from runsets.readers.runs import Folder, Run
 
@@ -74,12 +74,12 @@ class L5kitReader(Reader):
         return division.scenes_of(run)
 
     def fingerprint(self, run: Run) -> Mapping[str, str]:
-        return kept.keep(_load, run, self).digests()
+        return last_loaded.keep(_load, run, self).digests()
 
     def read(self, run: Run) -> Contents:
         from runsets.readers.l5kit import chopping, examples
 
-        scene = kept.take(_load, run, self)
+        scene = last_loaded.take(_load, run, self)
         tables = {array: scene.table(array) for array in scene.pieces}
         if self.chop is not None:
             chopping.check(tables, self.chop)

@@ -1,0 +1,1 @@
+"""Kubric's first layout: folders of pickled frames."""

@@ -1,0 +1,78 @@
+"""What the `kubric` kind and the MOVi kinds share: their options, and how they find runs."""
+
+from collections.abc import Iterator
+from typing import Literal
+
+from runsets.errors import UsageError
+from runsets.readers.kubric import layout, selection
+from runsets.readers.reader import Reader
+from runsets.readers.runs import Folder, Run
+
+# The features that `layers` may name in place of the files they come from.
+FEATURE_LAYERS = {"video": "rgba", "alpha": "rgba", "segmentations": "segmentation"}
+
+
+class RenderReader(Reader):
+    """The options and the search that all Kubric kinds share.
+
+    Attributes:
+      size: `HxW`, smaller than the rendered size by a whole factor.
+      layers: The layers to keep, by their files' or features' names.
+      frames: `START:STOP:STEP`, as a Python slice of the frames.
+      clip: Cuts each run into examples of this many frames.
+      per_frame: Makes one example of each frame, without a frame axis.
+      vary: What may differ between examples: `length`, `size` or both.
+      frame_start: The simulation frame of the first image, for runs that do not record it.
+    """
+
+    size: str | None = None
+    layers: tuple[str, ...] = ()
+    frames: str | None = None
+    clip: int | None = None
+    per_frame: bool = False
+    vary: tuple[Literal["length", "size"], ...] = ()
+    frame_start: int | None = None
+
+    def __post_init__(self) -> None:
+        if self.size is not None:
+            selection.parse_size(self.size)
+        if self.frames is not None:
+            selection.parse_frames(self.frames)
+        if self.clip is not None and self.clip < 1:
+            raise UsageError(f"Option clip: found {self.clip}, expected 1 or more frames.")
+        if self.clip and self.per_frame:
+            raise UsageError("Options clip and per_frame both cut runs into examples. Give one.")
+
+    def find(self, folder: Folder) -> Iterator[Run]:
+        layers = layout.sequences(folder.files)
+        documents = [name for name in layout.DOCUMENTS if name in folder.files]
+        stills = layout.stills(folder.files) if layout.STOCK.isdisjoint(layers) else []
+        if len(stills) > 1:
+            for still in stills:
+                names = sorted(layer.files[0] for layer in still.values())
+                yield folder.run(names[0], files=names)
+        elif stills:
+            yield folder.run(files=[*documents, *(layer.files[0] for layer in stills[0].values())])
+        elif layout.holds_sequence(layers, folder.files):
+            yield folder.run(files=[*documents, *self._frame_files(layers, folder)])
+        elif not folder.folders and layout.unrendered(folder.files):
+            folder.warn(f"{folder.path} holds a scene but no frames yet, so it is not a run.")
+
+    def needed_layers(self, present: dict[str, layout.Layer]) -> list[str]:
+        """Returns the names of the layers to convert, of which some may be missing."""
+        return self._resolve(self.layers, present) if self.layers else sorted(present)
+
+    def _resolve(self, wanted: tuple[str, ...], present: dict[str, layout.Layer]) -> list[str]:
+        colour = "rgb" if "rgba" not in present and "rgb" in present else "rgba"
+        return sorted({{**FEATURE_LAYERS, "video": colour}.get(name, name) for name in wanted})
+
+    def _frame_files(self, layers: dict[str, layout.Layer], folder: Folder) -> list[str]:
+        needed = self.needed_layers(layers)
+        if not self.layers:
+            for name in set(layout.strays(layers)).intersection(needed):
+                needed.remove(name)
+                (file,) = layers[name].files.values()
+                folder.warn(f"{folder.path}/{file} is ignored: its layer has no other frame.")
+        if any(name not in layers for name in needed):
+            needed = list(layers)  # So that the error can say which layers there are.
+        return [file for name in needed for file in layers[name].files.values()]
