@@ -9,7 +9,8 @@ import sys
 import hypothesis
 import numpy as np
 import pytest
-from hypothesis import given, strategies as st
+from hypothesis import given
+from hypothesis import strategies as st
 
 from projects import ROOT
 from runsets.codecs import tf_example

@@ -9,7 +9,8 @@ import imagecodecs
 import numpy as np
 import PIL.Image
 import pytest
-from hypothesis import given, settings, strategies as st
+from hypothesis import given, settings
+from hypothesis import strategies as st
 from hypothesis.extra import numpy as arrays
 
 from kubric_samples import SMALL, png, same

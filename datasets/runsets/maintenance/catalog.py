@@ -5,7 +5,8 @@ from typing import Any
 
 from runsets import schema
 from runsets.fs import files
-from runsets.store import dataset as datasets, layout
+from runsets.store import dataset as datasets
+from runsets.store import layout
 from runsets.store.snapshot import Snapshot
 
 

@@ -6,7 +6,8 @@ from typing import Any
 
 from runsets import schema
 from runsets.fs import files
-from runsets.store import dataset as datasets, layout, renames
+from runsets.store import dataset as datasets
+from runsets.store import layout, renames
 from runsets.store.manifest import RunEntry
 from runsets.store.snapshot import Snapshot
 

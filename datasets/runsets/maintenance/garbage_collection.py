@@ -10,7 +10,8 @@ from runsets.fs.filesystem import TEMPORARY_PREFIX
 from runsets.fs.os_errors import storage_errors
 from runsets.maintenance import removal
 from runsets.maintenance.removal import Removal
-from runsets.store import dataset as datasets, layout
+from runsets.store import dataset as datasets
+from runsets.store import layout
 from runsets.store.dataset import Dataset
 
 # Without locks, only its age tells that no running build has just written something.

@@ -15,7 +15,8 @@ from runsets.shards import array_records, tfrecord
 from runsets.shards.shard import ShardInfo, ShardPaths
 from runsets.shards.shard_reader import ShardReader
 from runsets.shards.shard_writer import ShardWriter
-from runsets.store import dataset as datasets, integrity, layout
+from runsets.store import dataset as datasets
+from runsets.store import integrity, layout
 from runsets.store.receipts import Receipt
 from runsets.store.snapshot import Snapshot
 

@@ -10,7 +10,8 @@ from runsets.fs import files, markers
 from runsets.fs.filesystem import ConflictError
 from runsets.fs.os_errors import storage_errors
 from runsets.maintenance import shard_transfer
-from runsets.store import dataset as datasets, integrity, snapshot_files
+from runsets.store import dataset as datasets
+from runsets.store import integrity, snapshot_files
 from runsets.store.dataset import Dataset, State
 from runsets.store.snapshot import Snapshot
 

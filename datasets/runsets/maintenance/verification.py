@@ -11,7 +11,8 @@ from runsets.maintenance import inspection
 from runsets.maintenance.inspection import Shard
 from runsets.pipeline import update
 from runsets.pipeline.draft import Context
-from runsets.store import dataset as datasets, layout
+from runsets.store import dataset as datasets
+from runsets.store import layout
 from runsets.store.dataset import Dataset, State
 from runsets.store.snapshot import Snapshot
 

@@ -7,7 +7,8 @@ import tracemalloc
 import numcodecs
 import numpy as np
 import pytest
-from hypothesis import given, settings, strategies as st
+from hypothesis import given, settings
+from hypothesis import strategies as st
 
 import l5kit_samples as made
 from runsets.errors import DataError
