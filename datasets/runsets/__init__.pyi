@@ -50,12 +50,12 @@ from .pipeline.results import (
 from .readers.reader import Contents as Contents, Reader as Reader
 from .readers.registry import register_reader as register_reader
 from .readers.runs import Folder as Folder, Run as Run
-from .reports.card import Card as Card, card as card
+from .reports.cards.card import Card as Card, card as card
 from .reports.panels import Panel as Panel
-from .reports.picture import Picture as Picture
-from .reports.report import Report as Report, report as report
-from .reports.show import show as show
-from .reports.survey import Flag as Flag
+from .reports.pictures.picture import Picture as Picture
+from .reports.page.report import Report as Report, report as report
+from .reports.pictures.show import show as show
+from .reports.statistics.survey import Flag as Flag
 from .views.batching import collate as collate
 from .views.joining import concat as concat, mix as mix
 from .views.view import Origin as Origin, View as View, open as open

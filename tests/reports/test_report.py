@@ -24,9 +24,10 @@ from runsets import schema
 from runsets.cli import main
 from runsets.fs import files
 from runsets.fs.disk import Disk
-from runsets.reports import gallery, page, summary
-from runsets.reports.measuring import Meter
-from runsets.reports.survey import Flag, Survey
+from runsets.reports.page import gallery, rendering
+from runsets.reports.statistics import summary
+from runsets.reports.statistics.meter import Meter
+from runsets.reports.statistics.survey import Flag, Survey
 from runsets.store.snapshot import Snapshot
 
 
@@ -290,7 +291,7 @@ def test_the_rows_of_ten_thousand_suspect_runs_leave_room_for_the_examples(tmp_p
     manifest = dataclasses.replace(manifest, runs=tuple(runs), shards=shards, left_out=left_out)
     survey = Survey({})
     survey.flags = [Flag(name, "NaN", "x", name * 10) for name in names]
-    text = page.render(Snapshot(built.path, manifest), survey, [], dict.fromkeys(names, 9), [])
+    text = rendering.render(Snapshot(built.path, manifest), survey, [], dict.fromkeys(names, 9), [])
     assert all(f'"{name}"' in text for name in names[::1000])
     assert len(text.encode()) + gallery.BYTES < 18 * 10**6
 

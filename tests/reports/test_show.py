@@ -15,7 +15,8 @@ import womd_samples
 from report_samples import MARKUP, PANELS, built, write
 from runsets import kubric, schema
 from runsets.cli import main
-from runsets.reports import from_above, layers, panels, traffic
+from runsets.reports import traffic
+from runsets.reports.pictures import layer_panels, panels, scene_panels
 
 pytestmark = pytest.mark.filterwarnings("error::RuntimeWarning:runsets")
 
@@ -66,7 +67,7 @@ def test_objects_have_one_colour_in_the_mask_and_in_their_boxes(scenes):
     example, drawn = scenes[0], tiles(runsets.show(scenes, frame=2))
     np.testing.assert_array_equal(drawn["video"][::4, ::4], example["video"][2])
     ids = example["segmentations"][2, ..., 0]
-    assert (drawn["segmentations"][::4, ::4][ids == 0] == layers.BACKGROUND).all()
+    assert (drawn["segmentations"][::4, ::4][ids == 0] == layer_panels.BACKGROUND).all()
     last = ids.max()
     colour = ImageColor.getrgb(panels.colour(last - 1))
     assert (drawn["segmentations"][::4, ::4][ids == last] == colour).all()
@@ -76,7 +77,7 @@ def test_objects_have_one_colour_in_the_mask_and_in_their_boxes(scenes):
 
 
 def test_flow_has_the_hue_of_its_direction(scenes):
-    assert layers.wheel(np.array([1.0, -1, 0]), np.zeros(3)).tolist() == [
+    assert layer_panels.wheel(np.array([1.0, -1, 0]), np.zeros(3)).tolist() == [
         [255, 0, 0],
         [0, 255, 255],
         [255, 255, 255],
@@ -85,7 +86,9 @@ def test_flow_has_the_hue_of_its_direction(scenes):
     row, column = np.unravel_index(np.linalg.norm(flow, axis=-1).argmax(), flow.shape[:2])
     down, right = flow[row, column] / np.linalg.norm(flow[row, column])
     pixel = tiles(runsets.show(scenes, frame=2))["forward_flow"][4 * row, 4 * column]
-    np.testing.assert_allclose(pixel, layers.wheel(np.array([right]), np.array([down]))[0], atol=3)
+    np.testing.assert_allclose(
+        pixel, layer_panels.wheel(np.array([right]), np.array([down]))[0], atol=3
+    )
 
 
 def test_depth_spreads_its_colours_without_the_sky(tmp_path):
@@ -94,8 +97,8 @@ def test_depth_spreads_its_colours_without_the_sky(tmp_path):
     picture = shown(tmp_path, {"depth": depth})
     pixels = tiles(picture)["depth"][::32, ::32]
     assert picture.panels[0].caption == "2.89 to 9, without sky"
-    assert (pixels[0] == layers.SKY).all()
-    assert tuple(pixels[1, 1]) == layers.NOT_A_NUMBER
+    assert (pixels[0] == layer_panels.SKY).all()
+    assert tuple(pixels[1, 1]) == layer_panels.NOT_A_NUMBER
     assert len(np.unique(pixels[2:].reshape(-1, 3), axis=0)) == 48
 
 
@@ -111,7 +114,7 @@ def test_an_l5kit_agent_is_drawn_where_it_is(tmp_path, monkeypatch):
     path = runsets.build(store, name="a", data_dir=tmp_path / "data", workers=0).path
     for frame, expected in enumerate([(0.7, 0.4), (0.3, 0.4)]):
         pixels = tiles(runsets.show(path, frame=frame))["around the recording car"]
-        found = where(pixels, from_above.KINDS[traffic.VEHICLE][1])
+        found = where(pixels, scene_panels.KINDS[traffic.VEHICLE][1])
         np.testing.assert_allclose(found, expected, atol=0.01)
 
 
@@ -131,7 +134,7 @@ def test_a_waymo_scene_has_its_map_and_only_its_valid_agents(tmp_path):
     picture = runsets.show(path, frame=1)
     pixels = tiles(picture)["around the recording car"]
     assert picture.panels[0].caption == "2 tracks"
-    walker = where(pixels, from_above.KINDS[traffic.PEDESTRIAN][1])
+    walker = where(pixels, scene_panels.KINDS[traffic.PEDESTRIAN][1])
     np.testing.assert_allclose(walker, (0.3, 0.5), atol=0.01)
     assert pixels[: len(pixels) // 3].sum((1, 2)).argmax() == pytest.approx(
         0.2 * len(pixels), abs=1

@@ -117,7 +117,7 @@ class View:
 
     def _repr_html_(self) -> str:
         # A hook: reports are built on views, so this is the one name that points upward.
-        return str(importlib.import_module("runsets.reports.notebook").table(self))
+        return str(importlib.import_module("runsets.reports.pictures.view_table").table(self))
 
     @property
     def features(self) -> Any:

@@ -10,9 +10,9 @@ from matplotlib.ticker import MaxNLocator
 from PIL import Image
 
 from runsets.errors import count
-from runsets.reports import panels
 from runsets.reports.example import Array
-from runsets.reports.panels import WIDE, Panel
+from runsets.reports.pictures import panels
+from runsets.reports.pictures.panels import WIDE, Panel
 
 HEIGHT = 170
 _LEFT, _RIGHT = 0.09, 0.98

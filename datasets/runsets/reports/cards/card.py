@@ -8,7 +8,8 @@ from typing import Any
 from runsets import schema
 from runsets.errors import UsageError
 from runsets.fs import files
-from runsets.reports import croissant, outline, saving, templating
+from runsets.reports import outline, output_file, templating
+from runsets.reports.cards import croissant
 from runsets.store import dataset as datasets
 
 _MARKDOWN_SUFFIXES, _JSON_SUFFIXES = (".md", ".markdown"), (".json", ".jsonld")
@@ -48,7 +49,7 @@ def card(
       license: Like `url` and `citation`, by default that key of the dataset's metadata.
       url: Where the snapshot's folder is published.
     """
-    path = None if output is None else saving.target(output)
+    path = None if output is None else output_file.target(output)
     if path and not path.lower().endswith(_MARKDOWN_SUFFIXES + _JSON_SUFFIXES):
         raise UsageError(f"--output: found {path}, expected a name ending in .md or .json.")
     snapshot = datasets.resolve(dataset, data_dir)
@@ -73,7 +74,7 @@ def card(
     linked = croissant.describe(snapshot, **given)
     if path:
         as_json = path.lower().endswith(_JSON_SUFFIXES)
-        saving.write(path, json.dumps(linked, indent=2) + "\n" if as_json else markdown)
+        output_file.write(path, json.dumps(linked, indent=2) + "\n" if as_json else markdown)
     return Card(manifest.dataset, markdown, linked, path)
 
 

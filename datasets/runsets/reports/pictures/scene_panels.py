@@ -7,9 +7,9 @@ import numpy as np
 from PIL import Image, ImageColor, ImageDraw
 
 from runsets.errors import count
-from runsets.reports import panels
 from runsets.reports.example import Array
-from runsets.reports.panels import WIDE, Panel
+from runsets.reports.pictures import panels
+from runsets.reports.pictures.panels import WIDE, Panel
 from runsets.reports.traffic import CYCLIST, EGO, OTHER, PEDESTRIAN, VEHICLE, Traffic
 
 KINDS = {

@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 
 from runsets.reports.example import Example, clipped, pieces
-from runsets.reports.survey import number
+from runsets.reports.statistics.survey import number
 
 _LONGEST_TEXT = 300
 _MOST_ITEMS = 8

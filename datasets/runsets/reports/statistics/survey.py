@@ -11,9 +11,9 @@ import numpy as np
 
 from runsets import schema
 from runsets.errors import count
-from runsets.reports import summary
-from runsets.reports.measuring import MOST_WORDS, Fault, Statistics
-from runsets.reports.summary import Summary
+from runsets.reports.statistics import summary
+from runsets.reports.statistics.meter import MOST_WORDS, Fault, Statistics
+from runsets.reports.statistics.summary import Summary
 from runsets.store import layout
 from runsets.store.manifest import RunEntry
 

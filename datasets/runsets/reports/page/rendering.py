@@ -9,10 +9,11 @@ from typing import Any
 
 from runsets import schema
 from runsets.errors import byte_size, count
-from runsets.reports import charts, outline, templating
+from runsets.reports import outline, templating
 from runsets.reports.example import clipped
-from runsets.reports.gallery import Exhibit
-from runsets.reports.survey import Flag, Survey, number
+from runsets.reports.page import charts
+from runsets.reports.page.gallery import Exhibit
+from runsets.reports.statistics.survey import Flag, Survey, number
 from runsets.store import layout
 from runsets.store.snapshot import Snapshot
 

@@ -7,9 +7,9 @@ from collections.abc import Mapping, Sequence
 
 from runsets import schema
 from runsets.errors import count
-from runsets.reports import summary
 from runsets.reports.example import class_name
-from runsets.reports.survey import Numbers, Survey, is_identifier, number
+from runsets.reports.statistics import summary
+from runsets.reports.statistics.survey import Numbers, Survey, is_identifier, number
 
 WIDTH, HEIGHT = 240, 80
 _MOST_BARS, _MOST_CLASSES = 12, 8

@@ -6,11 +6,19 @@ import numpy as np
 
 from runsets import schema
 from runsets.errors import UsageError, abridged, count
-from runsets.reports import boxes, facts, from_above, layers, panels, plots, traffic
+from runsets.reports import traffic
 from runsets.reports.example import Array, Example
-from runsets.reports.panels import Panel
-from runsets.reports.picture import Picture
-from runsets.reports.survey import is_identifier
+from runsets.reports.pictures import (
+    box_panels,
+    facts,
+    layer_panels,
+    panels,
+    plot_panels,
+    scene_panels,
+)
+from runsets.reports.pictures.panels import Panel
+from runsets.reports.pictures.picture import Picture
+from runsets.reports.statistics.survey import is_identifier
 
 _MOST_LAYERS, _MOST_PLOTS = 12, 6
 
@@ -26,7 +34,7 @@ def draw(example: Example, title: str, *, most_frames: int, frame: int | None = 
     steps = panels.steps(length, most_frames, still)
     words = facts.facts(example)
     if scene:
-        tiles = from_above.draw(scene, steps)
+        tiles = scene_panels.draw(scene, steps)
         words = [fact for fact in words if not example.fields[fact[0]].shape]
     else:
         tiles = _layers(example, steps)
@@ -41,10 +49,10 @@ def _length(example: Example) -> int:
 
 
 def _layers(example: Example, steps: list[int]) -> list[Panel]:
-    shown = layers.ordered(example)[:_MOST_LAYERS]
-    tiles = [layers.panel(example, layer, steps) for layer in shown]
+    shown = layer_panels.ordered(example)[:_MOST_LAYERS]
+    tiles = [layer_panels.panel(example, layer, steps) for layer in shown]
     if shown and shown[0].role == "colour":
-        framed = boxes.panel(example, shown[0], tiles[0], steps)
+        framed = box_panels.panel(example, shown[0], tiles[0], steps)
         tiles[1:1] = [framed] if framed else []
     return tiles
 
@@ -57,8 +65,8 @@ def _plots(
     for path, values in list(arrays.items())[:_MOST_PLOTS]:
         # An episode often has one state more than it has actions.
         timed = length > 1 and abs(len(values) - length) <= 1
-        height = panels.SIDE if shares_a_row and not found else plots.HEIGHT
-        found.append(plots.panel(path, values, steps if timed else (), height))
+        height = panels.SIDE if shares_a_row and not found else plot_panels.HEIGHT
+        found.append(plot_panels.panel(path, values, steps if timed else (), height))
     return found
 
 
@@ -97,7 +105,7 @@ def _plotted(example: Example) -> dict[str, Array]:
 
 def _not_drawn(example: Example, shown: set[str]) -> list[tuple[str, str]]:
     """Returns a line that names the fields which a reader might miss in the picture."""
-    paths = [layer.path for layer in layers.ordered(example)]
+    paths = [layer.path for layer in layer_panels.ordered(example)]
     if not _is_told_otherwise(example):
         paths += [p for p in example.values if p not in example.layers and not example.is_repeat(p)]
     missing = [path for path in paths if path not in shown]

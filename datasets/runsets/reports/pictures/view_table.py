@@ -3,9 +3,10 @@
 from collections.abc import Mapping
 
 from runsets import schema
-from runsets.reports import facts, layers, templating
+from runsets.reports import templating
 from runsets.reports.example import Example, clipped
-from runsets.reports.picture import data_url, encoded
+from runsets.reports.pictures import facts, layer_panels
+from runsets.reports.pictures.picture import data_url, encoded
 from runsets.views.view import View
 
 _ROWS, _COLUMNS, _THUMBNAIL = 5, 24, 72
@@ -16,7 +17,7 @@ def table(view: View) -> str:
     head = view[:_ROWS]
     examples = [_example(head, index) for index in range(len(head))]
     fields = examples[0].fields if examples else schema.fields(view.features)
-    drawn = [layer.path for layer in layers.ordered(examples[0])] if examples else []
+    drawn = [layer.path for layer in layer_panels.ordered(examples[0])] if examples else []
     rest = [path for path in fields if path not in drawn and not path.startswith("origin/")]
     paths = [*drawn, *sorted(rest, key=lambda path: len(fields[path].shape))]
     columns = [fields[path] for path in paths[:_COLUMNS]]
@@ -41,7 +42,7 @@ def _example(view: View, index: int) -> Example:
 
 def _cell(example: Example, path: str) -> dict[str, str]:
     if layer := example.layers.get(path):
-        (image,) = layers.panel(example, layer, [0], side=_THUMBNAIL).frames
+        (image,) = layer_panels.panel(example, layer, [0], side=_THUMBNAIL).frames
         return {"image": data_url(encoded(image, "PNG"), "png")}
     field = example.fields[path]
     cut = len(field.lengths) == 1 and len(field.shape) == 4

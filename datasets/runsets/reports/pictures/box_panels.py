@@ -7,9 +7,9 @@ import numpy as np
 from PIL import Image, ImageDraw
 
 from runsets import schema
-from runsets.reports import panels
 from runsets.reports.example import Array, Example, Layer, clipped
-from runsets.reports.panels import Panel
+from runsets.reports.pictures import panels
+from runsets.reports.pictures.panels import Panel
 
 _MOST_BOXES = 200
 

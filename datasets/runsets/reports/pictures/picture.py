@@ -11,8 +11,9 @@ from PIL import Image, ImageDraw, ImageFont
 
 from runsets.errors import UsageError
 from runsets.fs import files
-from runsets.reports import panels, saving
-from runsets.reports.panels import ACCENT, FAINT, GAP, INK, WIDE, Panel
+from runsets.reports import output_file
+from runsets.reports.pictures import panels
+from runsets.reports.pictures.panels import ACCENT, FAINT, GAP, INK, WIDE, Panel
 
 _MARGIN, _HEADER, _CAPTION, _LINE = 20, 38, 24, 20
 _WIDTH = 2 * WIDE + GAP
@@ -51,7 +52,7 @@ class Picture:
     def save(self, path: files.PathLike) -> str:
         """Writes a PNG or a GIF, as the name ends, and returns the full path."""
         target = picture_target(path)
-        saving.write(target, self.gif() if target.lower().endswith(".gif") else self.png())
+        output_file.write(target, self.gif() if target.lower().endswith(".gif") else self.png())
         return target
 
     def _repr_png_(self) -> bytes:
@@ -94,7 +95,7 @@ class Picture:
 
 
 def picture_target(output: files.PathLike) -> str:
-    path = saving.target(output)
+    path = output_file.target(output)
     if not path.lower().endswith((".png", ".gif")):
         raise UsageError(f"--output: found {path}, expected a name that ends in .png or .gif.")
     return path

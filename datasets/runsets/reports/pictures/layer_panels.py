@@ -6,10 +6,10 @@ import numpy as np
 from matplotlib import colors
 from PIL import Image, ImageColor
 
-from runsets.reports import panels
 from runsets.reports.example import Array, Example, Layer, is_sky
-from runsets.reports.panels import SIDE, WIDE, Panel
-from runsets.reports.survey import number
+from runsets.reports.pictures import panels
+from runsets.reports.pictures.panels import SIDE, WIDE, Panel
+from runsets.reports.statistics.survey import number
 
 BACKGROUND, SKY, NOT_A_NUMBER = (24, 28, 38), (226, 236, 246), (255, 0, 255)
 

@@ -4,9 +4,9 @@ from typing import Any
 
 from runsets.errors import UsageError, count
 from runsets.fs import files
-from runsets.reports import drawing
 from runsets.reports.example import Example
-from runsets.reports.picture import Picture, picture_target
+from runsets.reports.pictures import panel_choice
+from runsets.reports.pictures.picture import Picture, picture_target
 from runsets.views import view as views
 from runsets.views.view import View
 
@@ -50,4 +50,4 @@ def picture_of(view: View, index: int, *, most_frames: int, frame: int | None) -
     title = f"{origin.dataset} · {origin.split} · run {origin.run}"
     title += f" · example {origin.number}" * bool(origin.number)
     example = Example.nested(view[index], view.features)
-    return drawing.draw(example, title, most_frames=most_frames, frame=frame)
+    return panel_choice.draw(example, title, most_frames=most_frames, frame=frame)

@@ -10,8 +10,10 @@ from runsets.executors.executor import RemoteExecutor
 from runsets.fs import files
 from runsets.pipeline import update
 from runsets.pipeline.draft import Context
-from runsets.reports import gallery, outline, page, saving, statistics
-from runsets.reports.survey import Flag, Survey
+from runsets.reports import outline, output_file
+from runsets.reports.page import gallery, rendering
+from runsets.reports.statistics import cache as statistics
+from runsets.reports.statistics.survey import Flag, Survey
 from runsets.store import dataset as datasets
 from runsets.store.dataset import State
 from runsets.store.manifest import RunEntry
@@ -60,7 +62,7 @@ def report(
     """
     if not 0 <= examples <= _MOST_EXAMPLES:
         raise UsageError(f"--examples: found {examples}, expected 0 to {_MOST_EXAMPLES}.")
-    path, snapshot = saving.target(output), datasets.resolve(dataset, data_dir)
+    path, snapshot = output_file.target(output), datasets.resolve(dataset, data_dir)
     home, sizes = datasets.home(snapshot, data_dir), outline.run_sizes(snapshot)
     survey = Survey(schema.fields(snapshot.features))
     waiting = {name: size for name, size in sizes.items() if snapshot.runs[name].examples}
@@ -77,8 +79,8 @@ def report(
     drawn = list(gallery.exhibits(snapshot, gallery.choose(snapshot, survey.flags, examples)))
     survey.flags += [each for each in drawn if isinstance(each, Flag)]
     shown = [each for each in drawn if not isinstance(each, Flag)]
-    text = page.render(snapshot, survey, shown, sizes, outline.history(home, snapshot))
-    counts = (saving.write(path, text), len(sizes), len(waiting))
+    text = rendering.render(snapshot, survey, shown, sizes, outline.history(home, snapshot))
+    counts = (output_file.write(path, text), len(sizes), len(waiting))
     return Report(snapshot.manifest.dataset, path, *counts, (*survey.flags,), (*survey.common,))
 
 

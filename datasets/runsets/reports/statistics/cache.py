@@ -15,8 +15,8 @@ from runsets.executors.executor import Crash
 from runsets.features import features_json
 from runsets.fs import documents, files
 from runsets.pipeline.draft import Context
-from runsets.reports.measuring import Fault, Meter, Statistics
-from runsets.reports.summary import Summary
+from runsets.reports.statistics.meter import Fault, Meter, Statistics
+from runsets.reports.statistics.summary import Summary
 from runsets.shards.scattered_read import Picks
 from runsets.store import layout
 from runsets.store.manifest import RunEntry

@@ -11,9 +11,9 @@ import numpy as np
 from runsets import schema
 from runsets.codecs import decoding
 from runsets.codecs.records import WholeRecord
-from runsets.reports import summary
 from runsets.reports.example import Array, Example, is_sky, pieces
-from runsets.reports.summary import Summary
+from runsets.reports.statistics import summary
+from runsets.reports.statistics.summary import Summary
 
 # Text counts as a label while it has this few values, none longer than this.
 MOST_WORDS, _LONGEST_WORD = 32, 40

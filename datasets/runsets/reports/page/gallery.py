@@ -8,9 +8,10 @@ from PIL import Image, ImageOps
 
 from runsets import digests
 from runsets.errors import DataError
-from runsets.reports import outline, show
-from runsets.reports.picture import Picture, data_url, encoded
-from runsets.reports.survey import Flag
+from runsets.reports import outline
+from runsets.reports.pictures import show
+from runsets.reports.pictures.picture import Picture, data_url, encoded
+from runsets.reports.statistics.survey import Flag
 from runsets.store.manifest import RunEntry
 from runsets.store.snapshot import Snapshot
 from runsets.views import view as views

@@ -1,0 +1,1 @@
+"""The dataset card: a snapshot described in Markdown and in Croissant."""
