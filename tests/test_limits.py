@@ -14,7 +14,7 @@ import pytest
 
 import runsets
 from runsets import json_text, limits, schema
-from runsets.codecs import decoding, encoding, images, tf_example
+from runsets.codecs import decoding, encoding, image_files, png, tf_example
 from runsets.readers.l5kit import metadata
 from runsets.shards import tfrecord
 from tallies import Tallies
@@ -33,16 +33,16 @@ def refusal(action, *, most_bytes=2**25):
 
 
 def png_declaring(height, width):
-    data = images.encode_png(np.zeros((1, 1, 4), np.uint8))
+    data = png.encode(np.zeros((1, 1, 4), np.uint8))
     header = b"IHDR" + struct.pack(">II", width, height) + data[24:29]
     return data[:12] + header + struct.pack(">I", zlib.crc32(header)) + data[33:]
 
 
 def test_the_dimensions_of_an_image():
-    assert "the limit is 268,435,456" in refusal(lambda: images.Png(png_declaring(2**20, 2**20)))
-    assert "cannot hold" in refusal(lambda: images.Png(png_declaring(2**14, 2**14)))
+    assert "the limit is 268,435,456" in refusal(lambda: png.Png(png_declaring(2**20, 2**20)))
+    assert "cannot hold" in refusal(lambda: png.Png(png_declaring(2**14, 2**14)))
     jpeg = b"\xff\xd8\xff\xc0\0\x11" + struct.pack(">BHHB", 8, 65535, 65535, 3) + b"\xff\xd9"
-    assert "pixels in an image" in refusal(lambda: images.decode(jpeg))
+    assert "pixels in an image" in refusal(lambda: image_files.decode(jpeg))
 
 
 def test_the_nesting_of_json():

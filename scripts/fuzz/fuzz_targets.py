@@ -19,7 +19,7 @@ from PIL import Image
 
 import runsets
 from runsets import json_text, schema
-from runsets.codecs import decoding, encoding, images, tf_example
+from runsets.codecs import decoding, encoding, png, tf_example
 from runsets.fs import documents
 from runsets.readers import unpickling
 from runsets.readers.l5kit import arrays, metadata
@@ -85,21 +85,21 @@ def _pngs() -> list[bytes]:
     Image.fromarray(_PIXELS).quantize(4).save(palette, "png", bits=2)
     plain = (_PIXELS, _PIXELS[..., :1].astype(np.uint16) * 999)
     return [
-        *map(images.encode_png, plain),
+        *map(png.encode, plain),
         bytes(imagecodecs.png_encode(_PIXELS)),
         palette.getvalue(),
     ]
 
 
 def _same_png(data: bytes, sample: bytes) -> None:
-    assert np.array_equal(images.Png(data).samples(), images.Png(sample).samples())
+    assert np.array_equal(png.Png(data).samples(), png.Png(sample).samples())
 
 
 def _consistent_png(data: bytes, _: bytes) -> None:
     """What would be stored must give libpng the samples that the parser reports."""
-    png = images.Png(data)
-    stored, samples = png.plain(), png.samples()
-    assert np.array_equal(imagecodecs.png_decode(stored).reshape(png.header.shape), samples)
+    parsed = png.Png(data)
+    stored, samples = parsed.plain(), parsed.samples()
+    assert np.array_equal(imagecodecs.png_decode(stored).reshape(parsed.header.shape), samples)
 
 
 def _known_records(data: bytes, sample: bytes) -> None:

@@ -14,7 +14,7 @@ import pytest
 import runsets
 from projects import statuses
 from runsets import schema
-from runsets.codecs import images
+from runsets.codecs import png
 from runsets.edits.code_identity import Identity
 from view_checks import assert_reads_as_stock, assert_same, numbers, write_numbers
 
@@ -170,8 +170,8 @@ def test_some_features_can_be_declared(parent):
 
 def test_unchanged_images_are_copied_and_changed_ones_encoded(project, monkeypatch):
     project.add("0").build()
-    encoded, encode = [], images.encode_png
-    monkeypatch.setattr(images, "encode_png", lambda p: encoded.append(p.shape) or encode(p))
+    encoded, encode = [], png.encode
+    monkeypatch.setattr(png, "encode", lambda p: encoded.append(p.shape) or encode(p))
 
     def change(example):
         example["segmentations"] += 1

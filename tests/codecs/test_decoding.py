@@ -10,7 +10,7 @@ import runsets
 import tfds_samples
 from kind_suites import SUITES
 from runsets import schema
-from runsets.codecs import images, tf_example
+from runsets.codecs import png, tf_example
 from runsets.codecs.decoding import Decoder
 from runsets.codecs.encoding import Encoder
 from view_checks import assert_reads_as_stock, assert_same, from_tf, stock_examples
@@ -66,8 +66,8 @@ IMAGES = {
     "jpeg_progressive": pillow(noise(33, 47, 3), "JPEG", progressive=True),
     "jpeg_grey": pillow(noise(33, 47), "JPEG"),
     "jpeg_cmyk": pillow(noise(33, 47, 3), "JPEG", "CMYK"),
-    "ours": images.encode_png(noise(33, 47, 3)),
-    "ours16": images.encode_png(noise(33, 47, 4, dtype="uint16")),
+    "ours": png.encode(noise(33, 47, 3)),
+    "ours16": png.encode(noise(33, 47, 4, dtype="uint16")),
     "unfiltered16": imagecodecs.png_encode(noise(33, 47, dtype="uint16"), filter=8),
     "mixed_filters": imagecodecs.png_encode(noise(33, 47, 3)),
     "bmp": pillow(noise(9, 11, 3), "BMP"),
@@ -187,7 +187,7 @@ def test_text_that_is_not_utf8_comes_back_as_bytes():
 
 
 LARGE = schema.Sequence(schema.Image((128, 128, 3)), 2)
-FRAME = images.encode_png(noise(128, 128, 3))
+FRAME = png.encode(noise(128, 128, 3))
 
 
 @pytest.mark.parametrize(

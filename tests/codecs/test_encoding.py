@@ -11,6 +11,7 @@ import tensorflow_datasets as tfds
 import runsets
 from runsets import schema
 from runsets.codecs import encoding, shortcuts
+from runsets.codecs.arrays import as_dtype
 from runsets.features import exactness, features_json
 from runsets.shards import permutation
 from runsets.store import forms, layout
@@ -115,7 +116,7 @@ def test_shards_are_named_as_tfds_names_them(count):
 )
 def test_a_cast_that_would_change_a_value_is_refused(value, dtype):
     with pytest.raises(runsets.DataError, match="found"):
-        encoding.as_dtype(value, dtype)
+        as_dtype(value, dtype)
 
 
 @pytest.mark.parametrize(
@@ -123,9 +124,7 @@ def test_a_cast_that_would_change_a_value_is_refused(value, dtype):
     [([0.5, np.nan, -np.inf], "float16"), ([255.0], "uint8"), ([2**64 - 1, 0], "uint64")],
 )
 def test_a_cast_that_keeps_every_value_is_made(value, dtype):
-    np.testing.assert_array_equal(
-        encoding.as_dtype(value, dtype), np.array(value, dtype), strict=True
-    )
+    np.testing.assert_array_equal(as_dtype(value, dtype), np.array(value, dtype), strict=True)
 
 
 @pytest.mark.parametrize("dtype", sorted(schema.DTYPES - {"string"}))

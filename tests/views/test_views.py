@@ -12,7 +12,7 @@ import pytest
 import runsets
 from projects import DUMMY_DATA, SAMPLE_RUNS
 from runsets import schema
-from runsets.codecs import pixels
+from runsets.codecs import tensorflow_decoding
 from runsets.fs.disk import Disk
 from runsets.views import table
 from view_checks import assert_same, numbers, write_numbers
@@ -188,8 +188,10 @@ def test_a_value_without_rows_takes_any_index_into_its_rows(tmp_path):
 
 
 def test_only_the_wanted_frames_are_read_and_decoded(scenes, reads, monkeypatch):
-    decoded, decode = [], pixels.decode
-    monkeypatch.setattr(pixels, "decode", lambda *a: decoded.append(len(a[1])) or decode(*a))
+    decoded, decode = [], tensorflow_decoding.decode
+    monkeypatch.setattr(
+        tensorflow_decoding, "decode", lambda *a: decoded.append(len(a[1])) or decode(*a)
+    )
     clip = scenes.select("video", "segmentations")[5, 2:5]
     assert (len(clip["video"]), len(clip["segmentations"])) == (3, 3)
     assert len(decoded) == 6 and sum(reads) <= sum(decoded) + 48  # ArrayRecord's block headers.

@@ -10,8 +10,8 @@ import numpy as np
 
 from runsets import digests, schema
 from runsets.codecs import tf_example
+from runsets.codecs.checked import Checked
 from runsets.codecs.decoding import Decoder
-from runsets.codecs.encoding import Checked
 from runsets.codecs.records import Record
 from runsets.errors import DataError
 from runsets.features import exactness, inference

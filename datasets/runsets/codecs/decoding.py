@@ -12,7 +12,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from runsets import limits, schema
-from runsets.codecs import pixels, tf_example, threads
+from runsets.codecs import tensorflow_decoding, tf_example, threads
 from runsets.codecs.records import Record, WholeRecord
 from runsets.errors import DataError
 
@@ -189,7 +189,7 @@ class _Field:
         try:
             if isinstance(leaf, schema.Image):
                 place = items[number]
-                if (array := pixels.decode(leaf, blob, place)) is place:
+                if (array := tensorflow_decoding.decode(leaf, blob, place)) is place:
                     return
             else:
                 array = self._raw(blob, shape)

@@ -1,6 +1,5 @@
 """Examples to records, in the layout that TFDS's parser expects. Nothing is cast or rounded."""
 
-import dataclasses
 from collections.abc import Mapping
 from typing import Any
 
@@ -9,15 +8,10 @@ import numpy as np
 from numpy.typing import NDArray
 
 from runsets import limits, schema
-from runsets.codecs import images, shortcuts, tf_example
+from runsets.codecs import image_files, png, shortcuts, tf_example
+from runsets.codecs.arrays import as_dtype
+from runsets.codecs.checked import Checked
 from runsets.errors import DataError, suggestion
-
-
-@dataclasses.dataclass(frozen=True)
-class Checked:
-    """An image's or an encoded tensor's stored bytes, which the reader has checked itself."""
-
-    data: bytes
 
 
 class Encoder:
@@ -69,33 +63,6 @@ def check_size(size: int) -> None:
     """Raises if an example of this many bytes could not be parsed back."""
     remedy = "Cut the run into shorter examples, as `--option clip=N` does."
     limits.check("bytes in one example", size, limits.RECORD_BYTES, remedy=remedy)
-
-
-def as_dtype(value: Any, dtype: str) -> NDArray[Any]:
-    """Returns the value as an array of `dtype`, or raises if that would change any number."""
-    if dtype == "string":
-        return np.asarray(value, object)
-    try:
-        array = np.asarray(value)
-    except ValueError as error:
-        raise DataError(f"found lists of uneven length, expected a {dtype} array") from error
-    if isinstance(value, list | tuple) and array.dtype == "f8" and (np.abs(array) >= 2**53).any():
-        # NumPy rounds Python's large integers when they stand beside floats or negatives.
-        array = np.asarray(value, object)
-    elif array.dtype == dtype or not array.size:
-        return array.astype(dtype, copy=False)
-    elif array.dtype.kind not in "biuf":
-        raise DataError(f"found {value!r:.60}, expected {dtype}")
-    try:
-        with np.errstate(all="ignore"):
-            cast = array.astype(dtype)
-            same = (cast.astype(array.dtype) == array) & ((cast < 0) == (array < 0))
-    except (OverflowError, ValueError) as error:
-        raise DataError(f"found {value!r:.60}, which {dtype} cannot hold") from error
-    same |= (cast != cast) & (array != array)
-    if not same.all():
-        raise DataError(f"found {array[~same].flat[0]}, which {dtype} cannot hold exactly")
-    return cast
 
 
 def _size(values: tf_example.Values) -> int:
@@ -215,7 +182,7 @@ def _encode_image(leaf: schema.Image, item: Any) -> bytes:
     if isinstance(item, Checked):
         return item.data
     if isinstance(item, bytes):
-        header = images.inspect(item)
+        header = image_files.inspect(item)
         if not header.plain or header.dtype != leaf.dtype:
             kind = "palette " * header.palette + "colour-keyed " * header.transparent
             raise DataError(f"found a {header.bits}-bit {kind}image, expected plain {leaf.dtype}")
@@ -228,7 +195,7 @@ def _encode_image(leaf: schema.Image, item: Any) -> bytes:
         raise DataError(f"found an image of shape {pixels.shape}, expected at least one pixel")
     # TFDS stores a float32 image as its four bytes a pixel.
     as_bytes = leaf.dtype == "float32"
-    return images.encode_png(np.ascontiguousarray(pixels).view(np.uint8) if as_bytes else pixels)
+    return png.encode(np.ascontiguousarray(pixels).view(np.uint8) if as_bytes else pixels)
 
 
 def _encode_text(item: Any) -> bytes:

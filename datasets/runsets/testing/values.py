@@ -8,8 +8,8 @@ import numpy as np
 from numpy.typing import NDArray
 
 from runsets import schema
-from runsets.codecs import images
-from runsets.codecs.encoding import Checked
+from runsets.codecs import image_files
+from runsets.codecs.checked import Checked
 
 
 def assert_equal(features: schema.Features, found: Any, given: Any, where: str) -> None:
@@ -49,7 +49,7 @@ def _compare_numbers(leaf: schema.Leaf, found: NDArray[Any], given: Any, where: 
     if isinstance(leaf, schema.Label) and isinstance(given, str):
         given = leaf.names.index(given)
     elif isinstance(leaf, schema.Image) and isinstance(data, bytes):
-        given = images.decode(data).view(leaf.dtype)
+        given = image_files.decode(data).view(leaf.dtype)
     elif isinstance(leaf, schema.Tensor) and isinstance(given, Checked):
         raw = zlib.decompress(data) if leaf.encoding == "zlib" else data
         given = np.frombuffer(raw, leaf.dtype).reshape(found.shape)

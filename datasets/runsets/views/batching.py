@@ -7,7 +7,8 @@ import numpy as np
 from numpy.typing import NDArray
 
 from runsets import schema
-from runsets.codecs import decoding, encoding
+from runsets.codecs import decoding
+from runsets.codecs.arrays import as_dtype
 from runsets.errors import DataError, UsageError
 
 MASKS = "_mask"
@@ -98,7 +99,7 @@ def _padded(
     if not max(varying):
         return np.stack([array for _, array in leaves]), None
     try:
-        batch = np.full(shape, encoding.as_dtype(pad, dtype.name), dtype)
+        batch = np.full(shape, as_dtype(pad, dtype.name), dtype)
     except DataError as error:
         raise UsageError(f"pad for {path}: {error}.") from error
     mask = np.zeros(shape[: max(varying) + 1], bool)

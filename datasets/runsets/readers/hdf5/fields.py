@@ -8,13 +8,13 @@ from typing import Any
 import numpy as np
 
 from runsets import schema
-from runsets.codecs import images
-from runsets.codecs.encoding import Checked
+from runsets.codecs import image_files, png
+from runsets.codecs.checked import Checked
 from runsets.errors import DataError
 from runsets.readers.hdf5.columns import Column
 from runsets.readers.hdf5.settings import Settings, matches
 
-_SIGNATURES = (b"\xff\xd8\xff", images.PNG_SIGNATURE)
+_SIGNATURES = (b"\xff\xd8\xff", png.SIGNATURE)
 
 
 @dataclasses.dataclass(slots=True)
@@ -130,7 +130,7 @@ def _holds_pixels(column: Column) -> bool:
 def _pixels(column: Column, *, vary: bool) -> Field:
     def values(start: int, stop: int) -> list[Checked]:
         slabs = column.slabs(start, stop)
-        return [Checked(images.encode_png(frame)) for slab in slabs for frame in slab]
+        return [Checked(png.encode(frame)) for slab in slabs for frame in slab]
 
     return _sequence(column, _image(column.shape[1:], vary=vary), values)
 
@@ -162,7 +162,7 @@ def _encoded_images(path: str, column: Column, settings: Settings, *, vary: bool
                     f"With `rows` or `steps`, `--option vary={path}` allows any size."
                 )
             if settings.swap_red_blue and shape[2] == 3:
-                data = images.encode_png(images.decode(data)[..., ::-1])
+                data = png.encode(image_files.decode(data)[..., ::-1])
             frames.append(Checked(data))
         return frames
 
@@ -171,7 +171,7 @@ def _encoded_images(path: str, column: Column, settings: Settings, *, vary: bool
 
 def _frame_shape(path: str, index: int, data: bytes) -> tuple[int, ...]:
     try:
-        header = images.inspect(data)
+        header = image_files.inspect(data)
     except DataError as error:
         raise DataError(f"{path}, row {index}: {error}") from error
     channels = (1, 3) if header.format == "jpeg" else (1, 3, 4)

@@ -6,8 +6,8 @@ from collections.abc import Iterator, Mapping
 from typing import Any
 
 from runsets import digests, json_text, schema
-from runsets.codecs import images
-from runsets.codecs.encoding import Checked
+from runsets.codecs import image_files, png
+from runsets.codecs.checked import Checked
 from runsets.errors import DataError
 from runsets.readers import last_loaded
 from runsets.readers.hdf5 import file, join, jsonl, vcr_lines
@@ -124,12 +124,12 @@ class _SideFiles:
 
 
 def _image(data: bytes) -> Checked:
-    header = images.inspect(data)
+    header = image_files.inspect(data)
     if not header.plain or header.bits != 8 or header.shape[2] not in (1, 3):
         raise DataError("found an image that is not 8-bit grey or RGB")
     if header.shape[2] == 1:
         # Left as it is, it would have three channels in TensorFlow and one in NumPy.
-        data = images.encode_png(images.decode(data).repeat(3, axis=2))
+        data = png.encode(image_files.decode(data).repeat(3, axis=2))
     return Checked(data)
 
 

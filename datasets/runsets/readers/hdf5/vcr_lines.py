@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 
 from runsets import schema
-from runsets.codecs.encoding import as_dtype
+from runsets.codecs.arrays import as_dtype
 from runsets.errors import DataError
 
 CHOICES = 4

@@ -4,7 +4,7 @@ from typing import Any
 
 from numpy.typing import NDArray
 
-from runsets.codecs import images
+from runsets.codecs import image_files, png
 from runsets.errors import DataError
 from runsets.readers.kubric.layout import Layer
 from runsets.readers.kubric.tiffs import TiffReader
@@ -33,7 +33,7 @@ class Frames:
     def form(self) -> str:
         return _describe(self.shape, self.dtype)
 
-    def image(self, frame: int) -> images.Png | NDArray[Any]:
+    def image(self, frame: int) -> png.Png | NDArray[Any]:
         """Returns a frame: a PNG that may be stored as it is, or else its samples."""
         name = self._files[frame]
         image = self._first_image if name == self.first else self._open(name)
@@ -45,7 +45,7 @@ class Frames:
         """Returns a frame's samples, as a view that may be big-endian."""
         image = self.image(frame)
         try:
-            return image.samples() if isinstance(image, images.Png) else image
+            return image.samples() if isinstance(image, png.Png) else image
         except DataError as error:
             raise self.fault(frame, str(error)) from error
 
@@ -53,21 +53,21 @@ class Frames:
         """Returns the error for a problem in one frame's file."""
         return DataError(f"{self._files[frame]}: {problem}. {remedy}")
 
-    def _open(self, name: str) -> images.Png | NDArray[Any]:
+    def _open(self, name: str) -> png.Png | NDArray[Any]:
         data = self._run.read(name)
         try:
             if not name.endswith(".png"):
                 return self._tiffs.read(data)
-            png = images.Png(data)
+            parsed = png.Png(data)
             # A palette holds ids, except where an optimiser has given one to a picture.
-            coloured = png.header.palette and self.name in ("rgba", "rgb")
-            return images.decode(data) if coloured else png
+            coloured = parsed.header.palette and self.name in ("rgba", "rgb")
+            return image_files.decode(data) if coloured else parsed
         except DataError as error:
             raise DataError(f"{name}: {str(error).rstrip('.')}. {_REMEDY}") from error
 
 
-def _form(image: images.Png | NDArray[Any]) -> tuple[tuple[int, int, int], str]:
-    if isinstance(image, images.Png):
+def _form(image: png.Png | NDArray[Any]) -> tuple[tuple[int, int, int], str]:
+    if isinstance(image, png.Png):
         return image.header.shape, image.header.dtype
     return (image.shape[0], image.shape[1], image.shape[2]), image.dtype.name
 

@@ -9,8 +9,9 @@ import numpy as np
 from numpy.typing import NDArray
 
 from runsets import schema
-from runsets.codecs import images
-from runsets.codecs.encoding import Checked
+from runsets.codecs import png
+from runsets.codecs.arrays import contiguous_image
+from runsets.codecs.checked import Checked
 from runsets.errors import DataError
 from runsets.readers.kubric import columns, layout, values
 from runsets.readers.kubric.columns import Column, Columns
@@ -34,7 +35,7 @@ def colour(render: Render, frames: Frames, *, alpha: bool) -> tuple[Column, Colu
     def split(clip: range) -> list[list[Checked]]:
         parts = (slice(0, 3), slice(3, 4))[: 1 + alpha]
         pictures = (_box_mean(frames.samples(frame), render.downscale) for frame in clip)
-        return [[Checked(images.encode_png(p[..., part])) for part in parts] for p in pictures]
+        return [[Checked(png.encode(p[..., part])) for part in parts] for p in pictures]
 
     def column(index: int, channels: int) -> Column:
         feature = schema.Image((*render.declared_size, channels), frames.dtype)
@@ -50,14 +51,14 @@ def stored(render: Render, frames: Frames) -> Column:
         if render.downscale > 1 or not isinstance(feature, schema.Image):
             return nearest(frames.samples(number), render.downscale)
         image = frames.image(number)
-        if not isinstance(image, images.Png):
+        if not isinstance(image, png.Png):
             return image
         try:
             data = image.plain()
         except DataError as error:
             raise frames.fault(number, str(error)) from error
         if image.unfiltered and len(data) > _POOR_RATIO * (samples := image.samples()).nbytes:
-            data = min(data, images.encode_png(samples), key=len)
+            data = min(data, png.encode(samples), key=len)
         return Checked(data)
 
     feature = _feature(render, frames.shape[2], frames.dtype)
@@ -93,8 +94,8 @@ def computed(render: Render, channels: int, dtype: str, frame: Callable[[int], A
         if isinstance(pixels, Checked):
             return pixels
         if isinstance(feature, schema.Image):
-            return Checked(_float_png(pixels) if dtype == "float32" else images.encode_png(pixels))
-        pixels = images.packed(pixels, dtype)
+            return Checked(_float_png(pixels) if dtype == "float32" else png.encode(pixels))
+        pixels = contiguous_image(pixels, dtype)
         if dtype == "uint32" or None in feature.shape:
             return pixels
         # Flow is mostly long runs of one value, which zlib-ng finds twice as fast as libdeflate.
@@ -147,8 +148,8 @@ def _float_png(pixels: NDArray[Any]) -> bytes:
     # is slow to deflate and to inflate, so a few rows decide whether that is worth the time.
     as_bytes = np.ascontiguousarray(pixels, "<f4").view(np.uint8)
     rows = as_bytes[::_TRIAL_STEP]
-    shrinks = len(images.encode_png(rows)) < _POOR_RATIO * rows.nbytes
-    return images.encode_png(as_bytes, level=int(shrinks))
+    shrinks = len(png.encode(rows)) < _POOR_RATIO * rows.nbytes
+    return png.encode(as_bytes, level=int(shrinks))
 
 
 def _box_mean(pixels: NDArray[Any], factor: int) -> NDArray[Any]:

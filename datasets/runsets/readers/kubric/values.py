@@ -7,7 +7,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from runsets import schema
-from runsets.codecs import encoding
+from runsets.codecs.arrays import as_dtype
 from runsets.errors import DataError
 
 REMEDY = "Correct the file, or render the run again."
@@ -30,7 +30,7 @@ def array(value: Any, where: str, shape: schema.Shape, dtype: str = "float32") -
         raise unexpected(where, f"shape {list(found.shape)}", describe(shape, dtype))
     try:
         if dtype not in ("float16", "float32"):
-            return encoding.as_dtype(value if found.dtype.kind != "i" else found, dtype)
+            return as_dtype(value if found.dtype.kind != "i" else found, dtype)
         with np.errstate(over="raise"):
             return found.astype(dtype)
     except FloatingPointError as error:

@@ -7,7 +7,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from runsets import schema
-from runsets.codecs.encoding import Checked
+from runsets.codecs.checked import Checked
 from runsets.errors import DataError
 from runsets.readers.l5kit.scenes import Table
 

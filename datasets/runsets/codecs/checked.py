@@ -1,0 +1,10 @@
+"""Stored bytes that a reader gives in place of a value."""
+
+import dataclasses
+
+
+@dataclasses.dataclass(frozen=True)
+class Checked:
+    """An image's or an encoded tensor's stored bytes, which the reader has checked itself."""
+
+    data: bytes
