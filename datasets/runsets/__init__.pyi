@@ -51,7 +51,7 @@ from .readers.reader import Contents as Contents, Reader as Reader
 from .readers.registry import register_reader as register_reader
 from .readers.runs import Folder as Folder, Run as Run
 from .reports.cards.card import Card as Card, card as card
-from .reports.panels import Panel as Panel
+from .reports.pictures.panels import Panel as Panel
 from .reports.pictures.picture import Picture as Picture
 from .reports.page.report import Report as Report, report as report
 from .reports.pictures.show import show as show
