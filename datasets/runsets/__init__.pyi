@@ -1,7 +1,7 @@
 # The public API. Type checkers read this file, and so does `__init__.py`, which makes `__all__`
 # of it. Imports must be relative, and cannot rename.
 
-from . import kubric as kubric, l5kit as l5kit, schema as schema
+from . import display as display, kubric as kubric, l5kit as l5kit, schema as schema
 from .authoring.deriving import derive as derive
 from .authoring.writing import annotate as annotate, write as write
 from .builders.configs import RunConfig as RunConfig, RunsetConfig as RunsetConfig

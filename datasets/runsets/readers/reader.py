@@ -2,9 +2,12 @@
 
 import dataclasses
 from collections.abc import Iterable, Mapping
-from typing import Any, ClassVar, dataclass_transform
+from typing import TYPE_CHECKING, Any, ClassVar, dataclass_transform
 
 from runsets.readers.runs import Folder, Run
+
+if TYPE_CHECKING:
+    from runsets.display import Display
 
 
 @dataclasses.dataclass(frozen=True)
@@ -76,3 +79,16 @@ class Reader:
     def read(self, run: Run) -> Contents:
         """Returns the run's examples. Equal files and options must give equal examples."""
         raise NotImplementedError
+
+    @classmethod
+    def make_display(cls) -> "Display | None":
+        """Returns what tells pictures and reports the meaning of this kind's fields, if anything.
+
+        No build calls this, so import the display here if importing it is slow.
+
+        Example:
+          @classmethod
+          def make_display(cls):
+              return SonarDisplay()  # A subclass of runsets.display.Display.
+        """
+        return None

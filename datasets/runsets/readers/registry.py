@@ -55,7 +55,7 @@ def reader_class(kind: str) -> type[Reader]:
 
 def detectable() -> Iterator[type[Reader]]:
     """Yields the readers to try on a source of unknown kind, importing each when reached."""
-    classes = map(reader_class, _kinds())
+    classes = map(reader_class, kinds())
     return (cls for cls in classes if cls.detected)
 
 
@@ -64,7 +64,8 @@ def builder_name(cls: type[Reader]) -> str:
     return cls.builder or f"{cls.kind}_run"
 
 
-def _kinds() -> Iterator[str]:
+def kinds() -> Iterator[str]:
+    """Yields the name of every known kind, the built-in ones first."""
     yield from _BUILT_IN
     yield from sorted({*_registered, *_entry_points()} - _BUILT_IN.keys())
 

@@ -2,7 +2,6 @@
 
 import copy
 import dataclasses
-import importlib
 import operator
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from typing import Any
@@ -10,6 +9,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
+from runsets import notebook
 from runsets.errors import NotFoundError, UsageError, suggestion
 from runsets.fs import files
 from runsets.store import run_names
@@ -115,9 +115,8 @@ class View:
     def __repr__(self) -> str:
         return f"View({self._examples})"
 
-    def _repr_html_(self) -> str:
-        # A hook: reports are built on views, so this is the one name that points upward.
-        return str(importlib.import_module("runsets.reports.pictures.view_table").table(self))
+    def _repr_html_(self) -> str | None:
+        return notebook.view_html(self)
 
     @property
     def features(self) -> Any:
@@ -140,6 +139,11 @@ class View:
         runs, holders, _ = self._examples.locate()
         firsts = np.sort(np.unique(holders, return_index=True)[1])
         return list(dict.fromkeys(runs[i][1].name for i in holders[firsts]))
+
+    @property
+    def kind(self) -> str | None:
+        """The kind that read the dataset's runs, if any; of the first, if several are joined."""
+        return self._examples.parts[0].snapshot.manifest.settings.kind
 
     @property
     def description(self) -> str:

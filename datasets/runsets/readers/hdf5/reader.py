@@ -4,11 +4,14 @@ import fnmatch
 import importlib
 import re
 from collections.abc import Iterable, Iterator, Mapping
-from typing import Protocol, cast
+from typing import TYPE_CHECKING, Protocol, cast
 
 from runsets.readers.hdf5.settings import SPLIT_NAMES, Settings, matches
 from runsets.readers.reader import Contents
 from runsets.readers.runs import Folder, Run
+
+if TYPE_CHECKING:
+    from runsets.display import Display
 
 VCR_FILE = re.compile(r"(?P<name>.+)_(?P<mode>answer|rationale)_(?P<split>\w+)\.(h5|hdf5)")
 VCR_IMAGES = "vcr1images"
@@ -26,6 +29,12 @@ class Hdf5Reader(Settings):
     """Reads robomimic, robosuite, ALOHA and VCR, and other HDF5 files where options say how."""
 
     kind = "hdf5"
+
+    @classmethod
+    def make_display(cls) -> "Display":
+        from runsets.readers.hdf5.vcr_display import VcrDisplay
+
+        return VcrDisplay()
 
     def find(self, folder: Folder) -> Iterator[Run]:
         visible = [name for name in folder.files if not name.startswith(".")]

@@ -1,12 +1,15 @@
 """What the `kubric` kind and the MOVi kinds share: their options, and how they find runs."""
 
 from collections.abc import Iterator
-from typing import Literal
+from typing import TYPE_CHECKING, Literal
 
 from runsets.errors import UsageError
 from runsets.readers.kubric import layout, selection
 from runsets.readers.reader import Reader
 from runsets.readers.runs import Folder, Run
+
+if TYPE_CHECKING:
+    from runsets.display import Display
 
 # The features that `layers` may name in place of the files they come from.
 FEATURE_LAYERS = {"video": "rgba", "alpha": "rgba", "segmentations": "segmentation"}
@@ -42,6 +45,12 @@ class RenderReader(Reader):
             raise UsageError(f"Option clip: found {self.clip}, expected 1 or more frames.")
         if self.clip and self.per_frame:
             raise UsageError("Options clip and per_frame both cut runs into examples. Give one.")
+
+    @classmethod
+    def make_display(cls) -> "Display":
+        from runsets.readers.kubric.display import KubricDisplay
+
+        return KubricDisplay()
 
     def find(self, folder: Folder) -> Iterator[Run]:
         layers = layout.sequences(folder.files)

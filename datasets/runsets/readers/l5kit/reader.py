@@ -9,6 +9,7 @@ from runsets.readers.reader import Contents, Reader
 from runsets.readers.runs import Folder, Run
 
 if TYPE_CHECKING:
+    from runsets.display import Display
     from runsets.readers.l5kit.scenes import Scene
 
 _ARRAYS = ("scenes", "frames", "agents", "traffic_light_faces")
@@ -55,6 +56,12 @@ class L5kitReader(Reader):
                 )
             if self.chop is None:
                 raise UsageError(f"Option {name} applies to chopping. Add `--option chop=100`.")
+
+    @classmethod
+    def make_display(cls) -> "Display":
+        from runsets.readers.l5kit.display import L5kitDisplay
+
+        return L5kitDisplay()
 
     def find(self, folder: Folder) -> Iterable[Run]:
         arrays = [name for name in _ARRAYS if name in folder.folders]

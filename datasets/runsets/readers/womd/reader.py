@@ -5,6 +5,7 @@ import contextlib
 import itertools
 import re
 from collections.abc import Iterable, Iterator, Mapping
+from typing import TYPE_CHECKING
 
 from runsets import digests
 from runsets.errors import DataError, UsageError, abridged
@@ -12,6 +13,9 @@ from runsets.fs import files
 from runsets.readers.reader import Contents, Reader
 from runsets.readers.runs import Folder, Run
 from runsets.shards import tfrecord
+
+if TYPE_CHECKING:
+    from runsets.display import Display
 
 _NUMBERED = re.compile(r"(.+)-([0-9]{5,9})-of-([0-9]{5,9})(?:\.tfrecords?)?")
 _SPLITS = r"(?:training|validation|testing)(?:_interactive|_20s)?"
@@ -36,6 +40,12 @@ class WomdReader(Reader):
     def __post_init__(self) -> None:
         if self.max_agents is not None and self.max_agents < 1:
             raise UsageError(f"Option max_agents: found {self.max_agents}, expected at least 1.")
+
+    @classmethod
+    def make_display(cls) -> "Display":
+        from runsets.readers.womd.display import WomdDisplay
+
+        return WomdDisplay()
 
     def find(self, folder: Folder) -> Iterable[Run]:
         names = [name for name in folder.files if _is_shard(name)]

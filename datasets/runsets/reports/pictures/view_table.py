@@ -12,7 +12,7 @@ from runsets.views.view import View
 _ROWS, _COLUMNS, _THUMBNAIL = 5, 24, 72
 
 
-def table(view: View) -> str:
+def render(view: View) -> str:
     """Returns the first examples as HTML. Of a sequence of images, only the first is read."""
     head = view[:_ROWS]
     examples = [_example(head, index) for index in range(len(head))]
