@@ -4,18 +4,26 @@ A feature is one of the classes below, or a dict of features. Each is published 
 TFDS class of the same meaning, so that stock TFDS opens the result.
 """
 
+# The classes' module, names and `repr` are part of stored pickles and of runs' UUIDs.
+
+import abc
 import dataclasses
 import hashlib
-from collections.abc import Iterator, Mapping
-from typing import Any, ClassVar, Literal, TypeAlias
+from collections.abc import Iterable, Iterator, Mapping
+from typing import Any, ClassVar, Literal, SupportsInt, TypeAlias
 
+from runsets import tfds_shapes
 from runsets.errors import UsageError, abridged
 
 Shape: TypeAlias = tuple[int | None, ...]
 Encoding: TypeAlias = Literal["none", "bytes", "zlib"]
+_Json: TypeAlias = dict[str, Any]
+_Sizes: TypeAlias = Iterable[SupportsInt | None]
 
 _INTEGERS = [f"{sign}int{bits}" for sign in ("", "u") for bits in (8, 16, 32, 64)]
 DTYPES = frozenset(["bool", "string", "float16", "float32", "float64", *_INTEGERS])
+_BOX_FORMAT = "REL_YXYX"
+_MOST_NAMES_SHOWN = 12
 
 
 @dataclasses.dataclass(frozen=True)
@@ -27,59 +35,177 @@ class _Node:
     )
 
 
-@dataclasses.dataclass(frozen=True, init=False)
-class Tensor(_Node):
-    """An array. `None` in `shape` is an axis whose length differs between examples.
+class _Leaf(_Node):
+    """What a kind of leaf says of itself without NumPy. Its codec does all the rest.
 
-    `encoding` is "none" (a list of numbers), "bytes" (raw) or "zlib". Where TFDS would
-    round or misread the chosen one, an exact one is used in its place.
+    The underscores keep these members out of the public API; `Field` and `features_json` use them.
+    """
+
+    _TFDS_CLASS: ClassVar[str]
+    # What messages call it, if not by its dtype.
+    _TYPE_NAME: ClassVar[str | None] = None
+
+    @abc.abstractmethod
+    def _to_tfds(self) -> _Json:
+        """Returns its node of features.json, without the class's name."""
+
+    @classmethod
+    @abc.abstractmethod
+    def _from_tfds(cls, node: _Json, names: Iterable[str]) -> "Leaf | None":
+        """Returns the leaf of a node and its label file, or None if it is of another kind."""
+
+    @abc.abstractmethod
+    def _storage(self) -> str:
+        """Returns its part of `Field.storage`."""
+
+    def _label_names(self) -> tuple[str, ...]:
+        """Returns the names in its label file, if it has one."""
+        return ()
+
+    def _stock_setting(self, section: str, name: str, default: object = None) -> object:
+        if self.stock is None:
+            return default
+        return self.stock.get(section, {}).get(name, default)
+
+
+@dataclasses.dataclass(frozen=True, init=False)
+class Tensor(_Leaf):
+    """An array.
+
+    Example:
+        features = {"points": schema.Tensor((None, 3), "float64", "zlib")}
+
+    Args:
+      shape: The length of each axis. `None` is one that differs between examples.
+      dtype: A NumPy dtype or its name, or "string".
+      encoding: "none" (a list of numbers), "bytes" (raw) or "zlib". Where TFDS would round or
+        misread the chosen one, an exact one is used in its place.
     """
 
     shape: Shape
     dtype: str
     encoding: Encoding
+    _TFDS_CLASS = "tensor_feature.Tensor"
 
-    def __init__(self, shape: Any, dtype: Any, encoding: Encoding = "none") -> None:
+    def __init__(self, shape: _Sizes, dtype: Any, encoding: Encoding = "none") -> None:
         if encoding not in ("none", "bytes", "zlib"):
             raise UsageError(f"Unknown encoding {encoding!r}. Choose from: none, bytes, zlib.")
         vars(self).update(shape=_shape(shape), dtype=dtype_name(dtype), encoding=encoding)
 
+    def _to_tfds(self) -> _Json:
+        return {"tensor": {**_tfds_type(self), "encoding": self.encoding}}
+
+    @classmethod
+    def _from_tfds(cls, node: _Json, names: Iterable[str]) -> "Tensor | None":
+        content = node.get("tensor") or node.get("audio")
+        if not content:
+            return None
+        if content.get("lazyDecode"):
+            return cls((), "string")
+        encoding: Any = (content.get("encoding") or "none").lower()
+        return cls(tfds_shapes.parse_shape(content.get("shape", {})), content["dtype"], encoding)
+
+    def _storage(self) -> str:
+        parts = ["tensor", f"encoding {self.encoding}"]
+        sample_rate = self._stock_setting("audio", "sampleRate")
+        if sample_rate:
+            parts.append(f"{sample_rate} Hz")
+        if self._stock_setting("tensor", "optional"):
+            parts.append("optional")
+        return ", ".join(parts)
+
 
 @dataclasses.dataclass(frozen=True, init=False)
-class Image(_Node):
-    """A (height, width, channels) image, given as an array or as PNG or JPEG bytes.
+class Image(_Leaf):
+    """An image, given as an array or as PNG or JPEG bytes, and read back as an array.
 
-    uint8 and uint16 take 1, 3 or 4 channels; float32 takes one.
+    Example:
+        features = {"photo": schema.Image(), "depth": schema.Image((64, 64, 1), "uint16")}
+
+    Args:
+      shape: Height, width and channels. The first two may be `None`.
+      dtype: uint8 or uint16, with 1, 3 or 4 channels, or float32 with one.
+      format: "png", "jpeg" or None. With "jpeg" an array is refused, since it would be altered.
     """
 
     shape: Shape
     dtype: str
     format: str | None
+    _TFDS_CLASS = "image_feature.Image"
 
     def __init__(
-        self, shape: Any = (None, None, 3), dtype: Any = "uint8", format: str | None = "png"
+        self, shape: _Sizes = (None, None, 3), dtype: Any = "uint8", format: str | None = "png"
     ) -> None:
         vars(self).update(shape=_shape(shape), dtype=dtype_name(dtype), format=format)
 
+    def _to_tfds(self) -> _Json:
+        content = _tfds_type(self)
+        if self.format:
+            content["encodingFormat"] = self.format
+        return {"image": content}
+
+    @classmethod
+    def _from_tfds(cls, node: _Json, names: Iterable[str]) -> "Image | None":
+        content = node.get("image")
+        if not content:
+            return None
+        shape = tfds_shapes.parse_shape(content["shape"])
+        image = cls(shape, content["dtype"], content.get("encodingFormat"))
+        vars(image)["names"] = tuple(names)  # TFDS's LabeledImage is an Image with names beside it.
+        return image
+
+    def _storage(self) -> str:
+        names = self._label_names()
+        return f"image of {Label(names)._storage()}" if names else "image"
+
+    def _label_names(self) -> tuple[str, ...]:
+        return getattr(self, "names", ())
+
 
 @dataclasses.dataclass(frozen=True)
-class Text(_Node):
-    """A string, stored as UTF-8."""
+class Text(_Leaf):
+    """A string, stored as UTF-8.
+
+    Example:
+        features = {"caption": schema.Text()}
+    """
 
     shape: ClassVar[Shape] = ()
     dtype: ClassVar[str] = "string"
+    _TFDS_CLASS = "text_feature.Text"
+    _TYPE_NAME = "text"
+
+    def _to_tfds(self) -> _Json:
+        return {"text": {}}
+
+    @classmethod
+    def _from_tfds(cls, node: _Json, names: Iterable[str]) -> "Text | None":
+        return cls() if "text" in node else None
+
+    def _storage(self) -> str:
+        return "text"
 
 
 @dataclasses.dataclass(frozen=True, init=False)
-class Label(_Node):
-    """A class, given by name or index and read back as its index; -1 is "no label"."""
+class Label(_Leaf):
+    """A class, given by name or index and read back as its index; -1 is "no label".
+
+    Example:
+        features = {"kind": schema.Label(["cube", "sphere"]), "digit": schema.Label(num_classes=10)}
+
+    Args:
+      names: Of the classes, in order: distinct single lines with no space at either end.
+      num_classes: How many classes there are, if they have no names.
+    """
 
     names: tuple[str, ...]
     num_classes: int
     shape: ClassVar[Shape] = ()
     dtype: ClassVar[str] = "int64"
+    _TFDS_CLASS = "class_label_feature.ClassLabel"
+    _TYPE_NAME = "label"
 
-    def __init__(self, names: Any = (), *, num_classes: int | None = None) -> None:
+    def __init__(self, names: Iterable[str] = (), *, num_classes: int | None = None) -> None:
         names = tuple(names)
         # TFDS keeps names one to a line, and strips them on reading.
         odd = [name for name in names if not name or name != name.strip() or "\n" in name]
@@ -88,20 +214,65 @@ class Label(_Node):
                 "Label names must be distinct single lines with no space at either end; "
                 f"found {abridged(map(repr, odd or names))}."
             )
-        vars(self).update(names=names, num_classes=len(names) or num_classes or 0)
+        if names:
+            num_classes = len(names)
+        vars(self).update(names=names, num_classes=num_classes or 0)
+
+    def _to_tfds(self) -> _Json:
+        return {"classLabel": {"numClasses": str(self.num_classes)}}
+
+    @classmethod
+    def _from_tfds(cls, node: _Json, names: Iterable[str]) -> "Label | None":
+        if "classLabel" not in node:
+            return None
+        return cls(names, num_classes=int(node["classLabel"].get("numClasses", 0)))
+
+    def _storage(self) -> str:
+        shown = abridged(self.names, _MOST_NAMES_SHOWN) or "unnamed"
+        storage = f"{self.num_classes} classes: {shown}"
+        if len(self.names) > _MOST_NAMES_SHOWN:
+            storage += ", names' digest " + hashlib.sha256(repr(self).encode()).hexdigest()[:8]
+        return storage
+
+    def _label_names(self) -> tuple[str, ...]:
+        return self.names
 
 
 @dataclasses.dataclass(frozen=True)
-class BBox(_Node):
-    """A box as (ymin, xmin, ymax, xmax), in fractions of the image."""
+class BBox(_Leaf):
+    """A box as (ymin, xmin, ymax, xmax), in fractions of the image.
+
+    Example:
+        features = {"boxes": schema.Sequence(schema.BBox())}
+    """
 
     shape: ClassVar[Shape] = (4,)
     dtype: ClassVar[str] = "float32"
+    _TFDS_CLASS = "bounding_boxes.BBoxFeature"
+
+    def _to_tfds(self) -> _Json:
+        return {"boundingBox": {**_tfds_type(self), "bboxFormat": _BOX_FORMAT}}
+
+    @classmethod
+    def _from_tfds(cls, node: _Json, names: Iterable[str]) -> "BBox | None":
+        return cls() if "boundingBox" in node else None
+
+    def _storage(self) -> str:
+        return f"box, {self._stock_setting('boundingBox', 'bboxFormat', _BOX_FORMAT)}"
 
 
 @dataclasses.dataclass(frozen=True)
 class Sequence(_Node):
-    """A list of values of one feature. With `dataset`, tf.data reads it as a nested dataset."""
+    """A list of values of one feature.
+
+    Example:
+        features = {"video": schema.Sequence(schema.Image((64, 64, 3)), 24)}
+
+    Args:
+      feature: Of each item. A sequence of dicts is read back as a dict of sequences.
+      length: How many items every example has, or None if that differs.
+      dataset: Whether tf.data reads it as a nested dataset, as RLDS's `steps`.
+    """
 
     feature: "Feature"
     length: int | None = None
@@ -109,7 +280,14 @@ class Sequence(_Node):
 
 
 class StockDict(dict[str, "Feature"]):
-    """A dict of features that remembers its JSON, as the classes above do."""
+    """A dict of features that remembers its JSON, as the classes above do.
+
+    A dataset's features come in these. To declare features, use a plain dict.
+
+    Example:
+        origin = runsets.open("scenes").features["origin"]
+        origin.stock["pythonClassName"]  # TFDS's FeaturesDict
+    """
 
     stock: Mapping[str, Any] | None = None
 
@@ -123,7 +301,17 @@ ORIGIN: Features = {"key": Text(), "run": Text(), "uuid": Text()}
 
 @dataclasses.dataclass(frozen=True)
 class Field:
-    """One leaf of the features, with the lengths of the sequences around it, outermost first."""
+    """One leaf of the features, with the sequences around it.
+
+    Example:
+        field = schema.Field(("objects", "box"), schema.BBox(), (None,))
+        field.path, field.shape  # "objects/box", (None, 4)
+
+    Args:
+      keys: Of the dicts that lead to it, outermost first.
+      leaf: Its feature, without the sequences.
+      lengths: Of the sequences, outermost first.
+    """
 
     keys: tuple[str, ...]
     leaf: Leaf
@@ -131,64 +319,113 @@ class Field:
 
     @property
     def path(self) -> str:
+        """The keys, joined by slashes."""
         return "/".join(self.keys)
 
     @property
     def shape(self) -> Shape:
+        """The sequences' lengths, then the leaf's shape."""
         return self.lengths + self.leaf.shape
 
     @property
     def optional(self) -> bool:
         """Whether a record may lack the field. Only a dataset that TFDS built has such."""
-        return bool((self.leaf.stock or {}).get("tensor", {}).get("optional"))
+        return bool(self.leaf._stock_setting("tensor", "optional"))
 
     def describe(self) -> str:
-        """Returns the type as messages show it, such as `float32[24,128,128,1]`."""
-        name = {Text: "text", Label: "label"}.get(type(self.leaf), self.leaf.dtype)
+        """Returns the type as messages show it.
+
+        Example:
+            schema.Field(("video",), schema.Image(), (24,)).describe()  # "uint8[24,?,?,3]"
+        """
+        name = self.leaf._TYPE_NAME or self.leaf.dtype
         axes = ",".join("?" if size is None else str(size) for size in self.shape)
         return f"{name}[{axes}]" if axes else name
 
     def storage(self) -> str:
-        """Returns what else must agree for two fields of one type to be read alike."""
-        leaf = self.leaf
-        if isinstance(leaf, Tensor):
-            rate = (leaf.stock or {}).get("audio", {}).get("sampleRate")
-            form = f"tensor, encoding {leaf.encoding}" + (f", {rate} Hz" if rate else "")
-            form += ", optional" * self.optional
-        elif isinstance(leaf, BBox):
-            form = "box, " + (leaf.stock or {}).get("boundingBox", {}).get("bboxFormat", "REL_YXYX")
-        elif isinstance(leaf, Label):
-            form = f"{leaf.num_classes} classes: {abridged(leaf.names, 12) or 'unnamed'}"
-            if len(leaf.names) > 12:
-                form += ", names' digest " + hashlib.sha256(repr(leaf).encode()).hexdigest()[:8]
-        else:
-            form = type(leaf).__name__.lower()
-            if names := getattr(leaf, "names", ()):
-                form += f" of {Field((), Label(names)).storage()}"
-        return "sequence of " * len(self.lengths) + form
+        """Returns what else must agree for two fields of one type to be read alike.
+
+        Example:
+            schema.Field(("video",), schema.Image(), (24,)).storage()  # "sequence of image"
+        """
+        return "sequence of " * len(self.lengths) + self.leaf._storage()
+
+
+@dataclasses.dataclass(frozen=True)
+class Difference:
+    """A field in which two sets of features differ. Its `str` is a line of `differences`.
+
+    Example:
+        str(schema.Difference("x", "int64", None))  # "x: found int64, expected nothing"
+
+    Args:
+      path: Of the field.
+      found: Its type, with its storage if the types agree; None where it is absent.
+      expected: The same, in the other features.
+    """
+
+    path: str
+    found: str | None
+    expected: str | None
+
+    def __str__(self) -> str:
+        found, expected = self.found or "nothing", self.expected or "nothing"
+        return f"{self.path}: found {found}, expected {expected}"
 
 
 def fields(features: Feature) -> dict[str, Field]:
-    """Returns every leaf by its path, in sorted order."""
+    """Returns every leaf by its path, in sorted order.
+
+    Example:
+        list(schema.fields({"b": {"c": schema.Text()}, "a": schema.BBox()}))  # ["a", "b/c"]
+
+    Args:
+      features: A dict of features, or one feature, whose path is then "".
+    """
     return {field.path: field for field in _walk(features, (), ())}
 
 
+def compare(found: Features, expected: Features) -> list[Difference]:
+    """Returns each field in which two sets of features differ, in the order of the paths.
+
+    Example:
+        schema.compare({"x": schema.Text()}, {})  # [Difference("x", "text", None)]
+
+    Args:
+      found: The features at hand.
+      expected: Those that they should match.
+    """
+    found_fields, expected_fields = fields(found), fields(expected)
+    result = []
+    for path in sorted(found_fields.keys() | expected_fields.keys()):
+        difference = _compare_fields(path, found_fields.get(path), expected_fields.get(path))
+        if difference is not None:
+            result.append(difference)
+    return result
+
+
 def differences(found: Features, expected: Features) -> list[str]:
-    """Returns one line for each field in which two sets of features differ."""
-    ours, theirs = fields(found), fields(expected)
-    lines = []
-    for path in sorted(ours.keys() | theirs.keys()):
-        a, b = ours.get(path), theirs.get(path)
-        left, right = (field.describe() if field else "nothing" for field in (a, b))
-        if a and b and left == right:
-            left, right = f"{left} ({a.storage()})", f"{right} ({b.storage()})"
-        if left != right:
-            lines.append(f"{path}: found {left}, expected {right}")
-    return lines
+    """Returns one line for each field in which two sets of features differ.
+
+    Example:
+        schema.differences({"x": schema.Text()}, {})  # ["x: found text, expected nothing"]
+
+    Args:
+      found: The features at hand.
+      expected: Those that they should match.
+    """
+    return [str(difference) for difference in compare(found, expected)]
 
 
 def dtype_name(dtype: Any) -> str:
-    """Returns the name under which TFDS stores a NumPy dtype."""
+    """Returns the name under which TFDS stores a NumPy dtype.
+
+    Example:
+        schema.dtype_name(float), schema.dtype_name("U8")  # "float64", "string"
+
+    Args:
+      dtype: One of `DTYPES`, or anything that `numpy.dtype` takes.
+    """
     if isinstance(dtype, str) and dtype in DTYPES:
         return dtype
     import numpy as np
@@ -203,8 +440,12 @@ def dtype_name(dtype: Any) -> str:
     return name
 
 
-def _shape(shape: Any) -> Shape:
-    return tuple(None if size is None else int(size) for size in shape)
+def _shape(sizes: _Sizes) -> Shape:
+    return tuple(None if size is None else int(size) for size in sizes)
+
+
+def _tfds_type(leaf: Leaf) -> _Json:
+    return {"shape": tfds_shapes.emit_shape(leaf.shape), "dtype": leaf.dtype}
 
 
 def _walk(feature: Feature, keys: tuple[str, ...], lengths: Shape) -> Iterator[Field]:
@@ -215,3 +456,15 @@ def _walk(feature: Feature, keys: tuple[str, ...], lengths: Shape) -> Iterator[F
         yield from _walk(feature.feature, keys, (*lengths, feature.length))
     else:
         yield Field(keys, feature, lengths)
+
+
+def _compare_fields(path: str, found: Field | None, expected: Field | None) -> Difference | None:
+    found_type = None if found is None else found.describe()
+    expected_type = None if expected is None else expected.describe()
+    if found is None or expected is None or found_type != expected_type:
+        return Difference(path, found_type, expected_type)
+    if found.storage() == expected.storage():
+        return None
+    return Difference(
+        path, f"{found_type} ({found.storage()})", f"{expected_type} ({expected.storage()})"
+    )

@@ -10,7 +10,7 @@ import tensorflow_datasets as tfds
 
 import runsets
 from runsets import schema
-from runsets.codecs import encoding, shortcuts
+from runsets.codecs import encoding
 from runsets.codecs.arrays import as_dtype
 from runsets.features import exactness, features_json
 from runsets.shards import permutation
@@ -159,7 +159,7 @@ def test_features_that_differ_only_in_description_do_not_share_their_files():
 
 
 @pytest.mark.parametrize("dtype", sorted(schema.DTYPES))
-def test_a_shortcut_gives_the_same_bytes_or_error_as_the_long_way(dtype, monkeypatch):
+def test_a_fast_path_gives_the_same_bytes_or_error_as_the_long_way(dtype, monkeypatch):
     def outcome(encode, value):
         try:
             return encode({"x": value})
@@ -179,7 +179,7 @@ def test_a_shortcut_gives_the_same_bytes_or_error_as_the_long_way(dtype, monkeyp
     ]
     features = [exactness.exact({"x": leaf}) for leaf in [*leaves, schema.Text()]]
     quick = [encoding.Encoder(each) for each in features]
-    monkeypatch.setattr(shortcuts, "of", lambda field: lambda value: None)
+    monkeypatch.setattr(encoding, "_fast_path", lambda field, codec: None)
     for each, encode in zip(features, quick, strict=True):
         slow = encoding.Encoder(each)
         for value in values:

@@ -1,10 +1,8 @@
 """What a derived example inherits from its parent: features, and stored bytes where unchanged."""
 
 import dataclasses
-import functools
-import operator
 from collections.abc import Mapping
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -12,6 +10,7 @@ from runsets import digests, schema
 from runsets.codecs import tf_example
 from runsets.codecs.checked import Checked
 from runsets.codecs.decoding import Decoder
+from runsets.codecs.leaves.registry import codec_for
 from runsets.codecs.records import Record
 from runsets.errors import DataError
 from runsets.features import exactness, inference
@@ -19,112 +18,167 @@ from runsets.views.projection import Projector, feature_of
 
 
 @dataclasses.dataclass(frozen=True)
-class Stored:
+class StoredItems:
     """Stands for an unchanged image or compressed tensor, which need not be encoded again."""
 
     field: schema.Field
     blobs: list[bytes]
 
-    def value(self, target: schema.Field | None) -> Any:
+    def value(self, target: schema.Field | None) -> object:
         """Returns what the encoder takes for a field of the derived dataset."""
-        if target and (target.leaf, len(target.lengths)) == (
-            self.field.leaf,
-            len(self.field.lengths),
-        ):
+        if target is not None and self._is_stored_like(target):
             items = [Checked(blob) for blob in self.blobs]
             return items if self.field.lengths else items[0]
-        return Decoder({"x": feature_of(self.field)})(tf_example.serialize({"x": self.blobs}))["x"]
+        decode = Decoder({"x": feature_of(self.field)})
+        return decode(tf_example.serialize({"x": self.blobs}))["x"]
+
+    def _is_stored_like(self, other: schema.Field) -> bool:
+        return other.leaf == self.field.leaf and len(other.lengths) == len(self.field.lengths)
+
+
+class _Original(NamedTuple):
+    """A value of the parent. Holding it keeps its `id` from passing to another object."""
+
+    value: object
+    digest: object
+    path: str
 
 
 class Parent:
     """One example, as it was before a function could change it."""
 
     def __init__(self, projector: Projector, record: Record) -> None:
-        self._projector, self._record = projector, record
+        self._projector = projector
+        self._record = record
         self.example = projector.read(record)
-        self._by_path = {field.path: field for field in projector.fields.values()}
-        self._by_id = {}
+        self._fields = {field.path: field for field in projector.fields.values()}
+        self._originals: dict[int, _Original] = {}
         for path, field in projector.fields.items():
-            value = functools.reduce(operator.getitem, field.keys, self.example)
+            value = _value_at(self.example, field.keys)
             if not isinstance(value, str | bool | np.bool_):  # Equal ones may be one object.
-                self._by_id[id(value)] = (value, _digest(value), path)
+                self._originals[id(value)] = _Original(value, _digest(value), path)
 
-    def adopt(self, value: Any, declared: Any, path: str = "") -> tuple[Any, Any]:
-        """Returns a function's result with `Stored` for what is unchanged, and its features."""
+    def adopt(
+        self, value: object, declared: schema.Feature | None, path: str = ""
+    ) -> tuple[object, schema.Feature]:
+        """Returns a function's result with `StoredItems` for what is unchanged, and its feature."""
         if isinstance(value, Mapping) and value:
             return self._adopt_dict(value, declared, path)
-        _, digest, source = self._by_id.get(id(value), (None, None, ""))
-        unchanged = source and digest == _digest(value)
-        kept = self._stored(source, value) if unchanged else value
+        source = self._unchanged_source(value)
+        kept = value if source is None else self._stored_if_compressed(source, value)
         if declared is not None:
             return kept, declared
-        if unchanged and (feature := _writable(self._projector.fields[source])):
-            return kept, feature
-        old = self._by_path.get(path)
-        feature = _resized(old, value) if old else None
-        return kept, feature or inference.guess(value, path, open_arrays=True)
+        return kept, self._feature(value, path, source)
 
-    def _adopt_dict(self, value: Mapping[str, Any], declared: Any, path: str) -> tuple[Any, Any]:
-        partial = declared if isinstance(declared, Mapping) else {}
-        if missing := partial.keys() - value.keys():
-            raise DataError(f"{inference.child_path(path, min(missing))}: declared, but missing")
-        if declared is not None and not isinstance(declared, Mapping):
-            partial = dict.fromkeys(value, declared)  # A sequence of dicts, given as columns.
+    def _adopt_dict(
+        self, value: Mapping[str, object], declared: schema.Feature | None, path: str
+    ) -> tuple[object, schema.Feature]:
+        declared_children = _declared_children(value, declared, path)
         values, features = {}, {}
         for key, child in value.items():
-            inner = inference.child_path(path, key)
-            values[key], features[key] = self.adopt(child, partial.get(key), inner)
-        if declared is not None:
-            return values, features if isinstance(declared, Mapping) else declared
-        return values, self._regrouped(value, features, path)
+            child_path = inference.child_path(path, key)
+            values[key], features[key] = self.adopt(child, declared_children.get(key), child_path)
+        if declared is None:
+            return values, self._regrouped(value, features, path)
+        if isinstance(declared, Mapping):
+            return values, features
+        return values, declared
 
-    def _regrouped(self, value: Mapping[str, Any], features: Any, path: str) -> Any:
+    def _unchanged_source(self, value: object) -> str | None:
+        """Returns the stored path of the parent's field, if this is its value and is unchanged."""
+        original = self._originals.get(id(value))
+        if original is None or original.digest != _digest(value):
+            return None
+        return original.path
+
+    def _feature(self, value: object, path: str, source: str | None) -> schema.Feature:
+        """Returns the feature of its source, else of the field it replaces, else a guess."""
+        feature = None
+        if source is not None:
+            feature = _writable(self._projector.fields[source])
+        if feature is None and path in self._fields:
+            feature = _resized(self._fields[path], value)
+        if feature is None:
+            feature = inference.guess(value, path, open_arrays=True)
+        return feature
+
+    def _regrouped(
+        self, value: Mapping[str, object], features: schema.Features, path: str
+    ) -> schema.Feature:
         """Returns the parent's sequence of dicts, if these are still its columns."""
-        old: Any = self._projector.features
-        for key in path.split("/") if path else ():
-            old = old.get(key) if isinstance(old, Mapping) else None
+        old = _feature_at(self._projector.features, path)
         if not isinstance(old, schema.Sequence) or schema.fields(old) != schema.fields(features):
             return features
-        columns = (
-            functools.reduce(operator.getitem, f.keys, value) for f in schema.fields(old).values()
-        )
-        return old if len({len(column) for column in columns}) == 1 else features
+        lengths = {len(_value_at(value, field.keys)) for field in schema.fields(old).values()}
+        return old if len(lengths) == 1 else features
 
-    def _stored(self, source: str, value: Any) -> Any:
+    def _stored_if_compressed(self, source: str, value: object) -> object:
         field = self._projector.stored[source]
-        leaf = field.leaf
-        compressed = isinstance(leaf, schema.Image) or (
-            isinstance(leaf, schema.Tensor)
-            and leaf.encoding == "zlib"
-            and leaf.shape.count(None) < 2
-        )
-        cut = self._projector.projection.cuts
-        if not compressed or len(field.lengths) > 1 or field.optional or cut:
+        codec = codec_for(field.leaf)
+        # Such a field's bytes make sense only beside the record's other keys.
+        has_other_parts = codec.stores_shapes or len(field.lengths) > 1
+        if not codec.compressed or has_other_parts:
             return value
-        return Stored(field, list(self._record.read({source: None})[source]))
+        if field.optional or self._projector.projection.cuts:
+            return value
+        return StoredItems(field, list(self._record.read({source: None})[source]))
 
 
-def resolved(value: Any, fields: Mapping[str, schema.Field], path: str = "") -> Any:
-    """Returns an example without `Stored`, for the encoder of these fields."""
+def resolved(value: object, fields: Mapping[str, schema.Field], path: str = "") -> Any:
+    """Returns an example without `StoredItems`, for the encoder of these fields."""
     if isinstance(value, Mapping):
-        return {k: resolved(v, fields, inference.child_path(path, k)) for k, v in value.items()}
-    return value.value(fields.get(path)) if isinstance(value, Stored) else value
+        return {
+            key: resolved(child, fields, inference.child_path(path, key))
+            for key, child in value.items()
+        }
+    if isinstance(value, StoredItems):
+        return value.value(fields.get(path))
+    return value
 
 
-def _digest(value: Any) -> Any:
+def _declared_children(
+    value: Mapping[str, object], declared: schema.Feature | None, path: str
+) -> schema.Features:
+    if declared is None:
+        return {}
+    if not isinstance(declared, Mapping):
+        return dict.fromkeys(value, declared)  # A sequence of dicts, given as columns.
+    missing = declared.keys() - value.keys()
+    if missing:
+        raise DataError(f"{inference.child_path(path, min(missing))}: declared, but missing")
+    return declared
+
+
+def _value_at(tree: Any, keys: tuple[str, ...]) -> Any:
+    for key in keys:
+        tree = tree[key]
+    return tree
+
+
+def _feature_at(feature: schema.Feature, path: str) -> schema.Feature | None:
+    if not path:
+        return feature
+    for key in path.split("/"):
+        if not isinstance(feature, Mapping) or key not in feature:
+            return None
+        feature = feature[key]
+    return feature
+
+
+def _digest(value: object) -> object:
+    """Returns something that differs once the value has been changed in place."""
     if isinstance(value, list):
         return [_digest(item) for item in value]
     if not isinstance(value, np.ndarray):
         return None  # It cannot be changed in place.
-    content = (
-        value.tolist() if value.dtype.hasobject else digests.of_bytes(np.ascontiguousarray(value))
-    )
-    return value.shape, value.dtype, content
+    if value.dtype.hasobject:
+        return value.shape, value.dtype, value.tolist()
+    return value.shape, value.dtype, digests.of_bytes(np.ascontiguousarray(value))
 
 
 def _writable(field: schema.Field) -> schema.Feature | None:
     """Returns a field's feature, unless it is one that only TFDS's own builders can write."""
-    if isinstance(field.leaf, schema.Label) and not field.leaf.num_classes:
+    if not codec_for(field.leaf).writable:
         return None
     try:
         return exactness.exact(feature_of(field))
@@ -132,17 +186,15 @@ def _writable(field: schema.Field) -> schema.Feature | None:
         return None
 
 
-def _resized(old: schema.Field, value: Any) -> schema.Feature | None:
+def _resized(old: schema.Field, value: object) -> schema.Feature | None:
     """Returns the feature of a changed array, stored as its parent was, if it is of that type."""
-    if not isinstance(value, np.ndarray) or len(old.lengths) > 1:
+    depth = len(old.lengths)
+    if not isinstance(value, np.ndarray) or depth > 1:
         return None
-    if (value.dtype.name, value.ndim) != (old.leaf.dtype, len(old.shape)):
+    if value.dtype.name != old.leaf.dtype or value.ndim != len(old.shape):
         return None
     shape = tuple(
         None if was is None else now for was, now in zip(old.shape, value.shape, strict=True)
     )
-    lengths, inner = shape[: len(old.lengths)], shape[len(old.lengths) :]
-    leaf: schema.Leaf = schema.Tensor(inner, old.leaf.dtype, getattr(old.leaf, "encoding", "none"))
-    if isinstance(old.leaf, schema.Image) and all(value.shape[-3:]):
-        leaf = schema.Image(inner, old.leaf.dtype)
-    return _writable(schema.Field(old.keys, leaf, lengths))
+    leaf = codec_for(old.leaf).resized(shape[depth:], value)
+    return _writable(schema.Field(old.keys, leaf, shape[:depth]))

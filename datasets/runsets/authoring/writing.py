@@ -11,7 +11,7 @@ from runsets import digests, schema
 from runsets.authoring.spool import Spool
 from runsets.codecs.encoding import Encoder, naming_the_example
 from runsets.errors import DataError, UsageError
-from runsets.features import exactness, features_json, inference
+from runsets.features import exactness, features_json, inference, rewriting
 from runsets.fs import files
 from runsets.pipeline import carrying, update
 from runsets.pipeline.draft import Context, Draft, Outcome
@@ -182,7 +182,7 @@ class _Write:
 
     def _encode(self, features: schema.Features, records: Spool, owner: str | None) -> str:
         """Fills `records`, and returns their digest."""
-        encode, digest = Encoder(_as_stored(features)), digests.hasher()
+        encode, digest = Encoder(rewriting.with_stored_dtypes(features)), digests.hasher()
         digest.update(repr(schema.fields(features)).encode())
         for key, example in self.examples:
             try:
@@ -212,20 +212,6 @@ class _Write:
                 f"{dataset} already has a run {run.name}, with other content. "
                 "Choose another name, or pass replace=True."
             )
-
-
-def _as_stored(feature: Any) -> Any:
-    """Returns features under which no value is rounded, as TFDS's own float64 lists would be."""
-    if isinstance(feature, Mapping):
-        return {key: _as_stored(child) for key, child in feature.items()}
-    if isinstance(feature, schema.Sequence):
-        return schema.Sequence(_as_stored(feature.feature), feature.length)
-    listed = isinstance(feature, schema.Tensor) and feature.encoding == "none"
-    return (
-        schema.Tensor(feature.shape, "float32")
-        if listed and feature.dtype == "float64"
-        else feature
-    )
 
 
 def _keyed(examples: Iterable[Any]) -> Iterator[tuple[str, Mapping[str, Any]]]:

@@ -11,6 +11,10 @@ from runsets.errors import DataError
 Array: TypeAlias = NDArray[Any]
 
 
+def numpy_dtype(leaf: schema.Leaf) -> np.dtype[Any]:
+    return np.dtype(object if leaf.dtype == "string" else leaf.dtype)
+
+
 def as_dtype(value: object, dtype: str) -> Array:
     """Returns the value as an array of `dtype`, or raises if that would change any number."""
     if dtype == "string":

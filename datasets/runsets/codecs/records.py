@@ -1,10 +1,13 @@
 """A record from which single features, and single items of them, can be read."""
 
 from collections.abc import Container, Iterable, Mapping, Sequence
-from typing import Any, Protocol
+from typing import Protocol, TypeVar
 
 from runsets.codecs import tf_example
+from runsets.codecs.arrays import Array
 from runsets.errors import DataError
+
+_T = TypeVar("_T")
 
 
 class Record(Protocol):
@@ -41,13 +44,17 @@ class WholeRecord:
 
 
 def check_present(wanted: Iterable[str], present: Container[str]) -> None:
-    if missing := [key for key in wanted if key not in present]:
-        raise DataError(f"The record has no field {missing[0]}, which its features declare.")
+    for key in wanted:
+        if key not in present:
+            raise DataError(f"The record has no field {key}, which its features declare.")
 
 
-def pick(values: Any, positions: Sequence[int] | None, key: str) -> Any:
+def pick(values: list[_T] | Array, positions: Sequence[int] | None, key: str) -> list[_T] | Array:
+    """Returns the values at these positions, or all."""
     if positions is None:
         return values
     if max(positions, default=-1) >= len(values):
         raise DataError(f"{key}: found {len(values)} values, fewer than its features declare.")
-    return [values[i] for i in positions] if isinstance(values, list) else values[list(positions)]
+    if isinstance(values, list):
+        return [values[i] for i in positions]
+    return values[list(positions)]

@@ -6,12 +6,14 @@ reader fetch one field, or one frame, alone.
 
 import functools
 import itertools
+import math
 from collections.abc import Iterator, Mapping
 from typing import Any, NamedTuple, TypeAlias
 
 import numpy as np
 from numpy.typing import NDArray
 
+from runsets import limits
 from runsets.errors import DataError
 
 # A feature's content: a list of bytes, or a flat float32 or int64 array.
@@ -40,6 +42,12 @@ def integer(value: int) -> Packed:
     return Packed(_INTS, _varint(value % 2**64))
 
 
+def check_size(size: int) -> None:
+    """Raises if an example of this many bytes could not be parsed back."""
+    remedy = "Cut the run into shorter examples, as `--option clip=N` does."
+    limits.check("bytes in one example", size, limits.RECORD_BYTES, remedy=remedy)
+
+
 def serialize(features: Mapping[str, Values | Packed | memoryview]) -> bytes:
     """Returns a serialized Example. Keys are sorted, so equal input gives equal bytes.
 
@@ -55,7 +63,8 @@ def serialize(features: Mapping[str, Values | Packed | memoryview]) -> bytes:
             kind, data = _BYTES, content[0]
         else:
             body = [content] if isinstance(content, memoryview) else _feature(content)
-            head = _head(key, size := sum(map(len, body)))
+            size = sum(map(len, body))
+            head = _head(key, size)
             parts += (head, *body)
             total += len(head) + size
             continue
@@ -123,28 +132,50 @@ def undecoded(record: bytes, feature: Span) -> tuple[str, int, Values | memoryvi
     """
     kind, span = _list(record, feature)
     dtype = {_BYTES: "string", _FLOATS: "float32", _INTS: "int64"}[kind]
-    fields = [] if kind == _BYTES else list(_fields(record, span))
-    if len(fields) != 1 or fields[0][:2] != (1, _DELIMITED) or fields[0][2] == span[1]:
+    packed = None if kind == _BYTES else _only_packed_field(record, span)
+    if packed is None:
         content = values(record, feature)
         return dtype, len(content), content
-    start, end = fields[0][2:]
-    if kind == _FLOATS:
-        count, broken = divmod(end - start, 4)
-    else:
-        more = np.frombuffer(record, np.uint8, end - start, start) >= 0x80
-        count = len(more) - int(np.count_nonzero(more))
-        # Leaves a mark wherever ten bytes in a row ask for more, which no int64 does.
-        for step in (1, 2, 4, 2) if len(more) - count >= 10 else (len(more),):
-            more = more[step:] & more[:-step]
-        broken = record[end - 1] >= 0x80 or bool(more.any())
-    if broken:
-        raise _damaged(start)
+    count = _count_floats(packed) if kind == _FLOATS else _count_varints(record, packed)
     return dtype, count, memoryview(record)[feature[0] : feature[1]]
 
 
 def field_numbers(record: bytes) -> set[int]:
     """Returns the numbers of any serialized message's own fields. An Example has only 1."""
     return {number for number, _, _, _ in _fields(record, (0, len(record)))}
+
+
+def _only_packed_field(record: bytes, span: Span) -> Span | None:
+    """Returns where a list's numbers lie, if it has some and they are packed in one field."""
+    fields = list(_fields(record, span))
+    if len(fields) != 1:
+        return None
+    number, form, start, end = fields[0]
+    if number != 1 or form != _DELIMITED or start == end:
+        return None
+    return start, end
+
+
+def _count_floats(packed: Span) -> int:
+    start, end = packed
+    if (end - start) % 4:
+        raise _damaged(start)
+    return (end - start) // 4
+
+
+def _count_varints(record: bytes, packed: Span) -> int:
+    start, end = packed
+    continued = np.frombuffer(record, np.uint8, end - start, start) >= 0x80
+    continued_bytes = int(np.count_nonzero(continued))
+    if record[end - 1] >= 0x80:
+        raise _damaged(start)
+    if continued_bytes >= 10:
+        # Leaves a mark wherever ten bytes in a row ask for more, which no int64 does.
+        for step in (1, 2, 4, 2):
+            continued = continued[step:] & continued[:-step]
+        if continued.any():
+            raise _damaged(start)
+    return end - start - continued_bytes
 
 
 @functools.lru_cache(4096)
@@ -167,8 +198,9 @@ def _feature(content: Values) -> list[bytes]:
     if isinstance(content, list):
         kind = _BYTES
         tags = {size: _tag(1, size) for size in set(map(len, content))}
-        if len(tags) == 1 and (size := len(content[0])) < 256:
-            body = [tags[size], tags[size].join(content)]  # Ids, of which there may be thousands.
+        if len(tags) == 1 and len(content[0]) < 256:  # Ids, of which there may be thousands.
+            tag = tags[len(content[0])]
+            body = [tag, tag.join(content)]
         else:
             body = [part for item in content for part in (tags[len(item)], item)]
     else:
@@ -199,7 +231,7 @@ def _encode_varints(numbers: NDArray[Any]) -> bytes:
     bits = numbers.astype(np.int64, copy=False).view(np.uint64)
     if bits.size <= 64:
         return b"".join(map(_varint, bits.tolist()))
-    width = max(1, -(-int(bits.max()).bit_length() // 7))
+    width = max(1, math.ceil(int(bits.max()).bit_length() / 7))
     if width == 1:
         return bits.astype(np.uint8).tobytes()
     rest = bits[:, None] >> _SHIFTS[:width]
@@ -224,6 +256,7 @@ def _decode_varints(data: bytes, offset: int) -> NDArray[np.int64]:
 
 
 def _list(record: bytes, feature: Span) -> tuple[int, Span]:
+    """Returns the type of a feature's list, and where its content lies."""
     lists = list(_fields(record, feature))
     if not lists:
         return _BYTES, (0, 0)
@@ -243,6 +276,7 @@ def _delimited(record: bytes, span: Span, most: int | None = None) -> list[Span]
 
 
 def _fields(record: bytes, span: Span) -> Iterator[tuple[int, int, int, int]]:
+    """Yields each field's number, its wire type, and where its content starts and ends."""
     at, stop = span
     while at < stop:
         # Tags and most sizes take one byte, and a call for each would double a scan's time.

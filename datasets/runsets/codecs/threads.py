@@ -19,7 +19,8 @@ def run(tasks: Sequence[Callable[[], object]]) -> None:
 
     helpers: list[futures.Future[None]] = []
     with contextlib.suppress(RuntimeError):  # No thread can start while Python is exiting.
-        helpers.extend(_pool().submit(work) for _ in range(min(count(), len(tasks)) - 1))
+        for _ in range(min(count(), len(tasks)) - 1):
+            helpers.append(_pool().submit(work))
     try:
         work()
     finally:
@@ -33,8 +34,14 @@ def run(tasks: Sequence[Callable[[], object]]) -> None:
 def count() -> int:
     """Returns how many threads may work at once: `OMP_NUM_THREADS`, else the usable cores."""
     asked = os.environ.get("OMP_NUM_THREADS", "")
-    cores = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count()
-    return max(1, min(int(asked) if asked.isdecimal() else cores or 1, _MOST_THREADS))
+    threads = int(asked) if asked.isdecimal() else _usable_cores()
+    return max(1, min(threads, _MOST_THREADS))
+
+
+def _usable_cores() -> int:
+    if hasattr(os, "sched_getaffinity"):
+        return len(os.sched_getaffinity(0))
+    return os.cpu_count() or 1
 
 
 @functools.cache

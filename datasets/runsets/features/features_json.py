@@ -1,32 +1,42 @@
-"""Features in the form TFDS stores them: features.json, and a text file per label."""
+"""Features in the form TFDS stores them: features.json, and a text file per label.
 
+Each leaf's own part comes from its schema class, not from its codec: listing and describing
+datasets read features, and would start more slowly if they imported NumPy.
+"""
+
+import dataclasses
 import os
-from collections.abc import Callable, Mapping
-from typing import Any
+import typing
+from collections.abc import Mapping, Sequence
+from typing import Any, TypeAlias
 
-from runsets import schema
+from runsets import schema, tfds_shapes
 from runsets.errors import DataError, UsageError
 from runsets.features import older_features
 
 Json = dict[str, Any]
 LABELS_SUFFIX = ".labels.txt"
+
+# Names of classes, by their file's stem.
+_Labels: TypeAlias = Mapping[str, Sequence[str]]
 _PACKAGE = "tensorflow_datasets.core.features."
+_LEAF_CLASSES: tuple[type[schema.Leaf], ...] = typing.get_args(schema.Leaf)
 
 
 def to_json(features: schema.Features) -> Json:
     """Returns `{"features": features.json's content, "labels": {file's stem: names}}`."""
-    labels = {
-        _stem(field.keys): list(names)
-        for field in schema.fields(features).values()
-        if (names := _label_names(field.leaf))
-    }
+    labels = {}
+    for field in schema.fields(features).values():
+        names = field.leaf._label_names()
+        if names:
+            labels[_stem(field.keys)] = list(names)
     return {"features": _emit(features), "labels": labels}
 
 
 def from_json(stored: Mapping[str, Any]) -> schema.Features:
     """Returns the features that `to_json`, or any release of TFDS, described."""
     try:
-        features = _parse(older_features.current(stored["features"]), (), stored["labels"].get)
+        features = _parse(older_features.current(stored["features"]), (), stored["labels"])
     except (KeyError, TypeError, ValueError, AttributeError, RecursionError) as error:
         raise DataError(f"The stored features cannot be read: {error!r}.") from error
     if isinstance(features, schema.Sequence) and isinstance(features.feature, Mapping):
@@ -40,10 +50,11 @@ def from_json(stored: Mapping[str, Any]) -> schema.Features:
 
 def parse_labels(text: bytes) -> list[str]:
     """Returns the names in one of TFDS's label files."""
-    return [name for line in text.decode().split("\n") if (name := line.strip())]
+    names = [line.strip() for line in text.decode().split("\n")]
+    return [name for name in names if name]
 
 
-def declared(features: Any) -> schema.Features:
+def declared(features: object) -> schema.Features:
     """Returns features that a user declared, with our classes, `tfds.features` or dtypes."""
     result = _declared(features)
     if not isinstance(result, Mapping):
@@ -51,7 +62,14 @@ def declared(features: Any) -> schema.Features:
     return result
 
 
-def _declared(value: Any) -> schema.Feature:
+def with_description(tensor: schema.Tensor, description: str) -> schema.Tensor:
+    """Returns an equal Tensor whose JSON has a description."""
+    described = dataclasses.replace(tensor)
+    _remember_json(described, {**_emit(tensor), "description": description})
+    return described
+
+
+def _declared(value: object) -> schema.Feature:
     if isinstance(value, schema.Leaf | schema.StockDict):
         return value
     if isinstance(value, schema.Sequence):
@@ -60,13 +78,13 @@ def _declared(value: Any) -> schema.Feature:
         return schema.Sequence(_declared(value.feature), value.length, value.dataset)
     if isinstance(value, Mapping):
         return {key: _declared(child) for key, child in value.items()}
-    if hasattr(value, "to_proto"):
+    if hasattr(value, "to_proto"):  # Tells a feature of TFDS's without importing that.
         return _from_tfds(value)
     dtype = schema.dtype_name(value)
     return schema.Text() if dtype == "string" else schema.Tensor((), dtype)
 
 
-def _from_tfds(feature: Any) -> schema.Feature:
+def _from_tfds(feature: object) -> schema.Feature:
     import json
     import pathlib
     import tempfile
@@ -88,101 +106,74 @@ def _stem(keys: tuple[str, ...]) -> str:
     return "-".join(key.replace("/", ".") for key in keys)
 
 
-def _label_names(leaf: schema.Leaf) -> tuple[str, ...]:
-    # A LabeledImage is an Image with names beside it.
-    return getattr(leaf, "names", ())
+def _remember_json(feature: schema.Feature, node: Json) -> None:
+    vars(feature)["stock"] = node  # The classes are frozen, and `stock` is no argument of theirs.
 
 
 def _emit(feature: schema.Feature) -> Json:
-    if stock := getattr(feature, "stock", None):
+    stock = getattr(feature, "stock", None)  # A plain dict has none.
+    if stock:
         return dict(stock)
-    content: Json
     if isinstance(feature, Mapping):
-        name, key = "features_dict.FeaturesDict", "featuresDict"
-        content = {"features": {child: _emit(feature[child]) for child in sorted(feature)}}
-    elif isinstance(feature, schema.Sequence):
+        children = {key: _emit(feature[key]) for key in sorted(feature)}
+        return _node("features_dict.FeaturesDict", {"featuresDict": {"features": children}})
+    if isinstance(feature, schema.Sequence):
         name = "dataset_feature.Dataset" if feature.dataset else "sequence_feature.Sequence"
-        key = "sequence"
-        content = {"feature": _emit(feature.feature), "length": _size(feature.length)}
-    else:
-        name, key, content = _emit_leaf(feature)
-    return {"pythonClassName": _PACKAGE + name, key: content}
+        content = {
+            "feature": _emit(feature.feature),
+            "length": tfds_shapes.emit_size(feature.length),
+        }
+        return _node(name, {"sequence": content})
+    return _node(feature._TFDS_CLASS, feature._to_tfds())
 
 
-def _emit_leaf(leaf: schema.Leaf) -> tuple[str, str, Json]:
-    shape = {"dimensions": [_size(size) for size in leaf.shape]} if leaf.shape else {}
-    typed = {"shape": shape, "dtype": leaf.dtype}
-    if isinstance(leaf, schema.Tensor):
-        return "tensor_feature.Tensor", "tensor", {**typed, "encoding": leaf.encoding}
-    if isinstance(leaf, schema.Image):
-        encoding = {"encodingFormat": leaf.format} if leaf.format else {}
-        return "image_feature.Image", "image", {**typed, **encoding}
-    if isinstance(leaf, schema.Label):
-        count = {"numClasses": str(leaf.num_classes)}
-        return "class_label_feature.ClassLabel", "classLabel", count
-    if isinstance(leaf, schema.BBox):
-        return "bounding_boxes.BBoxFeature", "boundingBox", {**typed, "bboxFormat": "REL_YXYX"}
-    return "text_feature.Text", "text", {}
+def _node(class_name: str, content: Json) -> Json:
+    return {"pythonClassName": _PACKAGE + class_name, **content}
 
 
-def _size(size: int | None) -> str:
-    return str(-1 if size is None else size)
-
-
-def _parse(node: Json, keys: tuple[str, ...], labels: Callable[[str], Any]) -> schema.Feature:
+def _parse(node: Json, keys: tuple[str, ...], labels: _Labels) -> schema.Feature:
     name = node["pythonClassName"]
-    feature: schema.Feature | None
-    if not name.startswith(_PACKAGE):
-        feature = None
-    elif "featuresDict" in node:
-        children = node["featuresDict"].get("features", {})
-        feature = schema.StockDict(
-            {key: _parse(child, (*keys, key), labels) for key, child in children.items()}
-        )
-    elif "sequence" in node:
-        (length,) = _shape({"dimensions": [node["sequence"].get("length", 0)]})
-        inner = _parse(node["sequence"]["feature"], keys, labels)
-        feature = schema.Sequence(inner, length, dataset=name.endswith(".Dataset"))
-    else:
-        try:
-            feature = _parse_leaf(node, labels(_stem(keys)) or ())
-        except UsageError as error:
-            raise DataError(f"{'/'.join(keys)}: {error}") from error
+    feature = _parse_stock(node, keys, labels) if name.startswith(_PACKAGE) else None
     if feature is None:
         raise DataError(
             f"{'/'.join(keys) or 'features'}: found a {name}, expected a stock TFDS feature "
             "whose stored form runsets knows."
         )
-    vars(feature)["stock"] = node
+    _remember_json(feature, node)
     return feature
 
 
-def _parse_leaf(node: Json, names: Any) -> schema.Feature | None:
-    if "text" in node:
-        return schema.Text()
-    if "boundingBox" in node:
-        return schema.BBox()
-    if "classLabel" in node:
-        return schema.Label(names, num_classes=int(node["classLabel"].get("numClasses", 0)))
-    if spec := node.get("tensor") or node.get("audio"):
-        if spec.get("lazyDecode"):
-            return schema.Tensor((), "string")
-        encoding: Any = (spec.get("encoding") or "none").lower()
-        return schema.Tensor(_shape(spec.get("shape", {})), spec["dtype"], encoding)
-    if spec := node.get("image"):
-        image = schema.Image(_shape(spec["shape"]), spec["dtype"], spec.get("encodingFormat"))
-        vars(image)["names"] = tuple(names)
-        return image
-    if spec := node.get("video"):
-        length, *shape = _shape(spec["shape"])
-        frame = schema.Image(shape, spec.get("dtype", "uint8"), spec.get("encodingFormat"))
+def _parse_stock(node: Json, keys: tuple[str, ...], labels: _Labels) -> schema.Feature | None:
+    if "featuresDict" in node:
+        children = node["featuresDict"].get("features", {})
+        return schema.StockDict(
+            {key: _parse(child, (*keys, key), labels) for key, child in children.items()}
+        )
+    if "sequence" in node:
+        length = tfds_shapes.parse_size(node["sequence"].get("length", 0))
+        inner = _parse(node["sequence"]["feature"], keys, labels)
+        return schema.Sequence(inner, length, dataset=node["pythonClassName"].endswith(".Dataset"))
+    names = labels.get(_stem(keys)) or ()
+    try:
+        for leaf_class in _LEAF_CLASSES:
+            leaf = leaf_class._from_tfds(node, names)
+            if leaf is not None:
+                return leaf
+        return _parse_compound(node)
+    except UsageError as error:
+        raise DataError(f"{'/'.join(keys)}: {error}") from error
+
+
+def _parse_compound(node: Json) -> schema.Feature | None:
+    """Returns a class of TFDS's that is stored as a sequence or a dict of our leaves."""
+    video = node.get("video")
+    if video:
+        length, *shape = tfds_shapes.parse_shape(video["shape"])
+        frame = schema.Image(shape, video.get("dtype", "uint8"), video.get("encodingFormat"))
         return schema.Sequence(frame, length)
-    if (spec := node.get("translation")) is not None:
-        if spec.get("variableLanguagesPerExample"):
-            return schema.Sequence({"language": schema.Text(), "translation": schema.Text()})
-        return schema.StockDict({language: schema.Text() for language in spec["languages"]})
-    return None
-
-
-def _shape(shape: Json) -> schema.Shape:
-    return tuple(None if int(size) < 0 else int(size) for size in shape.get("dimensions", ()))
+    translation = node.get("translation")
+    if translation is None:
+        return None
+    if translation.get("variableLanguagesPerExample"):
+        return schema.Sequence({"language": schema.Text(), "translation": schema.Text()})
+    return schema.StockDict({language: schema.Text() for language in translation["languages"]})

@@ -1,94 +1,91 @@
 """Features from one example at a time: guess each, widen the guesses to hold all, then settle.
 
-What Python leaves open (the type of `[]`, whether `0` stands for a float) is noted in the
-feature's description, so that a later example or a later run can decide it.
+What Python leaves open (the type of `[]`, whether `0` stands for a float) is kept as the
+feature's `Note`, so that a later example or a later run can decide it.
 """
 
 import functools
-from collections.abc import Iterable, Mapping
-from typing import Any
+from collections.abc import Iterable, Mapping, Sequence
+from typing import overload
 
 import numpy as np
 
 from runsets import schema
-from runsets.codecs.decoding import BINARY
+from runsets.codecs.arrays import Array
 from runsets.codecs.encoding import naming_the_example
+from runsets.codecs.leaves.registry import codec_for
+from runsets.codecs.notes import Note, note_of
 from runsets.errors import DataError, UsageError
 from runsets.features import features_json
 
-_EMPTY = "The lists were all empty, so this type is a guess."
-_INTEGERS = "Python integers."
+# From the least compact to the most.
 _ENCODINGS = ("none", "bytes", "zlib")
+_PLAIN_TYPES = frozenset([bool, int, float, str, bytes])
 
 
-def infer(examples: Iterable[tuple[str | int, Any]]) -> schema.Features:
+def infer(examples: Iterable[tuple[str | int, object]]) -> schema.Features:
     """Returns features that hold all of these keyed examples exactly; none for no examples."""
-    features: Any = {}
+    features: schema.Features = {}
     for key, example in examples:
         with naming_the_example(key):
             if not isinstance(example, Mapping):
                 raise DataError(f"found {example!r:.60}, expected a dict of values")
-            features = widen(features, guess(example)) if features else guess(example)
-    if empty := undecided(features):
+            guessed = _guess_dict(example, "", open_arrays=False)
+            features = _widen_dicts(features, guessed, "") if features else guessed
+    empty = undecided(features)
+    if empty:
         raise DataError(f"{empty[0]}: every list is empty, so declare it in `features`.")
     return dict(settle(features))
 
 
-def guess(value: Any, path: str = "", *, open_arrays: bool = False) -> schema.Feature:
+def guess(value: object, path: str = "", *, open_arrays: bool = False) -> schema.Feature:
     """Returns the feature of one value.
 
     A list's length is left unknown, and with `open_arrays` so is an array's first axis.
     """
     if isinstance(value, Mapping):
-        if not value:
-            raise DataError(f"{path or 'example'}: found an empty dict, expected a field in it")
-        return {
-            key: guess(child, child_path(path, key), open_arrays=open_arrays)
-            for key, child in value.items()
-        }
-    feature = _of_list(value, path) if isinstance(value, list | tuple) else _of_array(value, path)
-    opened = open_arrays or isinstance(value, list | tuple)
-    return _opened(feature) if opened else feature
+        return _guess_dict(value, path, open_arrays=open_arrays)
+    if isinstance(value, list | tuple):
+        return _opened(_guess_list(value, path))
+    feature = _guess_array(value, path)
+    return _opened(feature) if open_arrays else feature
 
 
-def widen(a: schema.Feature, b: schema.Feature, path: str = "") -> schema.Feature:
-    """Returns a feature that holds the values of both exactly. `b` is the newcomer."""
-    if a is b or _note(b) == _EMPTY:
-        return a
-    if _note(a) == _EMPTY:
-        return b
-    if isinstance(a, Mapping) or isinstance(b, Mapping):
-        return _widen_dicts(a, b, path)
-    if isinstance(a, schema.Sequence) or isinstance(b, schema.Sequence):
-        return _widen_sequences(a, b, path)
-    if a == b and _note(a) == _note(b):
-        return a
-    return _widen_leaves(a, b, path)
+@overload
+def widen(old: schema.Features, new: schema.Features, path: str = "") -> schema.Features: ...
+@overload
+def widen(old: schema.Feature, new: schema.Feature, path: str = "") -> schema.Feature: ...
+def widen(old: schema.Feature, new: schema.Feature, path: str = "") -> schema.Feature:
+    """Returns a feature that holds the values of both exactly: `old` itself, if that does."""
+    if old is new:
+        return old
+    old_note, new_note = note_of(old), note_of(new)
+    if new_note is Note.ALWAYS_EMPTY:
+        return old
+    if old_note is Note.ALWAYS_EMPTY:
+        return new
+    if isinstance(old, Mapping) or isinstance(new, Mapping):
+        return _widen_dicts(old, new, path)
+    if isinstance(old, schema.Sequence) or isinstance(new, schema.Sequence):
+        return _widen_sequences(old, new, path)
+    if old == new and old_note is new_note:
+        return old
+    return _widen_leaves(old, new, path)
 
 
-def settle(feature: Any, *, in_sequence: bool = False) -> Any:
+@overload
+def settle(feature: schema.Features) -> schema.Features: ...
+@overload
+def settle(feature: schema.Feature) -> schema.Feature: ...
+def settle(feature: schema.Feature) -> schema.Feature:
     """Returns widened guesses in the forms that are best stored, and that tf.data can read."""
-    if isinstance(feature, Mapping):
-        children = {key: settle(each, in_sequence=in_sequence) for key, each in feature.items()}
-        return feature if all(children[key] is feature[key] for key in feature) else children
-    if isinstance(feature, schema.Sequence):
-        inner = settle(feature.feature, in_sequence=True)
-        if inner is feature.feature:
-            return feature
-        return schema.Sequence(inner, None, feature.dataset)
-    note = _note(feature)
-    guessed = isinstance(feature, schema.Tensor) and (note or not feature.stock)
-    if not guessed or feature.encoding != "none" or not feature.shape:
-        return feature
-    if in_sequence and feature.shape[0] is None and None not in feature.shape[1:]:
-        return schema.Sequence(_tensor(feature.shape[1:], feature.dtype, note))  # Ragged rows.
-    raw = len(feature.shape) > 1 and feature.dtype not in ("string", "uint32")
-    return _tensor(feature.shape, feature.dtype, note, "bytes") if raw else feature
+    return _settle(feature, in_sequence=False)
 
 
 def undecided(features: schema.Features) -> list[str]:
     """Returns the paths of the fields that held only empty lists."""
-    return [path for path, field in schema.fields(features).items() if _note(field.leaf) == _EMPTY]
+    fields = schema.fields(features)
+    return [path for path, field in fields.items() if note_of(field.leaf) is Note.ALWAYS_EMPTY]
 
 
 def child_path(path: str, key: object) -> str:
@@ -97,117 +94,172 @@ def child_path(path: str, key: object) -> str:
     return f"{path}/{key}" if path else key
 
 
-def _of_list(items: list[Any] | tuple[Any, ...], path: str) -> schema.Feature:
+def _guess_dict(value: Mapping[str, object], path: str, *, open_arrays: bool) -> schema.Features:
+    if not value:
+        raise DataError(f"{path or 'example'}: found an empty dict, expected a field in it")
+    return {
+        key: guess(child, child_path(path, key), open_arrays=open_arrays)
+        for key, child in value.items()
+    }
+
+
+def _guess_list(items: Sequence[object], path: str) -> schema.Feature:
     if not items:
-        return schema.Sequence(_tensor((), "int64", _EMPTY))
-    samples = {type(item): item for item in items}
-    plain = samples.keys() <= {bool, int, float, str, bytes}
+        return schema.Sequence(_tensor((), "int64", Note.ALWAYS_EMPTY))
+    one_of_each_type = {type(item): item for item in items}
+    # A plain value's feature follows from its type alone.
+    samples = one_of_each_type.values() if one_of_each_type.keys() <= _PLAIN_TYPES else items
     guesses = (
-        _of_list(item, path) if isinstance(item, list | tuple) else guess(item, path)
-        for item in (samples.values() if plain else items)
+        _guess_list(item, path) if isinstance(item, list | tuple) else guess(item, path)
+        for item in samples
     )
-    item = functools.reduce(lambda a, b: widen(a, b, path), guesses)
+    item = functools.reduce(lambda old, new: widen(old, new, path), guesses)
     if isinstance(item, schema.Tensor) and item.dtype != "string" and None not in item.shape:
-        return _tensor((len(items), *item.shape), item.dtype, _note(item))
+        return _tensor((len(items), *item.shape), item.dtype, note_of(item))
     return schema.Sequence(item)
 
 
-def _of_array(value: Any, path: str) -> schema.Feature:
+def _guess_array(value: object, path: str) -> schema.Feature:
     if isinstance(value, str):
         return schema.Text()
     if type(value) is int:
-        return _tensor((), "int64", _INTEGERS)
+        return _tensor((), "int64", Note.PYTHON_INTEGERS)
     if isinstance(value, np.ma.MaskedArray):
         raise DataError(f"{path}: found a masked array. Store its data and its mask as two fields")
-    array = np.asarray(value)
+    array: Array = np.asarray(value)
     if array.dtype.kind in "OS":
-        kinds = {isinstance(x, bytes) if isinstance(x, str | bytes) else None for x in array.flat}
-        if None in kinds or len(kinds) > 1:
-            raise DataError(f"{path}: found {value!r:.60}, expected numbers, text or bytes")
-        return _tensor(array.shape, "string", BINARY if any(kinds) else "")
+        if all(isinstance(item, str) for item in array.flat):
+            return _tensor(array.shape, "string", Note.NONE)
+        if all(isinstance(item, bytes) for item in array.flat):
+            return _tensor(array.shape, "string", Note.BINARY)
+        raise DataError(f"{path}: found {value!r:.60}, expected numbers, text or bytes")
     try:
-        return _tensor(array.shape, schema.dtype_name(array.dtype), "")
+        return _tensor(array.shape, schema.dtype_name(array.dtype), Note.NONE)
     except UsageError as error:
         raise DataError(f"{path}: {error}") from error
 
 
 def _opened(feature: schema.Feature) -> schema.Feature:
-    if isinstance(feature, schema.Tensor) and feature.shape and feature.shape[0] is not None:
-        return _tensor((None, *feature.shape[1:]), feature.dtype, _note(feature), feature.encoding)
-    return feature
+    """Returns a Tensor with its first axis unknown, and any other feature as it is."""
+    if not isinstance(feature, schema.Tensor) or not feature.shape or feature.shape[0] is None:
+        return feature
+    return _tensor((None, *feature.shape[1:]), feature.dtype, note_of(feature), feature.encoding)
 
 
-def _widen_dicts(a: schema.Feature, b: schema.Feature, path: str) -> schema.Feature:
-    left, right = _as_dict(a), _as_dict(b)
-    if left is None or right is None:
-        raise _mismatch(a, b, path)
-    if odd := left.keys() ^ right.keys():
-        raise DataError(f"{child_path(path, min(odd))}: present in only some examples")
-    children = {key: widen(left[key], right[key], child_path(path, key)) for key in left}
-    return a if left is a and all(children[key] is left[key] for key in left) else children
+def _widen_dicts(old: schema.Feature, new: schema.Feature, path: str) -> schema.Features:
+    old_dict, new_dict = _as_dict(old), _as_dict(new)
+    if old_dict is None or new_dict is None:
+        raise _mismatch(old, new, path)
+    unshared = old_dict.keys() ^ new_dict.keys()
+    if unshared:
+        raise DataError(f"{child_path(path, min(unshared))}: present in only some examples")
+    children = {key: widen(old_dict[key], new_dict[key], child_path(path, key)) for key in old_dict}
+    if all(children[key] is old_dict[key] for key in old_dict):
+        return old_dict
+    return children
 
 
 def _as_dict(feature: schema.Feature) -> schema.Features | None:
-    if isinstance(feature, schema.Sequence) and (inner := _as_dict(feature.feature)):
-        return {key: schema.Sequence(child, feature.length) for key, child in inner.items()}
-    return feature if isinstance(feature, Mapping) else None
+    """Returns a dict as it is, a sequence of dicts as a dict of sequences, else None."""
+    if isinstance(feature, Mapping):
+        return feature
+    if not isinstance(feature, schema.Sequence):
+        return None
+    inner = _as_dict(feature.feature)
+    if not inner:
+        return None
+    return {key: schema.Sequence(child, feature.length) for key, child in inner.items()}
 
 
-def _widen_sequences(a: Any, b: Any, path: str) -> schema.Feature:
+def _widen_sequences(
+    old: schema.Leaf | schema.Sequence, new: schema.Leaf | schema.Sequence, path: str
+) -> schema.Feature:
+    """Widens two sequences, or a sequence and a leaf whose first axis then counts as one."""
     items = []
-    for one, other in ((a, b), (b, a)):
+    for one, other in ((old, new), (new, old)):
         if isinstance(one, schema.Sequence):
             items.append(one.feature)
         elif not one.shape:
-            raise _mismatch(a, b, path)
-        elif _note(other.feature) == _EMPTY and isinstance(one, schema.Tensor):
+            raise _mismatch(old, new, path)
+        elif isinstance(one, schema.Tensor) and _is_empty_list(other):
             return _opened(one)
         else:
-            items.append(_tensor(one.shape[1:], one.dtype, _note(one)))
+            items.append(_tensor(one.shape[1:], one.dtype, note_of(one)))
     item = widen(items[0], items[1], path)
-    length = (
-        getattr(a, "length", None) if getattr(a, "length", 0) == getattr(b, "length", -1) else None
-    )
-    if isinstance(a, schema.Sequence) and item is a.feature and length == a.length:
-        return a
-    return schema.Sequence(item, length, getattr(a, "dataset", False))
+    if not isinstance(old, schema.Sequence):
+        return schema.Sequence(item)
+    same_length = isinstance(new, schema.Sequence) and new.length == old.length
+    length = old.length if same_length else None
+    if item is old.feature and length == old.length:
+        return old
+    return schema.Sequence(item, length, old.dataset)
 
 
-def _widen_leaves(a: schema.Leaf, b: schema.Leaf, path: str) -> schema.Feature:
-    notes, dtypes = {_note(a), _note(b)}, {a.dtype, b.dtype}
-    as_floats = dtypes == {"int64", "float64"} and _INTEGERS in notes
-    if len(a.shape) != len(b.shape) or (len(dtypes) > 1 and not as_floats):
-        raise _mismatch(a, b, path)
-    shape = tuple(x if x == y else None for x, y in zip(a.shape, b.shape, strict=True))
-    if isinstance(a, schema.Image) and isinstance(b, schema.Image) and shape[-1]:
-        return schema.Image(shape, a.dtype, a.format if a.format == b.format else "png")
-    if BINARY in notes and len(notes) > 1:
+def _is_empty_list(feature: schema.Feature) -> bool:
+    return isinstance(feature, schema.Sequence) and note_of(feature.feature) is Note.ALWAYS_EMPTY
+
+
+def _widen_leaves(old: schema.Leaf, new: schema.Leaf, path: str) -> schema.Feature:
+    notes = {note_of(old), note_of(new)}
+    as_floats = {old.dtype, new.dtype} == {"int64", "float64"} and Note.PYTHON_INTEGERS in notes
+    if len(old.shape) != len(new.shape) or (old.dtype != new.dtype and not as_floats):
+        raise _mismatch(old, new, path)
+    if Note.BINARY in notes and len(notes) > 1:
         raise DataError(f"{path}: found both text and bytes, expected one of them")
-    if schema.Text() in (a, b):
-        return schema.Text()
-    encodings = [
-        "zlib" if isinstance(x, schema.Image) else getattr(x, "encoding", "none") for x in (a, b)
-    ]
-    note = notes.pop() if len(notes) == 1 else ""
-    dtype = "float64" if as_floats else a.dtype
-    return _tensor(shape, dtype, note, max(encodings, key=_ENCODINGS.index))
+    shape = tuple(a if a == b else None for a, b in zip(old.shape, new.shape, strict=True))
+    old_codec, new_codec = codec_for(old), codec_for(new)
+    leaf = old_codec.widened(new, shape) or new_codec.widened(old, shape)
+    if leaf is not None:
+        return leaf
+    dtype = "float64" if as_floats else old.dtype
+    note = notes.pop() if len(notes) == 1 else Note.NONE
+    encoding = max(old_codec.tensor_encoding, new_codec.tensor_encoding, key=_ENCODINGS.index)
+    return _tensor(shape, dtype, note, encoding)
 
 
-@functools.lru_cache(4096)
-def _tensor(shape: schema.Shape, dtype: str, note: str, encoding: Any = "none") -> schema.Tensor:
-    tensor = schema.Tensor(shape, dtype, encoding)
-    if note:
-        stored = features_json.to_json({"x": tensor})["features"]["featuresDict"]["features"]["x"]
-        vars(tensor)["stock"] = {**stored, "description": note}
+def _settle(feature: schema.Feature, *, in_sequence: bool) -> schema.Feature:
+    if isinstance(feature, Mapping):
+        children = {key: _settle(each, in_sequence=in_sequence) for key, each in feature.items()}
+        if all(children[key] is feature[key] for key in feature):
+            return feature
+        return children
+    if isinstance(feature, schema.Sequence):
+        inner = _settle(feature.feature, in_sequence=True)
+        if inner is feature.feature:
+            return feature
+        return schema.Sequence(inner, None, feature.dataset)
+    if isinstance(feature, schema.Tensor):
+        return _settle_tensor(feature, in_sequence=in_sequence)
+    return feature
+
+
+def _settle_tensor(tensor: schema.Tensor, *, in_sequence: bool) -> schema.Feature:
+    shape, note = tensor.shape, note_of(tensor)
+    guessed = note is not Note.NONE or not tensor.stock
+    if not guessed or tensor.encoding != "none" or not shape:
+        return tensor
+    if in_sequence and shape[0] is None and None not in shape[1:]:
+        return schema.Sequence(_tensor(shape[1:], tensor.dtype, note))  # Ragged rows.
+    if len(shape) > 1 and tensor.dtype not in ("string", "uint32"):
+        return _tensor(shape, tensor.dtype, note, "bytes")
     return tensor
 
 
-def _note(feature: schema.Feature) -> str:
-    stock = feature.stock if isinstance(feature, schema.Tensor) else None
-    note = (stock or {}).get("description", "")
-    return note if note in (_EMPTY, _INTEGERS, BINARY) else ""
+@functools.lru_cache(4096)
+def _tensor(
+    shape: schema.Shape, dtype: str, note: Note, encoding: schema.Encoding = "none"
+) -> schema.Tensor:
+    tensor = schema.Tensor(shape, dtype, encoding)
+    if note is Note.NONE:
+        return tensor
+    return features_json.with_description(tensor, note.value)
 
 
-def _mismatch(a: schema.Feature, b: schema.Feature, path: str) -> DataError:
-    found, expected = ("a dict" if _as_dict(x) else schema.fields(x)[""].describe() for x in (b, a))
-    return DataError(f"{path}: found {found}, expected {expected} as before")
+def _mismatch(old: schema.Feature, new: schema.Feature, path: str) -> DataError:
+    return DataError(f"{path}: found {_describe(new)}, expected {_describe(old)} as before")
+
+
+def _describe(feature: schema.Feature) -> str:
+    if _as_dict(feature):
+        return "a dict"
+    return schema.fields(feature)[""].describe()

@@ -4,6 +4,8 @@ import json
 import re
 from typing import Any
 
+from runsets import tfds_shapes
+
 Json = dict[str, Any]
 
 # By class name: the key of its content today.
@@ -39,11 +41,14 @@ def current(node: Json) -> Json:
         rest = {key: value for key, value in node.items() if key != "jsonFeature"}
         node = {**rest, _key(name): _from_arguments(name, content)}
     if "featuresDict" in node:
-        children = node["featuresDict"].get("features", {}).items()
-        return {**node, "featuresDict": {"features": {k: current(v) for k, v in children}}}
-    if inner := node.get("sequence"):
-        return {**node, "sequence": {**inner, "feature": current(inner["feature"])}}
-    if (audio := node.get("audio")) and not audio.get("encoding"):
+        stored = node["featuresDict"].get("features", {})
+        children = {key: current(child) for key, child in stored.items()}
+        return {**node, "featuresDict": {"features": children}}
+    sequence = node.get("sequence")
+    if sequence:
+        return {**node, "sequence": {**sequence, "feature": current(sequence["feature"])}}
+    audio = node.get("audio")
+    if audio and not audio.get("encoding"):
         return {**node, "audio": {**audio, "encoding": "NONE"}}  # TFDS no longer opens it without.
     return node
 
@@ -63,10 +68,9 @@ def _from_arguments(name: str, arguments: Json) -> Json:
         raise ValueError(f"a {kind} holds the token ids of an encoder, which TFDS no longer reads")
     fields = {_camel(field): value for field, value in arguments.items() if value is not None}
     if "shape" in fields:
-        sizes = [_size(size) for size in fields["shape"]]
-        fields["shape"] = {"dimensions": sizes} if sizes else {}
+        fields["shape"] = tfds_shapes.emit_shape(fields["shape"])
     if key == "sequence":
-        fields["length"] = _size(fields.get("length"))
+        fields["length"] = tfds_shapes.emit_size(fields.get("length"))
     elif key == "video":
         fields.setdefault("dtype", "uint8")
     elif key == "boundingBox":
@@ -77,10 +81,6 @@ def _from_arguments(name: str, arguments: Json) -> Json:
         labels = fields.pop("labels", 0)
         fields["label"] = {"numClasses": labels if isinstance(labels, int) else len(labels)}
     return fields
-
-
-def _size(size: int | None) -> str:
-    return str(-1 if size is None else size)
 
 
 def _camel(name: str) -> str:

@@ -123,18 +123,8 @@ def _changes(old: Mapping[str, Any], new: Mapping[str, Any]) -> tuple[Change, ..
 
 
 def _features(a: Snapshot, b: Snapshot) -> tuple[Change, ...]:
-    old, new = (
-        {path: field.describe() for path, field in schema.fields(each.features).items()}
-        for each in (a, b)
-    )
-    plain = {change.name: change for change in _changes(old, new)}
-    # Fields of one type can still differ in their encoding or their label names.
-    for line in schema.differences(b.features, a.features):
-        path, _, detail = line.partition(": found ")
-        found, _, expected = detail.rpartition(", expected ")
-        if path in old and path not in plain:
-            plain[path] = Change(path, expected, found)
-    return tuple(plain[path] for path in sorted(plain))
+    differences = schema.compare(found=b.features, expected=a.features)
+    return tuple(Change(each.path, each.expected, each.found) for each in differences)
 
 
 def _settings(snapshot: Snapshot) -> dict[str, Any]:

@@ -143,7 +143,7 @@ def _records(run: RunId, examples: Iterable[Keyed], form: Form) -> Iterator[byte
             seen.add(key)
         with encoding.naming_the_example(key):
             record = example if isinstance(example, bytes) else encode(example)
-            encoding.check_size(len(record))
+            tf_example.check_size(len(record))
         yield record if form.has_origin else record + origin(run.name, uuid, key)
 
 

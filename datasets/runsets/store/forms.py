@@ -1,8 +1,9 @@
 """What follows from a run's features alone. It is worked out once for all runs that share them."""
 
+import copy
 import dataclasses
 import functools
-import pickle
+from collections.abc import Hashable
 
 from runsets import digests, schema
 from runsets.codecs import encoding
@@ -30,20 +31,30 @@ class Form:
 
 def of(features: schema.Features, *, raw: bool) -> Form:
     """Returns the form of features. With `raw`, records exist already, so no encoding changes."""
-    try:
-        # Unlike ==, a pickle also tells apart features that differ only in their descriptions.
-        pickled = pickle.dumps(features, pickle.HIGHEST_PROTOCOL)
-    except (pickle.PicklingError, AttributeError, TypeError):  # Such as a local enum's names.
-        return _made(features, raw)
-    return _of_pickled(pickled, raw)
+    return _cached_form(_KeyedFeatures(_key(features), features), raw)
+
+
+@dataclasses.dataclass(frozen=True)
+class _KeyedFeatures:
+    """Features as an argument of a cached function, which compares only their key."""
+
+    key: Hashable
+    features: schema.Features = dataclasses.field(compare=False)
+
+
+def _key(feature: schema.Feature) -> Hashable:
+    """Returns a value that, unlike ==, tells apart features that differ only in their JSON."""
+    if isinstance(feature, schema.Leaf):
+        return type(feature).__name__, repr(vars(feature))
+    if isinstance(feature, schema.Sequence):
+        return feature.length, feature.dataset, repr(feature.stock), _key(feature.feature)
+    stock = feature.stock if isinstance(feature, schema.StockDict) else None
+    return repr(stock), tuple((name, _key(child)) for name, child in feature.items())
 
 
 @functools.lru_cache(maxsize=4)
-def _of_pickled(pickled: bytes, raw: bool) -> Form:
-    return _made(pickle.loads(pickled), raw)
-
-
-def _made(features: schema.Features, raw: bool) -> Form:
+def _cached_form(keyed: _KeyedFeatures, raw: bool) -> Form:
+    features = copy.deepcopy(keyed.features)  # The caller may go on to change its dicts.
     if not raw:
         features = exactness.exact(features)
     if features.get("origin", schema.ORIGIN) != schema.ORIGIN:

@@ -8,7 +8,7 @@ from numpy.typing import NDArray
 
 from runsets import schema
 from runsets.codecs import decoding
-from runsets.codecs.arrays import as_dtype
+from runsets.codecs.arrays import as_dtype, numpy_dtype
 from runsets.errors import DataError, UsageError
 
 MASKS = "_mask"
@@ -49,7 +49,7 @@ def stack(values: Iterable[Any], feature: Any) -> NDArray[Any]:
     if isinstance(feature, Mapping):
         raise TypeError("Only a column makes an array. Name one field, as in view['video'].")
     (field,) = schema.fields(feature).values()
-    dtype, rows = decoding.numpy_dtype(field.leaf), list(values)
+    dtype, rows = numpy_dtype(field.leaf), list(values)
     if not rows:
         return np.empty([0, *(size or 0 for size in field.shape)], dtype)
     if len({np.shape(a) for _, a in _leaves(rows, ())}) > 1:

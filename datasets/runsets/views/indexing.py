@@ -11,7 +11,8 @@ from typing import Any, TypeAlias
 import numpy as np
 
 from runsets import schema
-from runsets.codecs import decoding
+from runsets.codecs.arrays import numpy_dtype
+from runsets.codecs.leaves.registry import codec_for
 from runsets.views.selections import Positions
 
 # A tuple lists positions, or is a mask if it holds bools.
@@ -129,16 +130,14 @@ def cut_field(field: schema.Field, indices: Sequence[Axis], *, check: bool = Tru
             listed = isinstance(index, tuple) and not any(isinstance(i, bool) for i in index)
             sizes.append((axis, len(index) if listed and isinstance(index, tuple) else None))
     leaf, shape = field.leaf, tuple(size for axis, size in sizes if axis >= depth)
-    if isinstance(leaf, schema.Image) and len(shape) == 3 and shape[2] == leaf.shape[2]:
-        leaf = leaf if shape == leaf.shape else schema.Image(shape, leaf.dtype)
-    elif shape != leaf.shape:
-        leaf = schema.Tensor(shape, leaf.dtype, getattr(leaf, "encoding", "none"))
+    if shape != leaf.shape:
+        leaf = codec_for(leaf).cut(shape)
     return schema.Field(field.keys, leaf, tuple(size for axis, size in sizes if axis < depth))
 
 
 def _joined(rows: list[Any], field: schema.Field) -> Any:
     """Returns rows in the form that the decoder gives such a field."""
-    dtype = decoding.numpy_dtype(field.leaf)
+    dtype = numpy_dtype(field.leaf)
     if not rows:
         return np.empty([0, *(size or 0 for size in field.shape[1:])], dtype)
     if len(field.lengths) > 1 or len({np.shape(row) for row in rows}) > 1:

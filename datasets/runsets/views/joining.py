@@ -1,6 +1,5 @@
 """Joining views: end to end, or mixed by weight."""
 
-import dataclasses
 import fractions
 import math
 import numbers
@@ -9,6 +8,7 @@ from typing import Any
 
 from runsets import schema
 from runsets.errors import DataError, UsageError, count
+from runsets.features import rewriting
 from runsets.views import selections
 from runsets.views.examples import Examples, Part
 from runsets.views.selections import Chain, Mixture, Selection, Span
@@ -85,7 +85,8 @@ def _check_features(views: Sequence[View]) -> None:
     for number, view in enumerate(views):
         if view.features is first:
             continue
-        found, expected = (_as_read(_as_dict(each)) for each in (view.features, first))
+        found = rewriting.without_encodings(_as_dict(view.features))
+        expected = rewriting.without_encodings(_as_dict(first))
         if lines := schema.differences(found, expected):
             names = [each._examples.parts[0].root.address.dataset for each in (view, views[0])]
             raise DataError(
@@ -98,18 +99,6 @@ def _check_features(views: Sequence[View]) -> None:
 
 def _as_dict(features: Any) -> schema.Features:
     return features if isinstance(features, Mapping) else {"the column": features}
-
-
-def _as_read(feature: Any) -> Any:
-    """Returns features without their encodings, which a reader never sees."""
-    if isinstance(feature, Mapping):
-        return {key: _as_read(child) for key, child in feature.items()}
-    if isinstance(feature, schema.Sequence):
-        return dataclasses.replace(feature, feature=_as_read(feature.feature))
-    if isinstance(feature, schema.Tensor) and "audio" not in (feature.stock or {}):
-        text = (feature.shape, feature.dtype) == ((), "string")
-        return schema.Text() if text else schema.Tensor(feature.shape, feature.dtype)
-    return feature
 
 
 def _shares(weights: Sequence[Any], views: Sequence[View]) -> list[fractions.Fraction]:

@@ -10,6 +10,7 @@ import tensorflow as tf
 
 from runsets import schema
 from runsets.codecs import decoding
+from runsets.codecs.arrays import numpy_dtype
 from runsets.errors import DataError
 
 
@@ -45,7 +46,7 @@ def _flat(field: schema.Field, value: Any) -> list[Any]:
     for _ in field.lengths[1:]:
         counts.append(np.array([len(row) for row in value], np.int64))
         value = [item for row in value for item in row]
-    dtype = decoding.numpy_dtype(field.leaf)
+    dtype = numpy_dtype(field.leaf)
     if isinstance(value, list) and not value:
         value = np.empty([0, *(size or 0 for size in field.leaf.shape)], dtype)
     elif isinstance(value, list) and len({np.shape(item) for item in value}) > 1:
