@@ -1,6 +1,6 @@
 #!/usr/bin/env bash
 # Installs the package and its development tools into .venv, then runs the tests.
-# Arguments go to pytest.
+# With --quick first, it runs only those listed in tests/quick.txt. Other arguments go to pytest.
 set -euo pipefail
 cd "$(dirname "$0")/.."
 
@@ -11,6 +11,9 @@ if ! cmp -s pyproject.toml .venv/installed.toml; then
   .venv/bin/python -m pip install --quiet uv "$(grep -o 'torch==[0-9.]*' pyproject.toml)"
   .venv/bin/uv pip install --quiet --python .venv --editable ".[dev]"
   cp pyproject.toml .venv/installed.toml
+fi
+if [ "${1:-}" = --quick ]; then
+  set -- @tests/quick.txt "${@:2}"
 fi
 unset PYTHONDONTWRITEBYTECODE  # The tests start many interpreters.
 PATH="$PWD/.venv/bin:$PATH" exec .venv/bin/python -m pytest --numprocesses auto --dist loadfile "$@"
