@@ -5,13 +5,13 @@ top level, which may know both, supplies the function.
 """
 
 from collections.abc import Callable
-from typing import Any
 
-# Takes a `View`, which a module this low cannot name.
-_view_renderer: Callable[[Any], str] | None = None
+# Takes a `View`, which a module this low cannot name. Importing `typing` for `Any` would
+# slow `import runsets`.
+_view_renderer: Callable[..., str] | None = None
 
 
-def set_view_renderer(renderer: Callable[[Any], str]) -> None:
+def set_view_renderer(renderer: Callable[..., str]) -> None:
     global _view_renderer
     _view_renderer = renderer
 

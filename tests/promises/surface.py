@@ -6,6 +6,7 @@ position, for instance, so whatever allows more than before has more keys and ne
 
 import dataclasses
 import dis
+import functools
 import inspect
 import itertools
 import typing
@@ -17,8 +18,6 @@ import runsets
 import runsets.testing
 from runsets.cli import main
 from runsets.readers import registry
-
-MODULES = (runsets, runsets.schema, runsets.kubric, runsets.l5kit, runsets.testing)
 
 # Python, NumPy, PyTorch, Grain and notebooks call these on a user's behalf.
 _PROTOCOL_METHODS = frozenset(
@@ -65,11 +64,14 @@ def broken_promises(released, current, place=()):
     return lines
 
 
+@functools.cache
 def public_values():
     """Returns each public function, class and constant by its full name."""
+    exported = [getattr(runsets, name) for name in runsets.__all__]
+    modules = [runsets, runsets.testing, *filter(inspect.ismodule, exported)]
     return {
         f"{module.__name__}.{name}": getattr(module, name)
-        for module in MODULES
+        for module in modules
         for name in _public_names(module)
     }
 
@@ -137,7 +139,7 @@ def _result_hints(value):
 
 def _resolved(annotation, owner):
     """Returns an annotation with its quoted names looked up, which may be exported ones."""
-    exported = {name: getattr(runsets, name) for name in runsets.__all__}
+    exported = {name.rpartition(".")[2]: value for name, value in public_values().items()}
     holder = type("Holder", (), {"__annotations__": {"hint": annotation}})
     return typing.get_type_hints(holder, exported, vars(inspect.getmodule(owner)))["hint"]
 
