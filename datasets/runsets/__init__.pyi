@@ -55,7 +55,7 @@ from .reports.pictures.panels import Panel as Panel
 from .reports.pictures.picture import Picture as Picture
 from .reports.page.report import Report as Report, report as report
 from .reports.pictures.show import show as show
-from .reports.statistics.survey import Flag as Flag
+from .reports.statistics.flags import Flag as Flag
 from .views.batching import collate as collate
 from .views.joining import concat as concat, mix as mix
 from .views.view import Origin as Origin, View as View, open as open

@@ -24,10 +24,12 @@ from runsets import schema
 from runsets.cli import main
 from runsets.fs import files
 from runsets.fs.disk import Disk
+from runsets.reports import displays
 from runsets.reports.page import gallery, rendering
 from runsets.reports.statistics import summary
+from runsets.reports.statistics.flags import Flag
 from runsets.reports.statistics.meter import Meter
-from runsets.reports.statistics.survey import Flag, Survey
+from runsets.reports.statistics.survey import Survey
 from runsets.store.snapshot import Snapshot
 
 
@@ -65,7 +67,9 @@ def flagged(done):
 
 def measured(path):
     snapshot = Snapshot(path)
-    survey, meter = Survey(schema.fields(snapshot.features)), Meter(snapshot.features)
+    fields = schema.fields(snapshot.features)
+    display = displays.find(fields, None)
+    survey, meter = Survey(fields, display), Meter(snapshot.features, display)
     for run in snapshot.manifest.runs:
         survey.add(run, meter(snapshot.picks(run.name).records()))
     survey.finish()
@@ -289,7 +293,7 @@ def test_the_rows_of_ten_thousand_suspect_runs_leave_room_for_the_examples(tmp_p
     shards = {split: infos * len(runs) for split, infos in manifest.shards.items()}
     left_out = {f"bad{i}": f"{i} <é> " * 500 for i in range(2000)}
     manifest = dataclasses.replace(manifest, runs=tuple(runs), shards=shards, left_out=left_out)
-    survey = Survey({})
+    survey = Survey({}, displays.GeneralDisplay())
     survey.flags = [Flag(name, "NaN", "x", name * 10) for name in names]
     text = rendering.render(Snapshot(built.path, manifest), survey, [], dict.fromkeys(names, 9), [])
     assert all(f'"{name}"' in text for name in names[::1000])

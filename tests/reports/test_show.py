@@ -15,7 +15,7 @@ import womd_samples
 from report_samples import MARKUP, PANELS, built, write
 from runsets import kubric, schema
 from runsets.cli import main
-from runsets.reports import traffic
+from runsets.display import UserType
 from runsets.reports.pictures import layer_panels, panels, scene_panels
 
 pytestmark = pytest.mark.filterwarnings("error::RuntimeWarning:runsets")
@@ -114,7 +114,7 @@ def test_an_l5kit_agent_is_drawn_where_it_is(tmp_path, monkeypatch):
     path = runsets.build(store, name="a", data_dir=tmp_path / "data", workers=0).path
     for frame, expected in enumerate([(0.7, 0.4), (0.3, 0.4)]):
         pixels = tiles(runsets.show(path, frame=frame))["around the recording car"]
-        found = where(pixels, scene_panels.KINDS[traffic.VEHICLE][1])
+        found = where(pixels, scene_panels.USER_STYLES[UserType.VEHICLE].colour)
         np.testing.assert_allclose(found, expected, atol=0.01)
 
 
@@ -134,7 +134,7 @@ def test_a_waymo_scene_has_its_map_and_only_its_valid_agents(tmp_path):
     picture = runsets.show(path, frame=1)
     pixels = tiles(picture)["around the recording car"]
     assert picture.panels[0].caption == "2 tracks"
-    walker = where(pixels, scene_panels.KINDS[traffic.PEDESTRIAN][1])
+    walker = where(pixels, scene_panels.USER_STYLES[UserType.PEDESTRIAN].colour)
     np.testing.assert_allclose(walker, (0.3, 0.5), atol=0.01)
     assert pixels[: len(pixels) // 3].sum((1, 2)).argmax() == pytest.approx(
         0.2 * len(pixels), abs=1

@@ -1,7 +1,6 @@
 """`runsets report`, `show` and `card`."""
 
 import json
-from typing import Any
 
 import click
 
@@ -25,14 +24,29 @@ _MOST_LINES = 10
 @output.executing
 @output.common
 def report(
-    dataset: str, path: str, examples: int, data_dir: str | None, as_json: bool, **execution: Any
+    dataset: str,
+    path: str,
+    examples: int,
+    workers: int | None,
+    runner: str | None,
+    beam_options: tuple[str, ...],
+    data_dir: str | None,
+    as_json: bool,
 ) -> None:
     """Write a page of examples, distributions and suspect runs.
 
     It is one HTML file that needs no network. Each run is read once; later reports read only
     the runs that are new.
     """
-    done = runsets.report(dataset, output=path, examples=examples, data_dir=data_dir, **execution)
+    done = runsets.report(
+        dataset,
+        output=path,
+        examples=examples,
+        data_dir=data_dir,
+        workers=workers,
+        runner=runner,
+        beam_options=beam_options,
+    )
     for message in done.warnings:
         output.note(f"warning: {message}")
     if as_json:
@@ -43,7 +57,8 @@ def report(
         f"{done.dataset}: {count(done.runs, 'run')}, {done.measured:,} read, {suspects:,} suspect"
     )
     rows = [(flag.run, flag.message) for flag in done.flags[:_MOST_LINES]]
-    if more := len(done.flags) - len(rows):
+    more = len(done.flags) - len(rows)
+    if more:
         rows.append(("...", f"and {more:,} more"))
     if rows:
         print(output.table(rows, indent="  "))
@@ -112,17 +127,23 @@ def card(
     dataset: str,
     path: str | None,
     croissant: bool,
+    license: str | None,
+    url: str | None,
+    citation: str | None,
     data_dir: str | None,
     as_json: bool,
-    **about: Any,
 ) -> None:
     """Describe a snapshot in Markdown, or as Croissant JSON-LD."""
     if croissant and path and not path.lower().endswith((".json", ".jsonld")):
         raise UsageError(f"--croissant: found --output {path}, expected a name ending in .json.")
-    found = runsets.card(dataset, output=path, data_dir=data_dir, **about)
+    found = runsets.card(
+        dataset, output=path, license=license, url=url, citation=citation, data_dir=data_dir
+    )
     if as_json:
         output.print_json(found)
     elif found.path:
         print(f"Wrote {found.path}.")
+    elif croissant:
+        print(json.dumps(found.croissant, indent=2))
     else:
-        print(json.dumps(found.croissant, indent=2) if croissant else found.markdown.rstrip())
+        print(found.markdown.rstrip())

@@ -1,6 +1,8 @@
 """What manifests alone say of a snapshot: its splits, its settings and its history."""
 
 import dataclasses
+import json
+from collections.abc import Mapping
 
 from runsets.errors import DataError, NewerFormatError
 from runsets.store.dataset import Dataset
@@ -24,10 +26,10 @@ class Release:
     """A snapshot, and in `change` how its runs differ from those of the one kept before it."""
 
     version: str
-    created: str
-    runs: int
-    examples: int
     change: str
+    created: str = ""
+    runs: int = 0
+    examples: int = 0
 
 
 def splits(manifest: Manifest) -> list[Split]:
@@ -50,8 +52,10 @@ def run_sizes(snapshot: Snapshot) -> dict[str, int]:
     manifest = snapshot.manifest
     if manifest.settings.layout == "link":
         return {n: sum(info.size for _, info in snapshot.linked_shards(n)) for n in snapshot.runs}
-    each = {split.name: split.bytes / split.examples for split in splits(manifest)}
-    return {run.name: round(run.examples * each.get(run.split, 0)) for run in manifest.runs}
+    example_bytes = {split.name: split.bytes / split.examples for split in splits(manifest)}
+    return {
+        run.name: round(run.examples * example_bytes.get(run.split, 0)) for run in manifest.runs
+    }
 
 
 def settings(manifest: Manifest) -> dict[str, str]:
@@ -72,26 +76,41 @@ def settings(manifest: Manifest) -> dict[str, str]:
 
 def history(dataset: Dataset, snapshot: Snapshot) -> list[Release]:
     """Returns the last snapshots up to this one, newest first. One that was moved has no others."""
-    version = snapshot.manifest.version
-    at_home = dataset.path(version) == snapshot.path
-    earlier = [v for v in dataset.versions() if v < version][-_MOST_RELEASES:] if at_home else []
-    found, before = [], None
-    for number in [*earlier, version]:
+    current = snapshot.manifest.version
+    earlier = []
+    if dataset.path(current) == snapshot.path:
+        earlier = [version for version in dataset.versions() if version < current]
+    releases = []
+    before = None
+    for version in [*earlier[-_MOST_RELEASES:], current]:
         try:
-            manifest = (snapshot if number == version else dataset.snapshot(number)).manifest
+            manifest = (snapshot if version == current else dataset.snapshot(version)).manifest
         except (DataError, NewerFormatError):
-            found.append(Release(f"{number}.0.0", "", 0, 0, "its manifest cannot be read"))
+            releases.append(Release(f"{version}.0.0", change="its manifest cannot be read"))
             continue
-        sizes = len(manifest.runs), sum(manifest.splits.values())
-        found.append(Release(f"{number}.0.0", manifest.created, *sizes, _change(before, manifest)))
+        release = Release(
+            f"{version}.0.0",
+            change=_change(before, manifest),
+            created=manifest.created,
+            runs=len(manifest.runs),
+            examples=sum(manifest.splits.values()),
+        )
+        releases.append(release)
         before = manifest
-    return found[::-1][:_MOST_RELEASES]
+    releases.reverse()
+    return releases[:_MOST_RELEASES]
+
+
+def metadata_text(metadata: Mapping[str, object]) -> str:
+    """Returns a dataset's metadata as JSON for people, or nothing if it has none."""
+    return json.dumps(metadata, indent=2, ensure_ascii=False) if metadata else ""
 
 
 def _change(before: Manifest | None, after: Manifest) -> str:
     if before is None:
         return "first snapshot" if after.version == 1 else "earlier snapshots are not here"
-    old, new = ({run.name: run for run in manifest.runs} for manifest in (before, after))
+    old = {run.name: run for run in before.runs}
+    new = {run.name: run for run in after.runs}
     kept = old.keys() & new.keys()
     counts = {
         "added": len(new) - len(kept),

@@ -4,8 +4,8 @@ import functools
 
 import jinja2
 
+from runsets.display.wording import clipped
 from runsets.errors import abridged, byte_size, count
-from runsets.reports.example import clipped
 
 
 def render(name: str, /, **values: object) -> str:

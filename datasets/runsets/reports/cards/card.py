@@ -20,6 +20,8 @@ class Card:
     """A snapshot's description. It names no path of a source, so it can be published.
 
     Attributes:
+      dataset: The snapshot, such as `runset/scenes:2.0.0`.
+      markdown: The card for people. A notebook shows it inline.
       croissant: JSON-LD, as plain values.
       path: The file that was written, if any.
     """
@@ -42,22 +44,28 @@ def card(
     citation: str | None = None,
     data_dir: files.PathLike | None = None,
 ) -> Card:
-    """Returns the card of a snapshot, given as `scenes` or its path. No example is read.
+    """Returns the card of a snapshot. No example is read.
+
+    Example:
+      runsets.card("scenes", license="CC-BY-4.0", output="README.md")
 
     Args:
+      dataset: A name such as `scenes` or `scenes:2.0.0`, or a snapshot's path.
       output: A file to write: Markdown if it ends in .md, Croissant if in .json or .jsonld.
-      license: Like `url` and `citation`, by default that key of the dataset's metadata.
-      url: Where the snapshot's folder is published.
+      license: The data's licence, as a name or a URL. By default that key of its metadata.
+      url: Where the snapshot's folder is published. By default that key of its metadata.
+      citation: How to cite the data. By default that key of its metadata.
+      data_dir: Where a name is looked up. By default TFDS's data directory.
     """
     path = None if output is None else output_file.target(output)
     if path and not path.lower().endswith(_MARKDOWN_SUFFIXES + _JSON_SUFFIXES):
         raise UsageError(f"--output: found {path}, expected a name ending in .md or .json.")
     snapshot = datasets.resolve(dataset, data_dir)
     manifest = snapshot.manifest
-    metadata, given = dict(manifest.settings.metadata), {}
-    for key, value in {"license": license, "url": url, "citation": citation}.items():
-        stored = metadata.pop(key) if isinstance(metadata.get(key), str) else ""
-        given[key] = value or stored
+    metadata = dict(manifest.settings.metadata)
+    license = _take_text(metadata, "license", given=license)
+    url = _take_text(metadata, "url", given=url)
+    citation = _take_text(metadata, "citation", given=citation)
     markdown = templating.render(
         "card.md",
         manifest=manifest,
@@ -65,17 +73,29 @@ def card(
         fields=schema.fields(snapshot.features),
         settings=outline.settings(manifest),
         history=outline.history(datasets.home(snapshot, data_dir), snapshot),
-        metadata=json.dumps(metadata, indent=2, ensure_ascii=False) if metadata else "",
+        metadata=outline.metadata_text(metadata),
         plain=_plain,
         code=_code,
         block=_block,
-        **given,
+        license=license,
+        url=url,
+        citation=citation,
     )
-    linked = croissant.describe(snapshot, **given)
-    if path:
-        as_json = path.lower().endswith(_JSON_SUFFIXES)
-        output_file.write(path, json.dumps(linked, indent=2) + "\n" if as_json else markdown)
-    return Card(manifest.dataset, markdown, linked, path)
+    json_ld = croissant.describe(snapshot, license=license, url=url, citation=citation)
+    if path and path.lower().endswith(_JSON_SUFFIXES):
+        output_file.write(path, json.dumps(json_ld, indent=2) + "\n")
+    elif path:
+        output_file.write(path, markdown)
+    return Card(dataset=manifest.dataset, markdown=markdown, croissant=json_ld, path=path)
+
+
+def _take_text(metadata: dict[str, object], key: str, *, given: str | None) -> str:
+    """Returns `given`, or else the metadata's text for a key. That text leaves the metadata."""
+    stored = metadata.get(key)
+    if not isinstance(stored, str):
+        return given or ""
+    del metadata[key]
+    return given or stored
 
 
 def _plain(text: str) -> str:
@@ -85,7 +105,8 @@ def _plain(text: str) -> str:
 
 def _code(text: str) -> str:
     """Returns text as inline code that is safe in a table."""
-    text, fence = " ".join(text.split()).replace("|", r"\|"), _fence(text, 1)
+    fence = _fence(text, 1)
+    text = " ".join(text.split()).replace("|", r"\|")
     return f"{fence} {text} {fence}" if "`" in text else f"`{text}`"
 
 
@@ -95,4 +116,6 @@ def _block(text: str, language: str = "") -> str:
 
 
 def _fence(text: str, least: int) -> str:
-    return "`" * max([least, *(len(ticks) + 1 for ticks in re.findall("`+", text))])
+    """Returns at least `least` backticks, and more than the text has in a row."""
+    longest = max(map(len, re.findall("`+", text)), default=0)
+    return "`" * max(least, longest + 1)

@@ -2,7 +2,7 @@
 
 import hashlib
 import urllib.parse
-from typing import Any
+from typing import TypeAlias
 
 from runsets import schema
 from runsets.errors import count
@@ -10,6 +10,8 @@ from runsets.fs import files, markers
 from runsets.store import layout
 from runsets.store.manifest import Manifest
 from runsets.store.snapshot import Snapshot
+
+_Node: TypeAlias = dict[str, object]
 
 _TERMS = (
     "arrayShape citeAs column containedIn equivalentProperty extract field fileObject "
@@ -35,7 +37,7 @@ _CONTEXT = {
 _TYPES = {"bool": "sc:Boolean", "string": "sc:Text"}
 
 
-def describe(snapshot: Snapshot, *, license: str, url: str, citation: str) -> dict[str, Any]:
+def describe(snapshot: Snapshot, *, license: str, url: str, citation: str) -> _Node:
     manifest = snapshot.manifest
     examples = count(sum(manifest.splits.values()), "example")
     summary = f"{examples} from {count(len(manifest.runs), 'run')}, as {manifest.dataset} in TFDS."
@@ -54,11 +56,11 @@ def describe(snapshot: Snapshot, *, license: str, url: str, citation: str) -> di
     }
 
 
-def _node(kind: str, identifier: str, **properties: Any) -> dict[str, Any]:
+def _node(kind: str, identifier: str, **properties: object) -> _Node:
     return {"@type": f"cr:{kind}", "@id": identifier, "name": identifier, **properties}
 
 
-def _manifest_file(snapshot: Snapshot, url: str) -> dict[str, Any]:
+def _manifest_file(snapshot: Snapshot, url: str) -> _Node:
     data = files.read(f"{snapshot.path}/{markers.MANIFEST}")
     return _node(
         "FileObject",
@@ -71,7 +73,7 @@ def _manifest_file(snapshot: Snapshot, url: str) -> dict[str, Any]:
     )
 
 
-def _shards(manifest: Manifest) -> dict[str, Any]:
+def _shards(manifest: Manifest) -> _Node:
     file_format = manifest.settings.file_format
     return _node(
         "FileSet",
@@ -82,7 +84,7 @@ def _shards(manifest: Manifest) -> dict[str, Any]:
     )
 
 
-def _splits(manifest: Manifest) -> dict[str, Any]:
+def _splits(manifest: Manifest) -> _Node:
     columns = {"splits/name": "sc:Text", "splits/examples": "sc:Integer"}
     return _node(
         "RecordSet",
@@ -94,7 +96,7 @@ def _splits(manifest: Manifest) -> dict[str, Any]:
     )
 
 
-def _examples(snapshot: Snapshot) -> dict[str, Any]:
+def _examples(snapshot: Snapshot) -> _Node:
     fields = schema.fields(snapshot.features)
     name = "split"
     while name in fields:
@@ -110,24 +112,31 @@ def _examples(snapshot: Snapshot) -> dict[str, Any]:
     return _node("RecordSet", "records", field=[split, *map(_field, fields.values())])
 
 
-def _field(field: schema.Field) -> dict[str, Any]:
-    leaf, shape = field.leaf, field.shape
-    kind = _TYPES.get(leaf.dtype) or "cr:" + leaf.dtype.capitalize().replace("Uint", "UInt")
-    if isinstance(leaf, schema.Image):
-        kind, shape = "sc:ImageObject", field.lengths
+def _field(field: schema.Field) -> _Node:
     description = field.describe()
-    if isinstance(leaf, schema.Label) and leaf.names:
-        description += ": an index into " + ", ".join(leaf.names)
-    axes = ",".join(str(-1 if size is None else size) for size in shape)
-    return _node(
+    if isinstance(field.leaf, schema.Label) and field.leaf.names:
+        description += ": an index into " + ", ".join(field.leaf.names)
+    node = _node(
         "Field",
         "records/" + urllib.parse.quote(field.path),
         description=description,
-        dataType=kind,
+        dataType=_data_type(field.leaf),
         source=_source({"column": field.path}),
-        **({"isArray": True, "arrayShape": axes} if shape else {}),
     )
+    shape = field.lengths if isinstance(field.leaf, schema.Image) else field.shape
+    if shape:
+        node["isArray"] = True
+        node["arrayShape"] = ",".join(str(-1 if size is None else size) for size in shape)
+    return node
 
 
-def _source(extract: dict[str, str]) -> dict[str, Any]:
+def _data_type(leaf: schema.Leaf) -> str:
+    if isinstance(leaf, schema.Image):
+        return "sc:ImageObject"
+    if leaf.dtype in _TYPES:
+        return _TYPES[leaf.dtype]
+    return "cr:" + leaf.dtype.capitalize().replace("Uint", "UInt")
+
+
+def _source(extract: dict[str, str]) -> _Node:
     return {"fileSet": {"@id": "shards"}, "extract": extract}

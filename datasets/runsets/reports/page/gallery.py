@@ -4,21 +4,24 @@ import dataclasses
 import itertools
 from collections.abc import Iterator, Sequence
 
-from PIL import Image, ImageOps
+from PIL import ImageOps
 
 from runsets import digests
+from runsets.display import Display
 from runsets.errors import DataError
 from runsets.reports import outline
-from runsets.reports.pictures import show
-from runsets.reports.pictures.picture import Picture, data_url, encoded
-from runsets.reports.statistics.survey import Flag
+from runsets.reports.pictures import image_files, panel_choice, view_examples
+from runsets.reports.pictures.picture import Picture
+from runsets.reports.statistics.flags import UNREADABLE, Flag, unreadable
 from runsets.store.manifest import RunEntry
 from runsets.store.snapshot import Snapshot
 from runsets.views import view as views
 
 # What all frames together may take in the page. Beyond it, examples keep fewer of theirs.
 BYTES = 9 * 10**6
-_MOST_FRAMES, _MOST_SUSPECTS, _THUMBNAIL = 24, 4, (88, 88)
+_MOST_FRAMES = 24
+_MOST_SUSPECTS = 4
+_THUMBNAIL_SIZE = (88, 88)
 
 
 @dataclasses.dataclass(frozen=True)
@@ -47,39 +50,69 @@ class Exhibit:
     thumbnail: str
 
 
+@dataclasses.dataclass(frozen=True)
+class Gallery:
+    """The samples that were drawn, and a flag for each that was damaged after being measured."""
+
+    exhibits: list[Exhibit]
+    flags: list[Flag]
+
+
 def choose(snapshot: Snapshot, flags: Sequence[Flag], most: int) -> list[Sample]:
     """Returns `most` examples, from each split in turn, and then one of each kind of suspect."""
-    unreadable = {flag.run for flag in flags if flag.kind == "unreadable"}
-    by_split: dict[str, list[RunEntry]] = {s.name: [] for s in outline.splits(snapshot.manifest)}
-    for run in snapshot.manifest.runs:
-        if run.examples and run.name not in unreadable:
-            by_split[run.split].append(run)
-    turns = itertools.zip_longest(*map(_shuffled, by_split.values()))
-    chosen = list(itertools.islice(filter(None, itertools.chain.from_iterable(turns)), most))
-    firsts = {flag.kind: flag for flag in reversed(flags) if flag.run not in unreadable}
-    suspects = {
-        (f.run, f.example): Sample(snapshot.runs[f.run], f.example, f.frame, suspect=True)
-        for f in sorted(firsts.values(), key=lambda flag: flag.frame is not None)
-    }
-    samples = {(sample.run.name, sample.number): sample for sample in chosen}
-    samples.update(itertools.islice(suspects.items(), _MOST_SUSPECTS if most else 0))
+    if not most:
+        return []
+    damaged = {flag.run for flag in flags if flag.kind == UNREADABLE}
+    ordinary = itertools.islice(_splits_in_turn(snapshot, damaged), most)
+    samples = {(sample.run.name, sample.number): sample for sample in ordinary}
+    suspects = _suspects(snapshot, [flag for flag in flags if flag.run not in damaged])
+    for sample in suspects[:_MOST_SUSPECTS]:
+        samples[sample.run.name, sample.number] = sample
     return list(samples.values())
 
 
-def exhibits(snapshot: Snapshot, samples: Sequence[Sample]) -> Iterator[Exhibit | Flag]:
-    """Yields each sample drawn, or a flag if it has been damaged since its run was measured."""
-    names = list(dict.fromkeys(sample.run.name for sample in samples))
-    view = views.open(snapshot.path, run=names)
+def draw(snapshot: Snapshot, samples: Sequence[Sample], display: Display) -> Gallery:
+    first_indices: dict[str, int] = {}
+    total = 0
     for sample in samples:
-        before = sum(snapshot.runs[name].examples for name in names[: names.index(sample.run.name)])
+        if sample.run.name not in first_indices:
+            first_indices[sample.run.name] = total
+            total += sample.run.examples
+    view = views.open(snapshot.path, run=list(first_indices))
+    gallery = Gallery(exhibits=[], flags=[])
+    for sample in samples:
+        index = first_indices[sample.run.name] + sample.number
         try:
-            picture = show.picture_of(
-                view, before + sample.number, most_frames=_MOST_FRAMES, frame=sample.frame
-            )
+            title = view_examples.title(view, index)
+            example = view_examples.read(view, index, display)
         except DataError as error:
-            yield Flag(sample.run.name, "unreadable", "", f"Cannot be read: {error}")
-        else:
-            yield _exhibit(sample, picture, BYTES // len(samples))
+            gallery.flags.append(unreadable(sample.run, str(error)))
+            continue
+        picture = panel_choice.draw(
+            example, display, title=title, most_frames=_MOST_FRAMES, frame=sample.frame
+        )
+        gallery.exhibits.append(_exhibit(sample, picture, BYTES // len(samples)))
+    return gallery
+
+
+def _splits_in_turn(snapshot: Snapshot, damaged: set[str]) -> Iterator[Sample]:
+    by_split: dict[str, list[RunEntry]] = {s.name: [] for s in outline.splits(snapshot.manifest)}
+    for run in snapshot.manifest.runs:
+        if run.examples and run.name not in damaged:
+            by_split[run.split].append(run)
+    for turn in itertools.zip_longest(*map(_shuffled, by_split.values())):
+        yield from (sample for sample in turn if sample is not None)
+
+
+def _suspects(snapshot: Snapshot, flags: Sequence[Flag]) -> list[Sample]:
+    """Returns the example of the first flag of each kind."""
+    first_of_kind = {flag.kind: flag for flag in reversed(flags)}
+    samples = {}
+    # Where two flags share an example, the one that names a frame comes later, and wins.
+    for flag in sorted(first_of_kind.values(), key=lambda flag: flag.frame is not None):
+        run = snapshot.runs[flag.run]
+        samples[flag.run, flag.example] = Sample(run, flag.example, flag.frame, suspect=True)
+    return list(samples.values())
 
 
 def _shuffled(runs: list[RunEntry]) -> Iterator[Sample]:
@@ -91,20 +124,25 @@ def _shuffled(runs: list[RunEntry]) -> Iterator[Sample]:
                 yield Sample(runs[place], (start + turn) % runs[place].examples)
 
 
-def _exhibit(sample: Sample, picture: Picture, allowed: int) -> Exhibit:
-    everything = [[_url(frame) for frame in panel.frames] for panel in picture.panels]
-    still, frames = picture.frames.index(picture.frame), len(picture.frames)
-    for stride in range(1, frames + 1):
-        places = list(range(still % stride, frames, stride))
-        sources = [[urls[i] for i in places] if urls[1:] else urls for urls in everything]
-        if sum(len(url) for urls in sources for url in urls) <= allowed:
+def _exhibit(sample: Sample, picture: Picture, allowed_bytes: int) -> Exhibit:
+    all_sources = [list(map(image_files.webp_url, panel.frames)) for panel in picture.panels]
+    still = picture.frames.index(picture.frame)
+    length = len(picture.frames)
+    for stride in range(1, length + 1):
+        places = list(range(still % stride, length, stride))
+        sources = [urls if len(urls) == 1 else [urls[i] for i in places] for urls in all_sources]
+        if sum(len(url) for urls in sources for url in urls) <= allowed_bytes:
             break
-    first = [_url(ImageOps.fit(panel.frame(still), _THUMBNAIL)) for panel in picture.panels[:1]]
-    bare = tuple(dataclasses.replace(panel, frames=[]) for panel in picture.panels)
+    thumbnail = ""
+    if picture.panels:
+        image = ImageOps.fit(picture.panels[0].frame(still), _THUMBNAIL_SIZE)
+        thumbnail = image_files.webp_url(image)
+    # The URLs stand for the frames, which take far more memory.
+    bare_panels = tuple(dataclasses.replace(panel, frames=[]) for panel in picture.panels)
     return Exhibit(
-        sample, dataclasses.replace(picture, panels=bare), places, sources, "".join(first)
+        sample=sample,
+        picture=dataclasses.replace(picture, panels=bare_panels),
+        places=places,
+        sources=sources,
+        thumbnail=thumbnail,
     )
-
-
-def _url(image: Image.Image) -> str:
-    return data_url(encoded(image, "WEBP", quality=88, method=2), "webp")

@@ -10,10 +10,11 @@ from runsets.executors.executor import RemoteExecutor
 from runsets.fs import files
 from runsets.pipeline import update
 from runsets.pipeline.draft import Context
-from runsets.reports import outline, output_file
+from runsets.reports import displays, outline, output_file
 from runsets.reports.page import gallery, rendering
 from runsets.reports.statistics import cache as statistics
-from runsets.reports.statistics.survey import Flag, Survey
+from runsets.reports.statistics.flags import Flag
+from runsets.reports.statistics.survey import Survey
 from runsets.store import dataset as datasets
 from runsets.store.dataset import State
 from runsets.store.manifest import RunEntry
@@ -27,6 +28,10 @@ class Report:
     """A report that was written.
 
     Attributes:
+      dataset: The snapshot, such as `runset/scenes:2.0.0`.
+      path: The page's full path.
+      bytes: The page's size.
+      runs: How many runs the snapshot has.
       measured: How many of the runs were read. The others' statistics were stored already.
       flags: Each reason to look at a run, with its `run`, `kind`, `field` and `message`.
       warnings: The faults that every run has.
@@ -52,21 +57,35 @@ def report(
     beam_options: Any = None,
     progress: bool = True,
 ) -> Report:
-    """Writes a self-contained HTML page about a snapshot, given as `scenes` or its path.
+    """Writes a self-contained HTML page about a snapshot.
 
     A run is read in full once. Its statistics are then kept in the data directory.
 
+    Example:
+      done = runsets.report("scenes", output="report.html")
+      suspects = {flag.run for flag in done.flags}
+
     Args:
+      dataset: A name such as `scenes` or `scenes:2.0.0`, or a snapshot's path.
+      output: The page to write, as a path or a bucket's URL.
       examples: How many to draw, at most 32. A few of suspect runs are added.
-      workers: Like `runner` and `beam_options`, as for `runsets.build`.
+      data_dir: Where a name is looked up. By default TFDS's data directory.
+      workers: How many processes read new runs, as for `runsets.build`.
+      runner: An Apache Beam runner to read them on instead, as for `runsets.build`.
+      beam_options: That runner's pipeline options, as for `runsets.build`.
+      progress: Whether to show progress while runs are read.
     """
     if not 0 <= examples <= _MOST_EXAMPLES:
         raise UsageError(f"--examples: found {examples}, expected 0 to {_MOST_EXAMPLES}.")
-    path, snapshot = output_file.target(output), datasets.resolve(dataset, data_dir)
-    home, sizes = datasets.home(snapshot, data_dir), outline.run_sizes(snapshot)
-    survey = Survey(schema.fields(snapshot.features))
+    path = output_file.target(output)
+    snapshot = datasets.resolve(dataset, data_dir)
+    home = datasets.home(snapshot, data_dir)
+    sizes = outline.run_sizes(snapshot)
+    fields = schema.fields(snapshot.features)
+    display = displays.find(fields, snapshot.manifest.settings.kind)
+    survey = Survey(fields, display)
     waiting = {name: size for name, size in sizes.items() if snapshot.runs[name].examples}
-    for run, found in statistics.stored(home.data_dir, snapshot.manifest.runs):
+    for run, found in statistics.stored(home.data_dir, snapshot.manifest.runs, display):
         survey.add(run, found)
         waiting.pop(run.name, None)
     if groups := statistics.batches(snapshot, waiting):
@@ -76,12 +95,20 @@ def report(
             context = Context(home, snapshot, State(), executor, progress=progress)
             _measure(context, snapshot, groups, survey)
     survey.finish()
-    drawn = list(gallery.exhibits(snapshot, gallery.choose(snapshot, survey.flags, examples)))
-    survey.flags += [each for each in drawn if isinstance(each, Flag)]
-    shown = [each for each in drawn if not isinstance(each, Flag)]
-    text = rendering.render(snapshot, survey, shown, sizes, outline.history(home, snapshot))
-    counts = (output_file.write(path, text), len(sizes), len(waiting))
-    return Report(snapshot.manifest.dataset, path, *counts, (*survey.flags,), (*survey.common,))
+    drawn = gallery.draw(snapshot, gallery.choose(snapshot, survey.flags, examples), display)
+    survey.flags += drawn.flags
+    history = outline.history(home, snapshot)
+    page = rendering.render(snapshot, survey, drawn.exhibits, sizes, history)
+    page_bytes = output_file.write(path, page)
+    return Report(
+        dataset=snapshot.manifest.dataset,
+        path=path,
+        bytes=page_bytes,
+        runs=len(sizes),
+        measured=len(waiting),
+        flags=tuple(survey.flags),
+        warnings=tuple(survey.common),
+    )
 
 
 def _measure(

@@ -1,86 +1,76 @@
 """Boxes around objects, drawn over an example's first colour layer."""
 
 from collections.abc import Sequence
-from typing import NamedTuple
 
 import numpy as np
 from PIL import Image, ImageDraw
 
 from runsets import schema
-from runsets.reports.example import Array, Example, Layer, clipped
+from runsets.display import Box, Boxes, Example, Layer, wording
+from runsets.display.layers import Array
 from runsets.reports.pictures import panels
 from runsets.reports.pictures.panels import Panel
 
 _MOST_BOXES = 200
+_LONGEST_NAME = 20
+_NAME_HEIGHT = 13
 
 
-class _Box(NamedTuple):
-    """`corners` are (top, left, bottom, right), in fractions of the image."""
+def draw(boxes: Boxes, plain: Panel, steps: Sequence[int]) -> Panel:
+    """Returns a copy of a layer's panel with boxes on it."""
+    is_still = len(plain.frames) == 1 and all(box.frame is None for box in boxes.boxes)
+    if is_still:
+        steps = steps[:1]
+    frames = []
+    for place, step in enumerate(steps):
+        present = [box for box in boxes.boxes if box.frame in (None, step)]
+        frames.append(_with_boxes(plain.frame(place), present))
+    return Panel(title=boxes.path, caption="", frames=frames, size=plain.size)
 
-    number: int
-    corners: Array
-    name: str
 
-
-def panel(example: Example, layer: Layer, plain: Panel, steps: Sequence[int]) -> Panel | None:
-    """Returns a copy of a layer's panel with the example's boxes on it, if it has any."""
-    height, width = layer.frames[0].shape[:2]
-    if example.has("instances/bboxes", "instances/bbox_frames"):
-        path, boxes = "instances/bboxes", [_tracked(example, step) for step in steps]
-    elif example.has("detections/boxes", "detections/names"):
-        corners = example["detections/boxes"][:, [1, 0, 3, 2]] / ([height, width] * 2)
-        named = enumerate(zip(corners, example["detections/names"], strict=False))
-        path, boxes = "detections/boxes", [[_Box(i, box, f"{n} {i}") for i, (box, n) in named]]
-    elif (path := _declared(example)) and len(layer.frames) == 1:
-        corners = _relative(example, path, height, width)
-        boxes = [[_Box(i, box, "") for i, box in enumerate(corners)]]
-    else:
+def declared_boxes(example: Example, layer: Layer) -> Boxes | None:
+    """Returns the boxes of the first `BBox` field, if the layer is a single image."""
+    if len(layer.frames) != 1:
         return None
-    frames = [_drawn(plain.frame(place), each) for place, each in enumerate(boxes)]
-    return Panel(path, "", frames, plain.size)
+    for path, value in example.values.items():
+        field = example.fields[path]
+        if isinstance(field.leaf, schema.BBox) and len(field.shape) < 3:
+            height, width = layer.frames[0].shape[:2]
+            rows = _as_fractions(field.leaf, value, height, width)
+            return Boxes(path, [Box(corners, number) for number, corners in enumerate(rows)])
+    return None
 
 
-def _tracked(example: Example, step: int) -> list[_Box]:
-    """Returns Kubric's boxes in one frame. Each is named, and coloured, as its id in the mask."""
-    objects = zip(example["instances/bboxes"], example["instances/bbox_frames"], strict=True)
-    return [
-        _Box(number, corners, str(number + 1))
-        for number, (boxes, frames) in enumerate(objects)
-        for corners, frame in zip(np.reshape(boxes, (-1, 4)), np.ravel(frames), strict=False)
-        if frame == step
-    ]
-
-
-def _declared(example: Example) -> str:
-    fields = (example.fields[path] for path in example.values)
-    return next(
-        (f.path for f in fields if isinstance(f.leaf, schema.BBox) and len(f.shape) < 3), ""
-    )
-
-
-def _relative(example: Example, path: str, height: int, width: int) -> Array:
-    stock = example.fields[path].leaf.stock or {}
-    form = stock.get("boundingBox", {}).get("bboxFormat", "REL_YXYX")
-    corners = np.array(example[path], np.float64).reshape(-1, 4)
-    if form.endswith("WH"):
+def _as_fractions(feature: schema.BBox, value: Array, height: int, width: int) -> Array:
+    """Returns boxes in any of TFDS's formats as (top, left, bottom, right) from 0 to 1."""
+    stock = feature.stock or {}
+    box_format = stock.get("boundingBox", {}).get("bboxFormat", "REL_YXYX")
+    corners = np.array(value, np.float64).reshape(-1, 4)
+    if box_format.endswith("WH"):
         corners[:, 2:] += corners[:, :2]
-    if "YXYX" not in form:
+    if "YXYX" not in box_format:
         corners = corners[:, [1, 0, 3, 2]]
-    return corners if form.startswith("REL") else corners / ([height, width] * 2)
+    if not box_format.startswith("REL"):
+        corners /= [height, width, height, width]
+    return corners
 
 
-def _drawn(image: Image.Image, boxes: list[_Box]) -> Image.Image:
+def _with_boxes(image: Image.Image, boxes: list[Box]) -> Image.Image:
     image = image.copy()
-    pen, font = ImageDraw.Draw(image), panels.font(10, bold=True)
+    pen = ImageDraw.Draw(image)
+    font = panels.font(10, bold=True)
     for box in boxes[:_MOST_BOXES]:
-        if not np.isfinite(box.corners).all():
+        fractions = np.reshape(box.corners, (2, 2))
+        if not np.isfinite(fractions).all():
             continue
-        corners = np.sort(box.corners.reshape(2, 2).clip(0, 1), 0) * image.size[::-1]
-        (top, left), (bottom, right) = corners.tolist()
+        pixels = np.sort(fractions.clip(0, 1), 0) * (image.height, image.width)
+        (top, left), (bottom, right) = pixels.tolist()
         colour = panels.colour(box.number)
         pen.rectangle((left, top, right, bottom), outline=colour, width=2)
-        if name := clipped(" ".join(box.name.split()), 20):
-            top = max(0, top - 13)
-            pen.rectangle((left, top, left + pen.textlength(name, font) + 5, top + 13), colour)
-            pen.text((left + 3, top + 1), name, panels.INK, font)
+        name = wording.clipped(" ".join(box.name.split()), _LONGEST_NAME)
+        if name:
+            name_top = max(0, top - _NAME_HEIGHT)
+            name_right = left + pen.textlength(name, font) + 5
+            pen.rectangle((left, name_top, name_right, name_top + _NAME_HEIGHT), colour)
+            pen.text((left + 3, name_top + 1), name, panels.INK, font)
     return image

@@ -7,7 +7,7 @@ import matplotlib
 import numpy as np
 from PIL import Image, ImageFont
 
-from runsets.reports.example import Array
+from runsets.display.layers import Array
 
 # Two square panels and the gap between them are as wide as a wide one.
 SIDE, GAP = 256, 12
@@ -23,6 +23,8 @@ class Panel:
     """One tile of a picture.
 
     Attributes:
+      title: What it shows, mostly a field's path.
+      caption: A few words on its scale or size.
       frames: One for each of the picture's steps, or one for all.
       size: As shown. The frames may be finer.
       cursor: For each step, where a line marks it, as a fraction of the width.
@@ -35,6 +37,14 @@ class Panel:
     cursor: tuple[float, ...] = ()
 
     def frame(self, step: int) -> Image.Image:
+        """Returns the panel's image at one of the picture's steps.
+
+        Example:
+          runsets.show("scenes").panels[0].frame(0).save("first.png")
+
+        Args:
+          step: A place in the picture's `frames`.
+        """
         return self.frames[min(step, len(self.frames) - 1)]
 
 
@@ -54,9 +64,9 @@ def font(size: int, *, bold: bool = False) -> ImageFont.FreeTypeFont:
     return ImageFont.truetype(f"{matplotlib.get_data_path()}/fonts/ttf/{name}", size)
 
 
-def steps(length: int, most: int, including: int | None = None) -> list[int]:
-    """Returns at most `most` evenly spaced frame numbers."""
+def evenly_spaced(length: int, most: int, *, including: int | None = None) -> list[int]:
+    """Returns at most `most` numbers below `length`. `including` replaces the nearest one."""
     chosen = np.unique(np.linspace(0, length - 1, min(length, most)).round().astype(int))
-    if including is not None and 0 <= including < length:
+    if including is not None:
         chosen[np.abs(chosen - including).argmin()] = including
     return [int(step) for step in chosen]

@@ -1,124 +1,191 @@
-"""A driving scene from above: all of it, and the surroundings of the recording car."""
+"""A traffic scene from above: all of it, and the surroundings of the recording car."""
 
+import dataclasses
 import math
-from collections.abc import Sequence
+from collections.abc import Collection, Sequence
+from typing import NamedTuple
 
 import numpy as np
 from PIL import Image, ImageColor, ImageDraw
 
+from runsets.display import LineType, Scene, SignalColour, UserType
+from runsets.display.layers import Array
 from runsets.errors import count
-from runsets.reports.example import Array
 from runsets.reports.pictures import panels
 from runsets.reports.pictures.panels import WIDE, Panel
-from runsets.reports.traffic import CYCLIST, EGO, OTHER, PEDESTRIAN, VEHICLE, Traffic
 
-KINDS = {
-    OTHER: ("other", "#667085"),
-    VEHICLE: ("vehicle", "#4c8dff"),
-    CYCLIST: ("cyclist", "#2fc48d"),
-    PEDESTRIAN: ("pedestrian", "#ffd23f"),
-    EGO: ("recording car", "#f2547d"),
+
+class _Style(NamedTuple):
+    name: str
+    colour: str
+    track_strength: float = 0.55
+
+
+# In the order in which they are drawn, so that those which matter most lie on top.
+USER_STYLES = {
+    UserType.OTHER: _Style("other", "#667085", track_strength=0.3),
+    UserType.VEHICLE: _Style("vehicle", "#4c8dff"),
+    UserType.CYCLIST: _Style("cyclist", "#2fc48d"),
+    UserType.PEDESTRIAN: _Style("pedestrian", "#ffd23f"),
+    UserType.EGO: _Style("recording car", "#f2547d", track_strength=0.9),
+}
+_LINE_COLOURS = {
+    LineType.LANE_CENTRE: "#2b3346",
+    LineType.PAINTED_LINE: "#5d677d",
+    LineType.ROAD_EDGE: "#a3adc2",
+    LineType.STOP_SIGN: "#ff5c5c",
+    LineType.AREA: "#7a7048",
+}
+_SIGNAL_COLOURS = {
+    SignalColour.RED: "#ff4d4d",
+    SignalColour.AMBER: "#ffb020",
+    SignalColour.GREEN: "#3ddc84",
 }
 _GROUND, _TEXT = "#141824", "#c5ccda"
-# By Waymo's codes: lane centres, painted lines, road edges, stop signs, and areas.
-_LINE_COLOURS = ((4, "#2b3346"), (13, "#5d677d"), (16, "#a3adc2"), (17, "#ff5c5c"), (99, "#7a7048"))
-_AREAS = range(18, 21)
-_LIGHT_COLOURS = dict.fromkeys((1, 4, 7), "#ff4d4d") | dict.fromkeys((2, 5, 8), "#ffb020")
-_LIGHT_COLOURS |= dict.fromkeys((3, 6), "#3ddc84")
 _NEAR_METRES = 70.0
 # Drawn this many times too large, then shrunk, for smooth edges.
-_FINE = 2
-_CORNERS = np.array([(1, 1), (1, -1), (-1, -1), (-1, 1)]) / 2
+_OVERSAMPLING = 2
+_SIDE = WIDE * _OVERSAMPLING
+_UNIT_BOX = np.array([(1, 1), (1, -1), (-1, -1), (-1, 1)]) / 2
 
 
-def draw(traffic: Traffic, steps: Sequence[int]) -> list[Panel]:
-    sound = np.asarray(np.isfinite(traffic.boxes).all(1))
-    tracks = _tracks(traffic, sound)
-    places = traffic.boxes[sound, :2]
-    if not len(places):
-        places = np.concatenate([np.zeros((not traffic.lines, 2)), *(p for _, p in traffic.lines)])
-    low, high = np.percentile(places, [0.5, 99.5], axis=0)
-    middle, span = low / 2 + high / 2, max(1.15 * float((high - low).max()), _NEAR_METRES / 2)
-    ground = _Map(middle, span).with_lines(traffic, tracks)
-    whole = [ground.copy().with_users(traffic, sound, step, key=True) for step in steps]
-    found = [Panel("whole scene", count(len(tracks), "track"), whole, (WIDE, WIDE))]
-    if len(ego := np.flatnonzero(sound & (traffic.kind == EGO))):
-        near = []
-        for step in steps:
-            centre = traffic.boxes[ego[np.abs(traffic.step[ego] - step).argmin()], :2]
-            view = _Map(centre, _NEAR_METRES).with_lines(traffic, tracks)
-            near.append(view.with_users(traffic, sound, step, key=False))
-        found.append(Panel("around the recording car", "", near, (WIDE, WIDE)))
-    return found
+class _Track(NamedTuple):
+    type: UserType
+    points: Array
 
 
-def _tracks(traffic: Traffic, sound: Array) -> list[tuple[int, Array]]:
-    """Returns each road user's kind and path, with those that matter most last."""
-    rows = np.flatnonzero(sound)
-    rows = rows[np.lexsort((traffic.step[rows], traffic.track[rows]))]
-    groups = np.split(rows, np.flatnonzero(np.diff(traffic.track[rows])) + 1)
-    tracks = [(int(traffic.kind[g[len(g) // 2]]), traffic.boxes[g, :2]) for g in groups if len(g)]
-    return sorted(tracks, key=lambda track: list(KINDS).index(track[0]))
+def draw(scene: Scene, steps: Sequence[int]) -> list[Panel]:
+    present_types = set(scene.types.tolist())
+    scene = _finite_rows(scene)
+    tracks = _tracks(scene)
+    background = _Canvas(*_extent(scene))
+    background.draw_map(scene, tracks)
+    whole = []
+    for step in steps:
+        canvas = background.copy()
+        canvas.draw_step(scene, step)
+        whole.append(canvas.finish(key=present_types))
+    drawn = [Panel("whole scene", count(len(tracks), "track"), whole, (WIDE, WIDE))]
+    if np.any(scene.types == UserType.EGO):
+        near = [_around_ego(scene, tracks, step) for step in steps]
+        drawn.append(Panel("around the recording car", "", near, (WIDE, WIDE)))
+    return drawn
 
 
-class _Map:
+def _finite_rows(scene: Scene) -> Scene:
+    finite = np.isfinite(scene.boxes).all(1)
+    return dataclasses.replace(
+        scene,
+        boxes=scene.boxes[finite],
+        steps=scene.steps[finite],
+        tracks=scene.tracks[finite],
+        types=scene.types[finite],
+    )
+
+
+def _tracks(scene: Scene) -> list[_Track]:
+    """Returns each road user's path, in the order in which they are drawn."""
+    rows = np.lexsort((scene.steps, scene.tracks))
+    starts = np.flatnonzero(np.diff(scene.tracks[rows])) + 1
+    tracks = []
+    for group in np.split(rows, starts):
+        if len(group):
+            middle_row = group[len(group) // 2]
+            tracks.append(_Track(UserType(scene.types[middle_row]), scene.boxes[group, :2]))
+    order = list(USER_STYLES)
+    return sorted(tracks, key=lambda track: order.index(track.type))
+
+
+def _extent(scene: Scene) -> tuple[Array, float]:
+    """Returns the centre and the width of a square around nearly all road users, or the map."""
+    if len(scene.boxes):
+        points = scene.boxes[:, :2]
+    elif scene.lines:
+        points = np.concatenate([line.points for line in scene.lines])
+    else:
+        points = np.zeros((1, 2))
+    low, high = np.percentile(points, [0.5, 99.5], axis=0)
+    return low / 2 + high / 2, max(1.15 * float((high - low).max()), _NEAR_METRES / 2)
+
+
+def _around_ego(scene: Scene, tracks: list[_Track], step: int) -> Image.Image:
+    rows = np.flatnonzero(scene.types == UserType.EGO)
+    nearest_row = rows[np.abs(scene.steps[rows] - step).argmin()]
+    canvas = _Canvas(scene.boxes[nearest_row, :2], _NEAR_METRES)
+    canvas.draw_map(scene, tracks)
+    canvas.draw_step(scene, step)
+    return canvas.finish(key=())
+
+
+class _Canvas:
     """A square of the world, `span` metres wide, with x to the right and y upward."""
 
     def __init__(self, centre: Array, span: float, image: Image.Image | None = None) -> None:
-        self._centre, self._span, self._side = centre, span, WIDE * _FINE
-        self._image = image or Image.new("RGB", (self._side, self._side), _GROUND)
+        self._centre = centre
+        self._span = span
+        self._image = image or Image.new("RGB", (_SIDE, _SIDE), _GROUND)
         self._pen = ImageDraw.Draw(self._image)
 
-    def copy(self) -> "_Map":
-        return _Map(self._centre, self._span, self._image.copy())
+    def copy(self) -> "_Canvas":
+        return _Canvas(self._centre, self._span, self._image.copy())
 
-    def with_lines(self, traffic: Traffic, tracks: list[tuple[int, Array]]) -> "_Map":
-        for code, points in sorted(traffic.lines, key=lambda line: line[0]):
-            colour = next((c for last, c in _LINE_COLOURS if code <= last), _GROUND)
-            self._line(np.vstack([points, points[0]]) if code in _AREAS else points, colour)
-        for kind, points in tracks:
-            if len(points) > 1:
-                faded = _faded(KINDS[kind][1], {EGO: 0.9, OTHER: 0.3}.get(kind, 0.55))
-                self._line(points, faded, 2 * _FINE if kind == EGO else _FINE)
-        return self
+    def draw_map(self, scene: Scene, tracks: list[_Track]) -> None:
+        """Draws what is the same at every step."""
+        for line in scene.lines:
+            points = np.vstack([line.points, line.points[0]]) if line.closed else line.points
+            self._line(points, _LINE_COLOURS[line.type], _OVERSAMPLING)
+        for track in tracks:
+            if len(track.points) > 1:
+                style = USER_STYLES[track.type]
+                width = 2 * _OVERSAMPLING if track.type == UserType.EGO else _OVERSAMPLING
+                self._line(track.points, _faded(style.colour, style.track_strength), width)
 
-    def with_users(self, traffic: Traffic, sound: Array, step: int, *, key: bool) -> Image.Image:
-        """Returns the finished frame of one step."""
-        for _, x, y, state in traffic.lights[traffic.lights[:, 0] == step]:
-            if state in _LIGHT_COLOURS and math.isfinite(x + y):
-                self._dot(self._pixels(np.array([x, y])), _LIGHT_COLOURS[int(state)], 3 * _FINE)
-        now = sound & (traffic.step == step)
-        for kind, (_, colour) in KINDS.items():
-            for box in traffic.boxes[now & (traffic.kind == kind)]:
-                self._box(box, colour, filled=kind != OTHER)
-        image = self._image.reduce(_FINE)
-        _annotate(image, self._span, set(traffic.kind.tolist()) if key else set())
+    def draw_step(self, scene: Scene, step: int) -> None:
+        """Draws the signals and the road users of one step."""
+        for signal in scene.signals:
+            if signal.step == step and math.isfinite(signal.x + signal.y):
+                pixel = self._pixels(np.array([signal.x, signal.y]))
+                self._dot(pixel, _SIGNAL_COLOURS[signal.colour], 3 * _OVERSAMPLING)
+        now = scene.steps == step
+        for user_type, style in USER_STYLES.items():
+            for box in scene.boxes[now & (scene.types == user_type)]:
+                self._box(box, style.colour, filled=user_type != UserType.OTHER)
+
+    def finish(self, *, key: Collection[int]) -> Image.Image:
+        """Returns the frame at its final size, with a scale and a key to these types of user."""
+        image = self._image.reduce(_OVERSAMPLING)
+        pen = ImageDraw.Draw(image)
+        _draw_scale(pen, self._span)
+        _draw_key(pen, key)
         return image
 
     def _pixels(self, points: Array) -> Array:
         shares = (points - self._centre) / self._span * (1, -1) + 0.5
-        return np.asarray(shares.clip(-20, 20) * self._side)
+        return np.asarray(shares.clip(-20, 20) * _SIDE)
 
-    def _line(self, points: Array, colour: str, width: int = _FINE) -> None:
+    def _line(self, points: Array, colour: str, width: int) -> None:
         pixels = self._pixels(points)
         if len(pixels) == 1:
-            self._dot(pixels[0], colour, 1.5 * _FINE)
-        elif (pixels.max(0) > 0).all() and (pixels.min(0) < self._side).all():
+            self._dot(pixels[0], colour, 1.5 * _OVERSAMPLING)
+        elif (pixels.max(0) > 0).all() and (pixels.min(0) < _SIDE).all():
             self._pen.line(pixels.ravel().tolist(), colour, width)
 
     def _dot(self, pixel: Array, colour: str, radius: float) -> None:
-        self._pen.ellipse([*(pixel - radius), *(pixel + radius)], colour)
+        x, y = pixel
+        self._pen.ellipse([x - radius, y - radius, x + radius, y + radius], colour)
 
     def _box(self, box: Array, colour: str, *, filled: bool) -> None:
         # No road user may shrink out of sight.
-        size = np.maximum(box[2:4], (4 if filled else 2) * self._span / WIDE)
+        fewest_pixels = 4 if filled else 2
+        size = np.maximum(box[2:4], fewest_pixels * self._span / WIDE)
         cos, sin = math.cos(box[4]), math.sin(box[4])
-        corners = self._pixels(box[:2] + _CORNERS * size @ np.array([(cos, sin), (-sin, cos)]))
+        rotation = np.array([(cos, sin), (-sin, cos)])
+        corners = self._pixels(box[:2] + _UNIT_BOX * size @ rotation)
         self._pen.polygon(corners.ravel().tolist(), colour if filled else None, colour)
         if filled and size[0] > 12 * self._span / WIDE:
             front = corners[:2].mean(0)
-            heading = [*(front / 2 + corners.mean(0) / 2), *front]
-            self._pen.line(heading, "white", _FINE)
+            halfway = front / 2 + corners.mean(0) / 2
+            self._pen.line([tuple(halfway), tuple(front)], "white", _OVERSAMPLING)
 
 
 def _faded(colour: str, strength: float) -> str:
@@ -126,16 +193,18 @@ def _faded(colour: str, strength: float) -> str:
     return "#" + "".join(f"{round(a * strength + b * (1 - strength)):02x}" for a, b in mixed)
 
 
-def _annotate(image: Image.Image, span: float, kinds: set[int]) -> None:
-    """Adds a scale, and a key to these kinds of road user."""
-    pen, font = ImageDraw.Draw(image), panels.font(11)
+def _draw_scale(pen: ImageDraw.ImageDraw, span: float) -> None:
     power = 10.0 ** math.floor(math.log10(span / 4))
     metres = max(power * factor for factor in (1, 2, 5) if power * factor <= span / 3.99)
     left, bottom = 14, WIDE - 14
     pen.line((left, bottom, left + metres / span * WIDE, bottom), _TEXT, 2)
-    pen.text((left, bottom - 18), f"{metres:g} m", _TEXT, font)
-    for row, kind in enumerate(kind for kind in reversed(KINDS) if kind in kinds):
-        name, colour = KINDS[kind]
+    pen.text((left, bottom - 18), f"{metres:g} m", _TEXT, panels.font(11))
+
+
+def _draw_key(pen: ImageDraw.ImageDraw, types: Collection[int]) -> None:
+    font, left = panels.font(11), 14
+    styles = [style for user_type, style in reversed(USER_STYLES.items()) if user_type in types]
+    for row, style in enumerate(styles):
         top = 14 + 17 * row
-        pen.rectangle((left, top + 2, left + 9, top + 11), colour)
-        pen.text((left + 16, top), name, _TEXT, font, stroke_width=2, stroke_fill=_GROUND)
+        pen.rectangle((left, top + 2, left + 9, top + 11), style.colour)
+        pen.text((left + 16, top), style.name, _TEXT, font, stroke_width=2, stroke_fill=_GROUND)

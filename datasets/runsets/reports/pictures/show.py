@@ -1,11 +1,8 @@
-"""The picture of one example."""
-
-from typing import Any
+"""`runsets.show`: from its arguments to the picture of one example."""
 
 from runsets.errors import UsageError, count
 from runsets.fs import files
-from runsets.reports.example import Example
-from runsets.reports.pictures import panel_choice
+from runsets.reports.pictures import panel_choice, view_examples
 from runsets.reports.pictures.picture import Picture, picture_target
 from runsets.views import view as views
 from runsets.views.view import View
@@ -17,7 +14,7 @@ def show(
     dataset: files.PathLike | View,
     index: int = 0,
     *,
-    split: Any = None,
+    split: object = None,
     run: str | None = None,
     frame: int | None = None,
     output: files.PathLike | None = None,
@@ -25,29 +22,44 @@ def show(
 ) -> Picture:
     """Returns the picture of one example, which a notebook shows inline.
 
+    Example:
+      runsets.show("scenes", 2, split="train", output="example.gif")
+
     Args:
-      dataset: A view, or what `runsets.open` takes, as do `split`, `run` and `data_dir`.
-      index: The example's place in that view.
+      dataset: A view, a name such as `scenes` or `scenes:2.0.0`, or a snapshot's path.
+      index: The example's place in the view, dataset, split or run.
+      split: Count within this split, as for `runsets.open`. Not with a view.
+      run: Count within this run. Not with a view.
       frame: Draw only this frame. Otherwise a PNG shows the middle one, and a GIF up to 48.
       output: A file to write, whose name ends in .png or .gif.
+      data_dir: Where a name is looked up. By default TFDS's data directory.
     """
     path = None if output is None else picture_target(output)
     if not isinstance(dataset, View):
-        dataset = views.open(dataset, split=split, run=run, data_dir=data_dir)
-    elif split is not None or run is not None:
+        view = views.open(dataset, split=split, run=run, data_dir=data_dir)
+    elif split is None and run is None:
+        view = dataset
+    else:
         raise UsageError("Found a view with split or run. Give those to runsets.open instead.")
-    if not -len(dataset) <= index < len(dataset):
-        raise UsageError(f"Found the index {index}, but only {count(len(dataset), 'example')}.")
-    most = _MOST_FRAMES if frame is None else 1
-    picture = picture_of(dataset, index, most_frames=most, frame=frame)
+    if not -len(view) <= index < len(view):
+        raise UsageError(f"Found the index {index}, but only {count(len(view), 'example')}.")
+    display = view_examples.display_of(view)
+    example = view_examples.read(view, index, display)
+    if frame is not None:
+        frame = _frame_from_start(frame, panel_choice.frame_count(example, display))
+    picture = panel_choice.draw(
+        example,
+        display,
+        title=view_examples.title(view, index),
+        most_frames=_MOST_FRAMES if frame is None else 1,
+        frame=frame,
+    )
     if path:
         picture.save(path)
     return picture
 
 
-def picture_of(view: View, index: int, *, most_frames: int, frame: int | None) -> Picture:
-    origin = view.origin(index)
-    title = f"{origin.dataset} · {origin.split} · run {origin.run}"
-    title += f" · example {origin.number}" * bool(origin.number)
-    example = Example.nested(view[index], view.features)
-    return panel_choice.draw(example, title, most_frames=most_frames, frame=frame)
+def _frame_from_start(frame: int, length: int) -> int:
+    if not -length <= frame < length:
+        raise UsageError(f"--frame: found {frame}, but the example has {count(length, 'frame')}.")
+    return frame % length

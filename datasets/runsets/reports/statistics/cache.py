@@ -10,11 +10,13 @@ from typing import Any
 
 import orjson
 
+from runsets.display import Display
 from runsets.errors import DataError, StorageError
 from runsets.executors.executor import Crash
 from runsets.features import features_json
 from runsets.fs import documents, files
 from runsets.pipeline.draft import Context
+from runsets.reports import displays
 from runsets.reports.statistics.meter import Fault, Meter, Statistics
 from runsets.reports.statistics.summary import Summary
 from runsets.shards.scattered_read import Picks
@@ -58,8 +60,11 @@ class Measure:
         return data
 
 
-def stored(data_dir: str, runs: Sequence[RunEntry]) -> Iterator[tuple[RunEntry, Statistics]]:
-    """Yields the runs that have a sound file of statistics, each with its content."""
+def stored(
+    data_dir: str, runs: Sequence[RunEntry], display: Display
+) -> Iterator[tuple[RunEntry, Statistics]]:
+    """Yields the runs that have a sound file, measured with this display, each with its content."""
+    stamp = displays.stamp(display)
     folder = layout.statistics_folder(data_dir)
     system = files.system(folder)
     with contextlib.suppress(OSError):
@@ -68,7 +73,8 @@ def stored(data_dir: str, runs: Sequence[RunEntry]) -> Iterator[tuple[RunEntry, 
         while batch := list(itertools.islice(present, _FILES_AT_ONCE)):
             contents = system.read_many([_path(data_dir, run) for run in batch])
             for run, data in zip(batch, contents, strict=True):
-                if found := _parsed(data):
+                found = _parsed(data)
+                if found is not None and found.display == stamp:
                     yield run, found
 
 
@@ -117,6 +123,8 @@ def _parsed(data: bytes) -> Statistics | None:
         if found["format_version"] != FORMAT_VERSION:
             return None
         numbers = {path: Summary(*row) for path, row in found["numbers"].items()}
-        return Statistics(numbers, found["words"], [Fault(*row) for row in found["faults"]])
+        faults = [Fault(*row) for row in found["faults"]]
+        # A file without the key was measured with a built-in display.
+        return Statistics(numbers, found["words"], faults, display=found.get("display", ""))
     except (OSError, EOFError, zlib.error, ValueError, KeyError, TypeError):
         return None

@@ -10,12 +10,12 @@ from typing import NamedTuple
 
 import numpy as np
 
-from runsets.reports.example import Array
+from runsets.display.layers import Array
 
 BINS = 40
 # Of a larger array, the mean and the bins come from an even sample of about this size.
 SAMPLE = 2**16
-_FINEST = -1074
+_FINEST_EXPONENT = -1074
 
 
 class Summary(NamedTuple):
@@ -35,18 +35,21 @@ def summarize(values: Array) -> Summary:
     """Returns the summary of at least one finite number."""
     values = values.reshape(-1)
     low, high = float(values.min()), float(values.max())
-    exponent = _exponent(low, high, _FINEST if values.dtype.kind == "f" else 0)
+    least_exponent = _FINEST_EXPONENT if values.dtype.kind == "f" else 0
+    exponent = _exponent(low, high, least_exponent)
     first = _bin(low, exponent)
     if low == high:
         return Summary(values.size, low, high, low, 0.0, exponent, first, [values.size])
-    stride = -(-values.size // SAMPLE)
+    stride = math.ceil(values.size / SAMPLE)
     while math.gcd(stride, values.size) > 1:  # Or it would meet only some channels or columns.
         stride += 1
     sample = values[::stride].astype(np.float64)
     scaled = np.ldexp(sample, -exponent)
-    bins = np.floor(scaled) - ((scaled == 0) & (sample < 0)) - first  # As `_bin` does.
+    underflowed = (scaled == 0) & (sample < 0)  # As in `_bin`.
+    bins = np.floor(scaled) - underflowed - first
     counts = np.bincount(bins.astype(np.intp)) * stride
-    mean, deviation = (math.ldexp(x, exponent) for x in (scaled.mean(), scaled.std()))
+    mean = math.ldexp(scaled.mean(), exponent)
+    deviation = math.ldexp(scaled.std(), exponent)
     return Summary(values.size, low, high, mean, deviation, exponent, first, counts.tolist())
 
 
@@ -79,16 +82,20 @@ def _add_counts(counts: list[int], part: Summary, exponent: int, first: int) -> 
 
 
 def _bin(value: float, exponent: int) -> int:
-    # A tiny negative number can underflow to zero, yet belongs below it.
-    return math.floor(math.ldexp(value, -exponent)) or -(value < 0)
+    number = math.floor(math.ldexp(value, -exponent))
+    if number == 0 and value < 0:
+        return -1  # A tiny negative number can underflow to zero, yet belongs below it.
+    return number
 
 
 def _exponent(low: float, high: float, least: int) -> int:
     """Returns that of the narrowest bins which cover a range, and whose numbers fit a float."""
-    if largest := max(-low, high):
+    largest = max(-low, high)
+    if largest:
         least = max(least, math.frexp(largest)[1] - 48)
-    if half := high / 2 - low / 2:
-        least = max(least, math.frexp(half)[1] - BINS.bit_length())
+    half_range = high / 2 - low / 2
+    if half_range:
+        least = max(least, math.frexp(half_range)[1] - BINS.bit_length())
     while _bin(high, least) - _bin(low, least) >= BINS:
         least += 1
     return least

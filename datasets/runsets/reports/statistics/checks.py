@@ -1,0 +1,62 @@
+"""The faults that are looked for in an example of any kind."""
+
+from collections.abc import Iterator
+
+import numpy as np
+
+from runsets.display import NO_OBJECTS, Display, Example, Finding
+from runsets.display.layers import Array
+
+BLACK_FRAMES = "black frames"
+NAN = "NaN"
+INFINITY = "infinity"
+
+# JPEG noise and dithering leave black a little above zero.
+_BRIGHTEST_BLACK = 2
+_OBJECT_GROUPS = ("instances", "agents", "objects")
+_SEGMENTATIONS = ("segmentations", "segmentation")
+
+
+def findings(example: Example, display: Display) -> list[Finding]:
+    """Returns what the general checks and the display's own find in an example."""
+    found = [*_black_frames(example), *display.check(example)]
+    if all(finding.kind != NO_OBJECTS for finding in found):
+        path = _field_without_objects(example)
+        if path is not None:
+            found.append(Finding(NO_OBJECTS, path))
+    return found
+
+
+def non_finite(path: str, values: Array) -> Iterator[Finding]:
+    for kind, test in ((NAN, np.isnan), (INFINITY, np.isinf)):
+        times = int(test(values).sum())
+        if times:
+            yield Finding(kind, path, times)
+
+
+def _black_frames(example: Example) -> Iterator[Finding]:
+    for path, layer in example.layers.items():
+        if layer.role == "colour":
+            black = [number for number, frame in enumerate(layer.frames) if _is_black(frame)]
+            if black:
+                yield Finding(BLACK_FRAMES, path, times=len(black), frame=black[0])
+
+
+def _is_black(frame: Array) -> bool:
+    limit = 0 if frame.dtype.kind == "f" else _BRIGHTEST_BLACK
+    # Nearly every frame shows in its middle row that it is not.
+    middle_row = frame[len(frame) // 2]
+    return all(np.abs(part[..., :3]).max() <= limit for part in (middle_row, frame))
+
+
+def _field_without_objects(example: Example) -> str | None:
+    """Returns the field which shows that an example has no objects, if one does."""
+    for path, field in example.fields.items():
+        lists_objects = field.keys[0] in _OBJECT_GROUPS and field.shape[:1] == (None,)
+        if lists_objects and not len(example[path]):
+            return field.keys[0]
+    for path in _SEGMENTATIONS:
+        layer = example.layers.get(path)
+        if layer is not None and not any(frame.any() for frame in layer.frames):
+            return path
+    return None

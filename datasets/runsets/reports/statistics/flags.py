@@ -1,0 +1,74 @@
+"""Flags: the reasons to look at a run, in words."""
+
+import dataclasses
+
+from runsets.display import NO_OBJECTS
+from runsets.errors import count
+from runsets.reports.statistics import checks
+from runsets.reports.statistics.meter import Fault
+from runsets.store.manifest import RunEntry
+
+OUTLIER = "outlier"
+UNREADABLE = "unreadable"
+
+_NOUNS = {
+    checks.BLACK_FRAMES: "all-black frame",
+    checks.NAN: "NaN",
+    checks.INFINITY: "infinite value",
+}
+
+
+@dataclasses.dataclass(frozen=True)
+class Flag:
+    """A reason to look at a run.
+
+    Attributes:
+      run: The run's name.
+      kind: `black frames`, `NaN`, `infinity`, `no objects`, `outlier`, `unreadable`, or that of
+        a `runsets.display.Finding`.
+      field: The field in which it was seen, if any.
+      message: What was seen, for people.
+      example: The example of the run in which it first shows, as far as that is known.
+      frame: Likewise, the frame of that example.
+    """
+
+    run: str
+    kind: str
+    field: str
+    message: str
+    example: int = 0
+    frame: int | None = None
+
+
+def unreadable(run: RunEntry, reason: str) -> Flag:
+    return Flag(run.name, UNREADABLE, field="", message=f"Cannot be read: {reason}")
+
+
+def of_fault(run: RunEntry, fault: Fault) -> Flag:
+    message = _what_happened(run, fault)
+    places = []
+    if run.examples > 1:
+        places.append(f"example {fault.example}")
+    if fault.frame is not None:
+        places.append(f"frame {fault.frame}")
+    if places:
+        message += f", first at {', '.join(places)}"
+    return Flag(
+        run=run.name,
+        kind=fault.kind,
+        field=fault.path,
+        message=message,
+        example=fault.example,
+        frame=fault.frame,
+    )
+
+
+def _what_happened(run: RunEntry, fault: Fault) -> str:
+    if fault.kind in _NOUNS:
+        return f"{count(fault.times, _NOUNS[fault.kind])} in {fault.path}"
+    text = f"{fault.kind[:1].upper()}{fault.kind[1:]} in {fault.path}"
+    if fault.kind == NO_OBJECTS and run.examples > 1:
+        return f"{text}, in {fault.times:,} of {run.examples:,} examples"
+    if fault.times > 1:
+        return f"{text}, {fault.times:,} times"
+    return text
