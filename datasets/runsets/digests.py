@@ -1,11 +1,14 @@
 """Content hashes. They detect change and damage; they are not proof against forgery."""
 
 import json
+from collections.abc import Iterator
 from typing import IO, Any
 
 import xxhash
 
 hasher = xxhash.xxh3_128
+
+_BLOCK_BYTES = 2**22
 
 
 def of_bytes(data: Any) -> str:
@@ -16,11 +19,17 @@ def of_bytes(data: Any) -> str:
 def of_file(file: IO[bytes]) -> str:
     """Returns the digest of the rest of an open file, in bounded memory."""
     digest = hasher()
-    while block := file.read(2**22):
+    for block in blocks(file):
         digest.update(block)
     return digest.hexdigest()
 
 
-def of_json(value: Any) -> str:
+def blocks(file: IO[bytes]) -> Iterator[bytes]:
+    """Yields the rest of an open file, in blocks of a size that suits hashing and copying."""
+    while block := file.read(_BLOCK_BYTES):
+        yield block
+
+
+def of_json(value: object) -> str:
     """Returns the digest of a JSON value, whatever the order of its keys."""
     return of_bytes(json.dumps(value, sort_keys=True, separators=(",", ":")).encode())

@@ -2,6 +2,8 @@ import errno
 import fcntl
 import json
 import shutil
+import subprocess
+import sys
 import uuid
 
 import pytest
@@ -10,6 +12,7 @@ import runsets
 from misbehaving import wait_for
 from projects import tree
 from runsets.cli import main
+from runsets.fs import locks
 from runsets.fs.filesystem import temporary
 from tallies import Tallies, cut, disk_usage, numbers, start
 
@@ -174,6 +177,21 @@ def test_gc_takes_nothing_from_a_running_build(tmp_path):
         (tallies.source / "go").touch()
     assert "2 built" in "".join(build.communicate())
     assert "Removed nothing" in waiting.communicate()[0]
+
+
+@pytest.mark.parametrize("caller", ["the build command", "Python"])
+def test_whoever_waits_for_a_lock_is_told_at_once(tallies, caller):
+    data_dir = str(tallies.data_dir)
+    with locks.locked(f"{data_dir}/.runsets/lock", shared=False, wait=False):
+        if caller == "Python":
+            script = f"import runsets; runsets.gc(data_dir={data_dir!r}, wait=True)"
+            command = [sys.executable, "-c", script]
+            waiting = subprocess.Popen(command, stderr=subprocess.PIPE, text=True)
+        else:
+            waiting = tallies.write("late").build_command("--workers=0")
+        assert waiting.stderr.readline().startswith("Waiting for another runsets command")
+    assert "Waiting" not in waiting.communicate()[1]
+    assert waiting.returncode == 0
 
 
 def test_without_locks_only_what_is_old_goes(tallies, monkeypatch):

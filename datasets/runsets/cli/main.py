@@ -39,6 +39,7 @@ def run(arguments: Sequence[str]) -> int:
     """Runs a command. Returns 0 when done, 1 for bad data or a failed check, 2 for bad usage."""
     if isinstance(sys.stdout, io.TextIOWrapper):
         sys.stdout.reconfigure(errors="backslashreplace")
+    output.show_progress()
     try:
         return int(_app(list(arguments), prog_name="runsets", standalone_mode=False) or 0)
     except RunsetsError as error:

@@ -1,12 +1,13 @@
 """What all commands share: their common options, and how results and errors are printed."""
 
+import logging
 import sys
 from collections.abc import Callable, Iterable, Mapping, Sequence
-from typing import Any, TypeVar
+from typing import TypeVar
 
 import click
 
-from runsets.fs import documents
+from runsets.fs import document_format, waiting
 
 _Command = TypeVar("_Command", bound=Callable[..., None])
 
@@ -21,28 +22,40 @@ DATASET_HELP = (
 
 def common(command: _Command) -> _Command:
     """Adds the options that every command has."""
-    where = "Where datasets live. Default: $TFDS_DATA_DIR, else ~/tensorflow_datasets."
     as_json = click.option(
         "--json", "as_json", is_flag=True, help="Print one JSON value on stdout."
     )
-    return click.option("--data-dir", metavar="PATH", help=where)(as_json(command))
+    data_dir = click.option(
+        "--data-dir",
+        metavar="PATH",
+        help="Where datasets live. Default: $TFDS_DATA_DIR, else ~/tensorflow_datasets.",
+    )
+    return data_dir(as_json(command))
 
 
 def executing(command: _Command) -> _Command:
     """Adds the options that say where a command's work is done."""
-    beam = "A Beam pipeline option. Repeatable."
-    command = click.option(
-        "--beam-option", "beam_options", multiple=True, metavar="KEY=VALUE", help=beam
-    )(command)
-    return workers(
-        click.option("--runner", metavar="NAME", help="Work on this Apache Beam runner.")(command)
+    runner = click.option("--runner", metavar="NAME", help="Work on this Apache Beam runner.")
+    beam_option = click.option(
+        "--beam-option",
+        "beam_options",
+        multiple=True,
+        metavar="KEY=VALUE",
+        help="A Beam pipeline option. Repeatable.",
     )
+    return workers(runner(beam_option(command)))
 
 
-def print_json(value: Any) -> None:
+def show_progress() -> None:
+    """Prints on stderr, at once, what the library says that it is waiting for."""
+    if logging.lastResort:  # Python's own handler, which prints bare messages on stderr.
+        waiting.LOGGER.addHandler(logging.lastResort)
+
+
+def print_json(value: object) -> None:
     """Prints plain values and dataclasses as one line of JSON."""
     sys.stdout.flush()
-    sys.stdout.buffer.writelines(documents.pieces(value))
+    sys.stdout.buffer.writelines(document_format.pieces(value))
     sys.stdout.buffer.write(b"\n")
     sys.stdout.buffer.flush()
 

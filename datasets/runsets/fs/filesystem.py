@@ -7,12 +7,26 @@ from typing import IO, NamedTuple, Protocol, TypeAlias
 
 from runsets.errors import RunsetsError
 
-# (size, version, touched). `version` changes when the content may have: the modification
-# time in nanoseconds, or an object's checksum. `touched` is the inode's change time, which
-# also sees an edit that kept the modification time; 0 on a bucket.
+# A plain tuple, since listings make one for every file and stamps marshal them. Read it with
+# `size_of`, `version_of` and `touched_at`.
 Stat: TypeAlias = tuple[int, int | str, int]
 
 TEMPORARY_PREFIX = ".runsets-tmp-"
+
+
+def size_of(stat: Stat) -> int:
+    """Returns a file's size in bytes."""
+    return stat[0]
+
+
+def version_of(stat: Stat) -> int | str:
+    """Returns what changes when the content may have: the mtime in nanoseconds, or a checksum."""
+    return stat[1]
+
+
+def touched_at(stat: Stat) -> int:
+    """Returns the ctime in nanoseconds, which sees an edit that kept the mtime; 0 on a bucket."""
+    return stat[2]
 
 
 def temporary(folder: str) -> str:

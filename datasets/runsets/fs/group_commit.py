@@ -9,7 +9,7 @@ import sys
 from collections.abc import Iterator
 
 from runsets.fs import files
-from runsets.fs.disk import DiskStage
+from runsets.fs.disk_stage import DiskStage
 from runsets.fs.filesystem import Stage
 
 _FEWEST_STAGES = 4
@@ -74,14 +74,28 @@ def _libc() -> ctypes.CDLL:
 
 def _suits(folder: str) -> bool:
     """Returns whether syncfs is sure to store what is in a folder, and likely to be quick."""
-    # Before Linux 5.8 it reports no failed write.
-    if sys.platform != "linux" or [*map(int, re.findall(r"\d+", os.uname().release))] < [5, 8]:
+    return _reports_failed_writes() and _is_trusted(folder) and _little_is_unwritten()
+
+
+def _reports_failed_writes() -> bool:
+    """Returns whether the system has a syncfs that does so, as Linux has since 5.8."""
+    if sys.platform != "linux":
         return False
-    facts = (ctypes.c_ulong * 64)()  # A struct statfs, which starts with the filesystem's type.
-    if _libc().statfs(os.fsencode(folder), facts) or facts[0] not in _TRUSTED:
-        return False
+    release = [int(number) for number in re.findall(r"\d+", os.uname().release)]
+    return release >= [5, 8]
+
+
+def _is_trusted(folder: str) -> bool:
+    statfs = (ctypes.c_ulong * 64)()  # A struct statfs, which starts with the filesystem's type.
+    failed = _libc().statfs(os.fsencode(folder), statfs)
+    return not failed and statfs[0] in _TRUSTED
+
+
+def _little_is_unwritten() -> bool:
     try:
-        sizes = re.findall(rb"^(?:Dirty|Writeback): *(\d+)", files.read("/proc/meminfo"), re.M)
+        memory = files.read("/proc/meminfo")
     except OSError:
         return False
-    return sum(map(int, sizes)) < _UNWRITTEN_KIB_A_CORE * (os.cpu_count() or 1)
+    sizes = re.findall(rb"^(?:Dirty|Writeback): *(\d+)", memory, re.MULTILINE)
+    cores = os.cpu_count() or 1
+    return sum(map(int, sizes)) < _UNWRITTEN_KIB_A_CORE * cores

@@ -23,7 +23,8 @@ def each(function: Callable[[_T], _R], items: Iterable[_T], *, at_once: int = 32
         running = collections.deque(pool.submit(function, item) for item in first)
         while running:
             result = running.popleft().result()
-            running.extend(pool.submit(function, item) for item in itertools.islice(waiting, 1))
+            for item in itertools.islice(waiting, 1):
+                running.append(pool.submit(function, item))
             yield result
     finally:
         pool.shutdown(cancel_futures=True)
@@ -31,4 +32,5 @@ def each(function: Callable[[_T], _R], items: Iterable[_T], *, at_once: int = 32
 
 def for_each(function: Callable[[_T], object], items: Iterable[_T]) -> None:
     """Calls a function on each item for its effect, and raises the first error."""
-    collections.deque(each(function, items), maxlen=0)
+    for _ in each(function, items):
+        pass

@@ -5,7 +5,7 @@ import re
 from collections.abc import Iterator
 
 from runsets.errors import DataError, NotFoundError, UsageError
-from runsets.fs import disk, files, markers
+from runsets.fs import files, locks, markers
 from runsets.fs.filesystem import TEMPORARY_PREFIX
 from runsets.fs.os_errors import storage_errors
 from runsets.maintenance import removal
@@ -47,25 +47,25 @@ def gc(
     if not files.system(folder).is_folder(folder):
         raise NotFoundError(f"The data directory {folder} does not exist.")
     with storage_errors(folder), _alone(folder, wait=wait, dry_run=dry_run) as held:
-        if held is disk.Held.BY_OTHERS:
+        if held is locks.Held.BY_OTHERS:
             busy = f"A build is running in {folder}, so nothing was removed. --wait waits for it."
             return Removal(warnings=(busy,), dry_run=dry_run)
         for dataset in () if dry_run else datasets.datasets(folder):
             files.system(folder).settle(dataset.folder)  # It may lack only its manifest.
         if grace is None:
-            grace = 0 if held is disk.Held.BY_US else GRACE_HOURS
+            grace = 0 if held is locks.Held.BY_US else GRACE_HOURS
         return _Garbage(folder, keep, grace).collect(dry_run=dry_run)
 
 
 def _alone(
     data_dir: str, *, wait: bool, dry_run: bool
-) -> contextlib.AbstractContextManager[disk.Held]:
+) -> contextlib.AbstractContextManager[locks.Held]:
     path = f"{layout.private_folder(data_dir)}/lock"
     if files.is_url(path):
-        return contextlib.nullcontext(disk.Held.UNKNOWN)
+        return contextlib.nullcontext(locks.Held.UNKNOWN)
     if dry_run and not files.exists(path):
-        return contextlib.nullcontext(disk.Held.BY_US)
-    return disk.locked(path, shared=False, wait=wait)
+        return contextlib.nullcontext(locks.Held.BY_US)
+    return locks.locked(path, shared=False, wait=wait)
 
 
 class _Garbage:

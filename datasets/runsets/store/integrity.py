@@ -1,11 +1,11 @@
 """Whether stored files still hold the bytes that were written to them."""
 
-from collections.abc import Iterable, Iterator
-from typing import Any
+from collections.abc import Iterable, Iterator, Mapping
 
 from runsets import digests
 from runsets.errors import DataError
-from runsets.fs import disk, files, markers
+from runsets.fs import disk_writes, files, markers
+from runsets.fs.filesystem import Stat, size_of
 from runsets.shards.shard import ShardInfo, ShardPaths
 from runsets.store import receipts, tfds_files
 from runsets.store.receipts import Receipt, RunId
@@ -15,8 +15,10 @@ def problem(path: str, checksum: str, size: int | None = None) -> str | None:
     """Returns what is wrong with a file, as the rest of a sentence about it, or None."""
     system = files.system(path)
     try:
-        if size is not None and (found := system.stat(path)[0]) != size:
-            return f"has {found:,} bytes, expected {size:,}"
+        if size is not None:
+            found = size_of(system.stat(path))
+            if found != size:
+                return f"has {found:,} bytes, expected {size:,}"
         with system.open(path) as file:
             return None if digests.of_file(file) == checksum else "has the wrong checksum"
     except FileNotFoundError:
@@ -29,9 +31,9 @@ def overwrite(source: str, target: str) -> None:
     """Puts a sound file in the place of a damaged one, in one step."""
     if files.is_url(source) or files.is_url(target):
         with files.system(source).open(source) as file:
-            files.system(target).put(target, iter(lambda: file.read(2**22), b""), same_as=source)
+            files.system(target).put(target, digests.blocks(file), same_as=source)
     else:
-        disk.relink(source, target)
+        disk_writes.relink(source, target)
 
 
 def receipt_of(run: RunId, data_dir: str) -> Receipt | None:
@@ -49,7 +51,8 @@ def cached(run: RunId, data_dir: str, *, checksums: bool = True) -> Receipt | No
     On a bucket, where checksums would cost a download, and without `checksums`, the shards'
     sizes stand for their content.
     """
-    folder, receipt = run.folder(data_dir), receipt_of(run, data_dir)
+    folder = run.folder(data_dir)
+    receipt = receipt_of(run, data_dir)
     if not receipt:
         return None
     try:
@@ -70,11 +73,13 @@ def cached(run: RunId, data_dir: str, *, checksums: bool = True) -> Receipt | No
 
 
 def cut_or_missing(
-    shards: Iterable[tuple[ShardPaths, ShardInfo]], present: dict[str, Any]
+    shards: Iterable[tuple[ShardPaths, ShardInfo]], present: Mapping[str, Stat]
 ) -> Iterator[str]:
     """Yields the paths of the shards' files that a listing of their folder shows to be damaged."""
     for paths, info in shards:
-        if present.get(files.base_name(paths.data), (None,))[0] != info.size:
+        data = present.get(files.base_name(paths.data))
+        if data is None or size_of(data) != info.size:
             yield paths.data
-        if not present.get(files.base_name(paths.index), (0,))[0]:
+        index = present.get(files.base_name(paths.index))
+        if index is None or size_of(index) == 0:
             yield paths.index

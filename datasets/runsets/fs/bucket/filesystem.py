@@ -1,15 +1,14 @@
 """Google Cloud Storage, S3 and Azure Blob Storage as a filesystem. A folder is a key's prefix."""
 
 import contextlib
-import io
 import tempfile
 import time
 from collections.abc import Iterable, Iterator, Sequence
 from contextvars import ContextVar
 from typing import IO
 
-from runsets.fs import files, markers, parallel_io
-from runsets.fs.bucket import listings, reading, requests
+from runsets.fs import parallel_io
+from runsets.fs.bucket import folders, listings, reading, requests
 from runsets.fs.bucket.stage import BucketStage
 from runsets.fs.bucket.version_claims import Claims
 from runsets.fs.filesystem import Listing, Stat
@@ -22,9 +21,10 @@ class Bucket:
 
     def list(self, path: str) -> Listing:
         ahead = _read_ahead.get()
-        if found := ahead.listing(path) if ahead else listings.one(path):
-            return found
-        raise requests.missing(path)
+        listing = ahead.listing(path) if ahead else listings.of_folder(path)
+        if listing is None:
+            raise requests.missing(path)
+        return listing
 
     def names(self, path: str) -> Sequence[str]:
         try:
@@ -34,23 +34,21 @@ class Bucket:
         return sorted({*listing.files, *listing.folders})
 
     def stat(self, path: str) -> Stat:
-        if not requests.split(path)[1]:
+        if not requests.key_of(path):
             raise requests.missing(path)
         return listings.stat(requests.head(path))
 
     def is_folder(self, path: str) -> bool:
-        try:
-            pages = requests.pages(f"{path}/", flat=True, most=1)
-            return any(page.objects for page in pages) or not requests.split(path)[1]
-        except FileNotFoundError:
-            return False
+        return folders.is_folder(path)
 
     def identity(self, path: str) -> str:
         return path
 
     def age(self, path: str) -> float:
-        times = (item.modified for _, item in listings.below(path))
-        return time.time() - (max(times, default=None) or requests.head(path).modified)
+        newest = max((item.modified for _, item in listings.below(path)), default=None)
+        if newest is None:  # It is no folder.
+            newest = requests.head(path).modified
+        return time.time() - newest
 
     def read(self, path: str) -> bytes:
         return requests.get(path)
@@ -62,35 +60,25 @@ class Bucket:
         return reading.read_ranges(path, ranges)
 
     def open(self, path: str) -> IO[bytes]:
-        return io.BufferedReader(reading.ObjectFile(path))
+        return reading.open_object(path)
 
     def replace(self, path: str, data: bytes) -> None:
         requests.put(path, data)
 
     def put(self, path: str, blocks: Iterable[bytes], *, same_as: str | None = None) -> None:
-        if same_as and same_as.partition("://")[0] == path.partition("://")[0]:
-            for _ in blocks:
+        if same_as and requests.scheme_of(same_as) == requests.scheme_of(path):
+            for _ in blocks:  # They may raise, as when a checksum is wrong.
                 pass
             requests.copy(path, same_as)
             return
         with tempfile.TemporaryDirectory(prefix="runsets-") as folder:
-            with open(local := f"{folder}/file", "wb") as file:
+            local = f"{folder}/file"
+            with open(local, "wb") as file:
                 file.writelines(blocks)
             requests.upload(path, local)
 
     def remove(self, path: str) -> None:
-        try:
-            names = [name for name, _ in listings.below(path)]
-        except FileNotFoundError:
-            return
-        # What marks a folder complete goes first, so that what is left never passes for whole.
-        rounds: dict[int, list[str]] = {}
-        for name in names:
-            rounds.setdefault(_removal_round(name), []).append(f"{path}/{name}")
-        for number in sorted(rounds):
-            parallel_io.for_each(requests.delete, rounds[number])
-        if not names:
-            requests.delete(path)
+        folders.remove(path)
 
     @contextlib.contextmanager
     def stage(self, target: str, *, scratch: str) -> Iterator[BucketStage]:
@@ -114,11 +102,3 @@ class Bucket:
                 yield
             finally:
                 _read_ahead.reset(token)
-
-
-def _removal_round(name: str) -> int:
-    if name.endswith("/") or not name:  # Azure's real folders must be empty: the deepest first.
-        return 10_000 - name.count("/")
-    return {markers.MANIFEST: 0, markers.RECEIPT: 0, markers.DATASET_INFO: 1}.get(
-        files.base_name(name), 2
-    )

@@ -4,43 +4,66 @@ import bisect
 import collections
 import io
 from collections.abc import Sequence
-from typing import Any
+from typing import IO, TYPE_CHECKING
 
 from runsets.fs import parallel_io
 from runsets.fs.bucket import requests
 
+if TYPE_CHECKING:
+    from _typeshed import WriteableBuffer
+
 # Ranges this close are fetched as one, up to a size from which parallel requests are faster.
 _GAP_BYTES = 2**14
 _REQUEST_BYTES = 2**23
-_FIRST_WINDOW, _LARGEST_WINDOW, _KEPT_BYTES = 2**18, 2**25, 2**25
+_FIRST_WINDOW = 2**18
+_LARGEST_WINDOW = 2**25
+_KEPT_BYTES = 2**25
 
 
 def read_ranges(url: str, ranges: Sequence[tuple[int, int]]) -> list[bytes]:
     """Returns the bytes at each (offset, length); fewer where the object ends first."""
-    spans: list[tuple[int, int]] = []
-    for offset, length in sorted(each for each in ranges if each[1] > 0):
-        start, size = spans[-1] if spans else (0, 0)
-        joined = max(size, offset + length - start)
-        if spans and offset <= start + size + _GAP_BYTES and joined <= max(size, _REQUEST_BYTES):
-            spans[-1] = (start, joined)
-        else:
-            spans.append((offset, length))
+    spans = _merged(ranges)
     starts = [start for start, _ in spans]
     fetched = list(parallel_io.each(lambda span: requests.get(url, span), spans))
 
     def cut(offset: int, length: int) -> bytes:
-        i = bisect.bisect_right(starts, offset) - 1
-        return fetched[i][offset - starts[i] : offset - starts[i] + length]
+        if length <= 0:
+            return b""
+        span = bisect.bisect_right(starts, offset) - 1
+        start = offset - starts[span]
+        return fetched[span][start : start + length]
 
-    return [cut(offset, length) if length > 0 else b"" for offset, length in ranges]
+    return [cut(offset, length) for offset, length in ranges]
 
 
-class ObjectFile(io.RawIOBase):
+def open_object(url: str) -> IO[bytes]:
+    """Returns an object as a seekable file."""
+    return io.BufferedReader(_ObjectFile(url, requests.head(url).size))
+
+
+def _merged(ranges: Sequence[tuple[int, int]]) -> list[tuple[int, int]]:
+    """Returns the (offset, length) of each request that it takes to cover the ranges, in order."""
+    spans: list[tuple[int, int]] = []
+    for offset, length in sorted(ranges):
+        if length <= 0:
+            continue
+        if spans:
+            start, size = spans[-1]
+            merged_size = max(size, offset + length - start)
+            is_near = offset <= start + size + _GAP_BYTES
+            if is_near and merged_size <= max(size, _REQUEST_BYTES):
+                spans[-1] = (start, merged_size)
+                continue
+        spans.append((offset, length))
+    return spans
+
+
+class _ObjectFile(io.RawIOBase):
     """A seekable object. It reads further ahead the longer it is read in order."""
 
-    def __init__(self, url: str) -> None:
+    def __init__(self, url: str, size: int) -> None:
         self.name = url
-        self._size = requests.head(url).size
+        self._size = size
         self._position = 0
         self._windows: collections.deque[tuple[int, bytes]] = collections.deque()
 
@@ -51,13 +74,14 @@ class ObjectFile(io.RawIOBase):
         return True
 
     def seek(self, offset: int, whence: int = io.SEEK_SET) -> int:
-        position = offset + (0, self._position, self._size)[whence]
+        origins = {io.SEEK_SET: 0, io.SEEK_CUR: self._position, io.SEEK_END: self._size}
+        position = origins[whence] + offset
         if position < 0:
             raise OSError(f"{self.name}: cannot seek to {position}")
         self._position = position
         return position
 
-    def readinto(self, buffer: Any) -> int:
+    def readinto(self, buffer: "WriteableBuffer") -> int:
         target = memoryview(buffer).cast("B")
         if self._position >= self._size:
             return 0
@@ -88,4 +112,5 @@ class ObjectFile(io.RawIOBase):
     def _fetch(self, length: int) -> bytes:
         end = self._position + length
         starts = range(self._position, end, _REQUEST_BYTES)
-        return b"".join(read_ranges(self.name, [(a, min(_REQUEST_BYTES, end - a)) for a in starts]))
+        ranges = [(start, min(_REQUEST_BYTES, end - start)) for start in starts]
+        return b"".join(read_ranges(self.name, ranges))

@@ -4,20 +4,21 @@ A missing object is FileNotFoundError, a refused create-only write is FileExists
 else that goes wrong is StorageError.
 """
 
+import enum
 import errno
-import itertools
 import os
 import random
 import re
 import threading
 import time
 from collections.abc import Awaitable, Callable, Iterator
-from typing import Any, TypeVar
+from http import HTTPStatus
+from typing import TypeVar
 
 from fsspec import asyn
 
 from runsets.errors import StorageError
-from runsets.fs.bucket import services
+from runsets.fs.bucket import azure, gcs, s3, services
 from runsets.fs.bucket.services import Object, Page, Service
 
 _T = TypeVar("_T")
@@ -26,23 +27,36 @@ _T = TypeVar("_T")
 WAITS: tuple[float, ...] = (0.1, 0.2, 0.4, 0.8, 1.6, 3.2, 6.4, 12.8, 12.8)
 
 # 409 is a clash of two conditional writes; 412, in a read, an object replaced between its parts.
-_PASSING = (408, 409, 412, 429, 500, 502, 503, 504)
+_TRANSIENT_STATUSES = (408, 409, 412, 429, 500, 502, 503, 504)
 _jitter = random.SystemRandom().uniform  # The shared generator's sequence is the user's.
 
 _SERVICES: dict[str, tuple[Callable[[], Service], str]] = {
-    "gs": (services.Gcs, "gcsfs"),
-    "s3": (services.S3, "s3fs"),
-    "az": (services.Azure, "adlfs"),
+    "gs": (gcs.Gcs, "gcsfs"),
+    "s3": (s3.S3, "s3fs"),
+    "az": (azure.Azure, "adlfs"),
 }
 # A client is made anew when one of these changes.
 _VARIABLES = (
-    *("STORAGE_EMULATOR_HOST", "GOOGLE_APPLICATION_CREDENTIALS"),
-    *("AWS_ENDPOINT_URL", "AWS_PROFILE", "AWS_ACCESS_KEY_ID"),
-    *("AZURE_STORAGE_CONNECTION_STRING", "AZURE_STORAGE_ACCOUNT_NAME"),
+    "STORAGE_EMULATOR_HOST",
+    "GOOGLE_APPLICATION_CREDENTIALS",
+    "AWS_ENDPOINT_URL",
+    "AWS_PROFILE",
+    "AWS_ACCESS_KEY_ID",
+    "AZURE_STORAGE_CONNECTION_STRING",
+    "AZURE_STORAGE_ACCOUNT_NAME",
 )
 # By process. A forked child keeps its parent's too: to collect them would close shared sockets.
-_clients: dict[tuple[Any, ...], Service] = {}
+_clients: dict[tuple[object, ...], Service] = {}
 _locks: dict[int, threading.Lock] = {}
+
+
+class _Action(enum.Enum):
+    """What a request is for. The value is its verb in messages."""
+
+    LIST = "list"
+    READ = "read"
+    WRITE = "write"
+    DELETE = "delete"
 
 
 class _PastTheEndError(Exception):
@@ -55,6 +69,14 @@ def split(url: str) -> tuple[str, str]:
     return bucket, key
 
 
+def key_of(url: str) -> str:
+    return split(url)[1]
+
+
+def scheme_of(url: str) -> str:
+    return url.partition("://")[0]
+
+
 def pages(prefix: str, *, flat: bool, most: int = services.PAGE) -> Iterator[Page]:
     """Yields what starts with a URL: at any depth if `flat`, else up to the next slash."""
     token = None
@@ -63,19 +85,23 @@ def pages(prefix: str, *, flat: bool, most: int = services.PAGE) -> Iterator[Pag
         return service.page(bucket, key, flat, most, token)
 
     while True:
-        yield (page := _request("list", prefix, request))
-        if not (token := page.token):
+        page = _request(_Action.LIST, prefix, request)
+        yield page
+        token = page.token
+        if not token:
             return
 
 
 def head(url: str) -> Object:
-    return _request("read", url, lambda service, bucket, key: service.head(bucket, key))
+    return _request(_Action.READ, url, lambda service, bucket, key: service.head(bucket, key))
 
 
 def get(url: str, span: tuple[int, int] | None = None) -> bytes:
     """Returns an object, or as much of an (offset, length) as it holds."""
     try:
-        data = _request("read", url, lambda service, bucket, key: service.get(bucket, key, span))
+        data = _request(
+            _Action.READ, url, lambda service, bucket, key: service.get(bucket, key, span)
+        )
     except _PastTheEndError:
         return b""
     if span and len(data) > span[1]:
@@ -87,17 +113,21 @@ def get(url: str, span: tuple[int, int] | None = None) -> bytes:
 
 
 def put(url: str, data: bytes, *, create: bool = False) -> None:
-    _write(url, lambda service, *place: service.put(*place, data, create))
+    _write(url, lambda service, bucket, key: service.put(bucket, key, data, create))
 
 
 def upload(url: str, local: str, *, create: bool = False) -> None:
-    _write(url, lambda service, *place: service.upload(*place, local, create))
+    _write(url, lambda service, bucket, key: service.upload(bucket, key, local, create))
 
 
 def copy(url: str, source: str) -> None:
     """Copies an object on the server. Both URLs are of one service."""
     try:
-        _request("write", url, lambda service, *place: service.copy(*place, *split(source)))
+        _request(
+            _Action.WRITE,
+            url,
+            lambda service, bucket, key: service.copy(bucket, key, *split(source)),
+        )
     except FileNotFoundError:
         head(source)  # Raises if it is the source that is missing.
         raise _no_bucket(url) from None
@@ -105,7 +135,7 @@ def copy(url: str, source: str) -> None:
 
 def delete(url: str) -> None:
     try:
-        _request("delete", url, lambda service, *place: service.delete(*place))
+        _request(_Action.DELETE, url, lambda service, bucket, key: service.delete(bucket, key))
     except FileNotFoundError:
         return
 
@@ -116,7 +146,7 @@ def missing(url: str) -> FileNotFoundError:
 
 def _write(url: str, request: Callable[[Service, str, str], Awaitable[None]]) -> None:
     try:
-        _request("write", url, request)
+        _request(_Action.WRITE, url, request)
     except FileNotFoundError:
         raise _no_bucket(url) from None
 
@@ -127,29 +157,34 @@ def _no_bucket(url: str) -> StorageError:
     )
 
 
-def _request(verb: str, url: str, request: Callable[[Service, str, str], Awaitable[_T]]) -> _T:
+def _request(
+    action: _Action, url: str, request: Callable[[Service, str, str], Awaitable[_T]]
+) -> _T:
     service = _client(url)
-    # No error is chained: a client's own may quote a signed URL.
-    for attempt in itertools.count(1):
+    bucket, key = split(url)
+    attempts = 0
+    while True:
+        attempts += 1
         try:
-            result: _T = asyn.sync(asyn.get_loop(), request, service, *split(url))
-            break
+            result: _T = asyn.sync(asyn.get_loop(), request, service, bucket, key)
+            return result
         except Exception as error:
+            # No error is chained: a client's own may quote a signed URL.
             status = _status(error)
-            if status == 404:
+            if status == HTTPStatus.NOT_FOUND:
                 raise missing(url) from None
-            if status == 412 and verb == "write":
+            if status == HTTPStatus.PRECONDITION_FAILED and action is _Action.WRITE:
                 raise FileExistsError(errno.EEXIST, os.strerror(errno.EEXIST), url) from None
-            if status == 416:
+            if status == HTTPStatus.REQUESTED_RANGE_NOT_SATISFIABLE:
                 raise _PastTheEndError from None
-            passing = status in _PASSING or _may_pass(error, service)
-            if not passing or attempt > len(WAITS):
-                raise _failure(f"{verb} {url}", error, attempt if passing else 0) from None
-        time.sleep(WAITS[attempt - 1] * _jitter(0.5, 1))
-    return result
+            if status not in _TRANSIENT_STATUSES and not _is_transient(error, service):
+                raise _refused(f"{action.value} {url}", error) from None
+            if attempts > len(WAITS):
+                raise _given_up(f"{action.value} {url}", error, attempts) from None
+        time.sleep(WAITS[attempts - 1] * _jitter(0.5, 1))
 
 
-def _may_pass(error: Exception, service: Service) -> bool:
+def _is_transient(error: Exception, service: Service) -> bool:
     # GCS now and then refuses a token that is about to be renewed.
     renewable = getattr(error, "retryable", False) or "Invalid Credentials" in str(error)
     return renewable or isinstance(error, (*service.transient, ConnectionError, TimeoutError))
@@ -160,33 +195,43 @@ def _status(error: BaseException) -> int | None:
     response = getattr(error.__cause__, "response", None)
     if isinstance(response, dict):  # s3fs wraps botocore's.
         # An upload in parts is gone if it was completed and only the answer was lost.
-        again = response["Error"].get("Code") in ("RequestTimeout", "NoSuchUpload")
-        return 408 if again else response.get("ResponseMetadata", {}).get("HTTPStatusCode")
+        if response["Error"].get("Code") in ("RequestTimeout", "NoSuchUpload"):
+            return HTTPStatus.REQUEST_TIMEOUT
+        reported: int | None = response.get("ResponseMetadata", {}).get("HTTPStatusCode")
+        return reported
     if isinstance(error, FileNotFoundError) and not error.errno:  # Not a local file of credentials.
-        return 404
-    if (
-        isinstance(error, FileExistsError)
-        or getattr(error, "error_code", "") == "BlobAlreadyExists"
-    ):
-        return 412
+        return HTTPStatus.NOT_FOUND
+    blob_exists = getattr(error, "error_code", "") == "BlobAlreadyExists"
+    if blob_exists or isinstance(error, FileExistsError):
+        return HTTPStatus.PRECONDITION_FAILED
     status = getattr(error, "status_code", None) or getattr(error, "code", None)
     return status if isinstance(status, int) else None
 
 
-def _failure(action: str, error: Exception, attempts: int = 0) -> StorageError:
-    text = " ".join(str(error).split("\n")[:2]).strip().rstrip(".")
+def _refused(action: str, error: Exception) -> StorageError:
+    return StorageError(
+        f"Cannot {action} ({_reason(error)}). Check the credentials and their permissions."
+    )
+
+
+def _given_up(action: str, error: Exception, attempts: int) -> StorageError:
+    return StorageError(
+        f"Cannot {action} after {attempts} attempts ({_reason(error)}). Check the connection and "
+        "run the command again; finished work is kept."
+    )
+
+
+def _reason(error: Exception) -> str:
+    """Returns the start of a client's error, without the queries and logins of URLs in it."""
+    first_lines = str(error).split("\n")[:2]
+    text = " ".join(first_lines).strip().rstrip(".")
     text = re.sub(r"\?[\w-]+=[^\s'\")]*|(?<=://)[^/\s]*@", "", text)[:300]
-    reason = f"{type(error).__name__}: {text}" if text else type(error).__name__
-    if attempts:
-        return StorageError(
-            f"Cannot {action} after {attempts} attempts ({reason}). Check the connection and run "
-            "the command again; finished work is kept."
-        )
-    return StorageError(f"Cannot {action} ({reason}). Check the credentials and their permissions.")
+    return f"{type(error).__name__}: {text}" if text else type(error).__name__
 
 
 def _client(url: str) -> Service:
-    scheme, process = url.partition("://")[0], os.getpid()
+    scheme = scheme_of(url)
+    process = os.getpid()
     key = (process, scheme, *map(os.environ.get, _VARIABLES))
     with _locks.setdefault(process, threading.Lock()):
         if key not in _clients:
@@ -198,5 +243,5 @@ def _client(url: str) -> Service:
                     f"{scheme}:// needs {error.name}. Install it with: pip install {requirement}"
                 ) from error
             except Exception as error:
-                raise _failure(f"connect to {url}", error) from None
+                raise _refused(f"connect to {url}", error) from None
         return _clients[key]

@@ -1,12 +1,13 @@
 """A folder on its way into a bucket: assembled locally, and sent with its markers last."""
 
 import os
+import pathlib
 import time
 from collections.abc import Callable, Iterable, Sequence
 
 from runsets import digests
-from runsets.fs import files, parallel_io
-from runsets.fs.bucket import requests, version_claims
+from runsets.fs import parallel_io, paths
+from runsets.fs.bucket import folders, reading, requests, version_claims
 from runsets.fs.filesystem import ConflictError
 
 
@@ -30,11 +31,19 @@ class BucketStage:
 
     def commit(self, *, last: Sequence[str], check: Callable[[], None] | None = None) -> None:
         if check:
-            claims = version_claims.Claims(files.parent(self._target))
-            contents = {name: files.read(self.local_path(name)) for name in last}
-            version = files.base_name(self._target)
-            claims.publish(version, contents, check, lambda: self._fill(last, self._upload))
-            return
+            self._commit_version(last, check)
+        else:
+            self._commit_unclaimed(last)
+
+    def _commit_version(self, last: Sequence[str], check: Callable[[], None]) -> None:
+        version_claims.Claims(paths.parent(self._target)).publish(
+            version=paths.base_name(self._target),
+            last={name: pathlib.Path(self.local_path(name)).read_bytes() for name in last},
+            check=check,
+            fill=lambda: self._fill(last, self._upload),
+        )
+
+    def _commit_unclaimed(self, last: Sequence[str]) -> None:
         # The target is named after its content, so whoever else writes it writes the same.
         marker = f"{self._target}/{last[-1]}" if last else None
         self._refuse_if_complete(marker)
@@ -43,10 +52,13 @@ class BucketStage:
             self._add(name, marker)
 
     def _fill(self, last: Sequence[str], send: Callable[[str], None]) -> None:
+        """Sends all files but the `last`."""
         parallel_io.for_each(send, sorted(set(os.listdir(self._local)) - set(last)))
-        parallel_io.for_each(
-            lambda pair: requests.copy(f"{self._target}/{pair[1]}", pair[0]), self._links
-        )
+        parallel_io.for_each(self._copy, self._links)
+
+    def _copy(self, link: tuple[str, str]) -> None:
+        source, name = link
+        requests.copy(f"{self._target}/{name}", source)
 
     def _upload(self, name: str, *, create: bool = False) -> None:
         requests.upload(f"{self._target}/{name}", self.local_path(name), create=create)
@@ -56,7 +68,7 @@ class BucketStage:
         try:
             self._upload(name, create=True)
         except FileExistsError:
-            if _digest(f"{self._target}/{name}") == _digest(self.local_path(name)):
+            if self._is_same_there(name):
                 return
             # Another codec version wrote it. If that writer lives, let it finish.
             deadline = time.monotonic() + version_claims.PATIENCE
@@ -66,10 +78,12 @@ class BucketStage:
             self._upload(name)
 
     def _refuse_if_complete(self, marker: str | None) -> None:
-        if marker and files.is_file(marker):
+        if marker and folders.is_object(marker):
             raise ConflictError(f"{self._target} already exists.")
 
-
-def _digest(path: str) -> str:
-    with files.system(path).open(path) as file:
-        return digests.of_file(file)
+    def _is_same_there(self, name: str) -> bool:
+        with (
+            reading.open_object(f"{self._target}/{name}") as theirs,
+            open(self.local_path(name), "rb") as ours,
+        ):
+            return digests.of_file(theirs) == digests.of_file(ours)

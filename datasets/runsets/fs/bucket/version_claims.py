@@ -8,14 +8,13 @@ docs/buckets.md describes the objects and the steps.
 import contextlib
 import dataclasses
 import os
-import sys
 import threading
 import time
 from collections.abc import Callable, Iterator, Mapping
 
 from runsets.errors import StorageError
-from runsets.fs import documents, files, markers, parallel_io
-from runsets.fs.bucket import listings, requests
+from runsets.fs import document_format, markers, parallel_io, paths, waiting
+from runsets.fs.bucket import folders, listings, reading, requests
 from runsets.fs.bucket.services import Object
 from runsets.fs.filesystem import ConflictError
 
@@ -26,7 +25,11 @@ PATIENCE = 10.0
 
 # A claim this old is not watched first. The margin is for clocks that disagree.
 _SURELY_DEAD = 120.0
-_PUBLISHED, _ABANDONED, _RELEASED = b"published\n", b"abandoned\n", b"released\n"
+# What the record of a claim's end holds.
+_PUBLISHED = b"published\n"
+_ABANDONED = b"abandoned\n"
+_RELEASED = b"released\n"
+# The end of the name of a record which says that a version was given up.
 _GIVEN_UP = ".abandoned"
 
 
@@ -75,7 +78,7 @@ class Claims:
         target = f"{self._folder}/{version}"
         with self._held(version, tuple(last)) as path:
             check()
-            if files.system(target).is_folder(target):
+            if folders.is_folder(target):
                 raise ConflictError(f"{target} already exists.")
             try:
                 fill()
@@ -93,11 +96,11 @@ class Claims:
 
     def _decide(self, path: str, target: str, last: Mapping[str, bytes]) -> None:
         """Makes the publication count, unless another writer has given it up meanwhile."""
-        if _create(f"{path}.end", _PUBLISHED) and self._top(self._objects()) == path:
+        if _create(f"{path}.end", _PUBLISHED) and self._highest_claim(self._objects()) == path:
             return
         # A later holder removes older records, so this one's end proves nothing by itself.
-        *_, (marker, content) = last.items()
-        if _read(f"{target}/{marker}") != content:
+        marker = list(last)[-1]
+        if _read(f"{target}/{marker}") != last[marker]:
             raise ConflictError(f"Another build took over from this one at {target}.")
 
     @contextlib.contextmanager
@@ -109,8 +112,9 @@ class Claims:
         heart.start()
         try:
             for folder in self._leftovers(objects):
-                files.system(folder).remove(folder)
-            older = [name for name in objects if 0 < _number(name) < _number(files.base_name(path))]
+                folders.remove(folder)
+            ours = _number(paths.base_name(path))
+            older = [name for name in objects if 0 < _number(name) < ours]
             parallel_io.for_each(requests.delete, [f"{self._claims}/{name}" for name in older])
             yield path
         finally:
@@ -122,43 +126,52 @@ class Claims:
 
     def _take(self, claim: Claim) -> tuple[str, dict[str, Object]]:
         while True:
-            path = f"{self._claims}/{1 + max(map(_number, self._await_end()), default=0)}"
-            if _create(path, documents.to_bytes(claim, version=FORMAT_VERSION)):
+            highest = max(map(_number, self._await_end()), default=0)
+            path = f"{self._claims}/{highest + 1}"
+            if _create(path, document_format.to_bytes(claim, version=FORMAT_VERSION)):
                 # The number may have been free only because its records had been removed.
                 objects = self._objects()
-                if self._top(objects) == path:
+                if self._highest_claim(objects) == path:
                     return path, objects
 
     def _await_end(self) -> dict[str, Object]:
         """Returns the records once the highest claim has ended, and its end has been acted on."""
-        seen, since = None, 0.0
-        while path := self._top(objects := self._objects()):
-            name = files.base_name(path)
+        seen: Object | None = None
+        unchanged_since = 0.0
+        while True:
+            objects = self._objects()
+            path = self._highest_claim(objects)
+            if path is None:
+                return objects
+            name = paths.base_name(path)
             if f"{name}.end" in objects:
                 with contextlib.suppress(FileNotFoundError):  # Someone else was quicker.
                     return self._conclude(path, objects)
                 continue
             if seen is None:
-                print(f"Waiting for another build, which claimed {path}.", file=sys.stderr)
+                waiting.announce(f"another build, which claimed {path}")
             if objects[name] != seen:
-                seen, since = objects[name], time.monotonic()
-            silent = time.monotonic() - since > PATIENCE
-            if silent or time.time() - objects[name].modified > _SURELY_DEAD:
+                seen = objects[name]
+                unchanged_since = time.monotonic()
+            is_silent = time.monotonic() - unchanged_since > PATIENCE
+            is_old = time.time() - objects[name].modified > _SURELY_DEAD
+            if is_silent or is_old:
                 _create(f"{path}.end", _ABANDONED)
             else:
                 time.sleep(PATIENCE / 50)
-        return objects
 
     def _conclude(self, path: str, objects: dict[str, Object]) -> dict[str, Object]:
+        """Records that an ended claim's version was given up, or sends what it still lacks."""
         end = requests.get(f"{path}.end")
-        claim = documents.read(Claim, path, version=FORMAT_VERSION)
+        with reading.open_object(path) as file:
+            claim = document_format.load(Claim, file, path=path, version=FORMAT_VERSION)
         if end == _ABANDONED and claim.version and claim.version not in _given_up(objects):
             requests.put(f"{self._claims}/{claim.version}{_GIVEN_UP}", b"")
             return self._await_end()
         kept = [f"{path}.{name}" for name in claim.last]
-        if end == _PUBLISHED and all(files.base_name(each) in objects for each in kept):
+        if end == _PUBLISHED and all(paths.base_name(each) in objects for each in kept):
             target = f"{self._folder}/{claim.version}"
-            if files.exists(target):  # Else someone has deleted it since.
+            if folders.exists(target):  # Else someone has deleted it since.
                 for name, each in zip(claim.last, kept, strict=True):
                     requests.put(f"{target}/{name}", requests.get(each))
             parallel_io.for_each(requests.delete, kept)
@@ -167,9 +180,12 @@ class Claims:
     def _leftovers(self, objects: Mapping[str, Object]) -> list[str]:
         """Returns the folders of abandoned versions, but for those that a copy has since filled."""
         given_up = set(_given_up(objects))
-        present = files.system(self._folder).names(self._folder) if given_up else ()
-        folders = [f"{self._folder}/{name}" for name in present if name in given_up]
-        return [each for each in folders if not files.exists(f"{each}/{markers.MANIFEST}")]
+        if not given_up:
+            return []
+        listing = listings.of_folder(self._folder)
+        present = listing.folders if listing else []
+        begun = [f"{self._folder}/{name}" for name in present if name in given_up]
+        return [folder for folder in begun if not folders.exists(f"{folder}/{markers.MANIFEST}")]
 
     def _objects(self) -> dict[str, Object]:
         try:
@@ -177,7 +193,7 @@ class Claims:
         except FileNotFoundError:
             return {}
 
-    def _top(self, objects: Mapping[str, Object]) -> str | None:
+    def _highest_claim(self, objects: Mapping[str, Object]) -> str | None:
         numbers = [int(name) for name in objects if name.isdecimal()]
         return f"{self._claims}/{max(numbers)}" if numbers else None
 
@@ -208,7 +224,8 @@ def _create(path: str, data: bytes) -> bool:
 
 
 def _beat(path: str, claim: Claim, done: threading.Event) -> None:
+    """Rewrites a claim until `done`, so that others see that its holder lives."""
     while not done.wait(PATIENCE / 5):
         claim = dataclasses.replace(claim, beat=claim.beat + 1)
         with contextlib.suppress(StorageError):
-            requests.put(path, documents.to_bytes(claim, version=FORMAT_VERSION))
+            requests.put(path, document_format.to_bytes(claim, version=FORMAT_VERSION))

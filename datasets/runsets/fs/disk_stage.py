@@ -1,0 +1,57 @@
+"""A folder on its way onto the local disk, where publishing is a flush and then one rename."""
+
+import contextlib
+import errno
+import os
+from collections.abc import Callable, Iterable, Sequence
+
+from runsets.fs import disk_writes
+from runsets.fs.filesystem import ConflictError
+
+
+class DiskStage:
+    """Implements `Stage` as a temporary folder beside the target.
+
+    Attributes:
+      flushes: False if the caller flushes the whole filesystem before and after the commit.
+    """
+
+    def __init__(self, folder: str, target: str) -> None:
+        self._folder = folder
+        self._target = target
+        self._written: set[str] = set()
+        self.flushes = True
+        self.committed = False
+
+    def local_path(self, name: str) -> str:
+        self._written.add(name)
+        return f"{self._folder}/{name}"
+
+    def write(self, name: str, data: bytes) -> None:
+        disk_writes.create_file(self.local_path(name), data)
+
+    def link(self, pairs: Iterable[tuple[str, str]]) -> None:
+        for source, name in pairs:
+            # A linked file was flushed when it was first published.
+            if not disk_writes.link_or_copy(source, f"{self._folder}/{name}"):
+                self._written.add(name)
+
+    def commit(self, *, last: Sequence[str], check: Callable[[], None] | None = None) -> None:
+        if check:
+            check()
+        if self.flushes:
+            for name in sorted(self._written):
+                with contextlib.suppress(FileNotFoundError):  # Renamed to another of these.
+                    disk_writes.flush(f"{self._folder}/{name}")
+            disk_writes.flush(self._folder)
+        parent = os.path.dirname(self._target)
+        disk_writes.make_folder(parent)
+        try:
+            os.rename(self._folder, self._target)
+        except OSError as error:
+            if error.errno in (errno.EEXIST, errno.ENOTEMPTY, errno.ENOTDIR):
+                raise ConflictError(f"{self._target} already exists.") from error
+            raise
+        self.committed = True
+        if self.flushes:
+            disk_writes.flush(parent)

@@ -1,0 +1,57 @@
+"""Advisory locks on local files."""
+
+import contextlib
+import enum
+import errno
+import os
+import sys
+from collections.abc import Iterator
+
+from runsets.fs import waiting
+
+# NFS answers EBADF to an exclusive lock on a file that is open only for reading.
+_NO_LOCKS = (errno.ENOLCK, errno.ENOSYS, errno.ENOTSUP, errno.EBADF)
+
+
+class Held(enum.Enum):
+    """Who has a lock. That is unknown on a filesystem without locks."""
+
+    BY_US = enum.auto()
+    BY_OTHERS = enum.auto()
+    UNKNOWN = enum.auto()
+
+
+@contextlib.contextmanager
+def locked(path: str, *, shared: bool, wait: bool) -> Iterator[Held]:
+    """Takes an advisory lock, which the system lets go of if this process dies."""
+    os.makedirs(os.path.dirname(path), exist_ok=True)
+    try:
+        descriptor = os.open(path, os.O_RDWR | os.O_CREAT, 0o666)
+    except PermissionError:
+        if not os.path.exists(path):
+            raise
+        descriptor = os.open(path, os.O_RDONLY)  # Another user made it.
+    try:
+        yield _take(descriptor, path, shared=shared, wait=wait)
+    finally:
+        os.close(descriptor)
+
+
+def _take(descriptor: int, path: str, *, shared: bool, wait: bool) -> Held:
+    if sys.platform == "win32":
+        return Held.UNKNOWN
+    import fcntl
+
+    kind = fcntl.LOCK_SH if shared else fcntl.LOCK_EX
+    try:
+        fcntl.flock(descriptor, kind | fcntl.LOCK_NB)
+    except BlockingIOError:
+        if not wait:
+            return Held.BY_OTHERS
+        waiting.announce(f"another runsets command, which holds {path}")
+        fcntl.flock(descriptor, kind)
+    except OSError as error:
+        if error.errno not in _NO_LOCKS:
+            raise
+        return Held.UNKNOWN
+    return Held.BY_US
