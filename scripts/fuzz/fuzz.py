@@ -9,6 +9,8 @@ Linux only, for the caps.
 
 import argparse
 import collections
+import dataclasses
+import enum
 import faulthandler
 import pathlib
 import random
@@ -32,38 +34,54 @@ class TooSlow(BaseException):
     """Not an Exception, so that no parser can take it for bad input."""
 
 
-def outcome(target: Target, data: bytes, sample: bytes) -> str:
-    """Returns `read` or `refused`, else what went wrong and where."""
+class Pass(enum.Enum):
+    """The two right answers to damaged input."""
+
+    READ = enum.auto()
+    REFUSED = enum.auto()
+
+
+@dataclasses.dataclass(frozen=True)
+class Failure:
+    """What went wrong, and where."""
+
+    description: str
+
+
+def outcome(target: Target, data: bytes, sample: bytes) -> Pass | Failure:
     signal.setitimer(signal.ITIMER_PROF, SECONDS)
     try:
         target.check(data, sample)
     except RunsetsError:
-        return "refused"
+        return Pass.REFUSED
     except (Exception, TooSlow) as error:
         place = traceback.extract_tb(error.__traceback__)[-1]
-        return f"{type(error).__name__} in {pathlib.Path(place.filename).name}:{place.lineno}"
+        file_name = pathlib.Path(place.filename).name
+        return Failure(f"{type(error).__name__} in {file_name}:{place.lineno}")
     finally:
         signal.setitimer(signal.ITIMER_PROF, 0)
-    return "read"
+    return Pass.READ
 
 
 def fuzz(name: str, target: Target, arguments: argparse.Namespace) -> bool:
     """Prints one target's tally, and returns whether every case passed."""
     for sample in target.samples:
         target.check(sample, sample)
-    rng, tally = random.Random(f"{name} {arguments.seed}"), collections.Counter[str]()
+    rng = random.Random(f"{name} {arguments.seed}")
+    tally = collections.Counter[Pass | Failure]()
     for case in range(arguments.cases):
         sample = rng.choice(target.samples)
         data = target.mutate(sample, rng)
         result = outcome(target, data, sample)
-        if result not in ("read", "refused", *tally):
+        if isinstance(result, Failure) and result not in tally:
             arguments.failures.mkdir(parents=True, exist_ok=True)
             (arguments.failures / f"{name}-{arguments.seed}-{case}").write_bytes(data)
-            print(f"{name}, case {case}: {result}", file=sys.stderr)
+            print(f"{name}, case {case}: {result.description}", file=sys.stderr)
         tally[result] += 1
-    failed = arguments.cases - tally["read"] - tally["refused"]
-    print(f"{name:<18}{tally['read']:>9} read{tally['refused']:>9} refused{failed:>7} failed")
-    return not failed
+    read, refused = tally[Pass.READ], tally[Pass.REFUSED]
+    failed = arguments.cases - read - refused
+    print(f"{name:<18}{read:>9} read{refused:>9} refused{failed:>7} failed")
+    return failed == 0
 
 
 def set_caps() -> None:
@@ -86,7 +104,8 @@ def main() -> int:
     arguments = parser.parse_args()
     with tempfile.TemporaryDirectory() as folder:
         targets = fuzz_targets.all_targets(pathlib.Path(folder))
-        if unknown := set(arguments.targets) - targets.keys():
+        unknown = set(arguments.targets) - targets.keys()
+        if unknown:
             parser.error(f"no target {', '.join(unknown)}; choose from {', '.join(targets)}")
         set_caps()
         passed = [fuzz(name, targets[name], arguments) for name in arguments.targets or targets]

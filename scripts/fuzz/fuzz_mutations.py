@@ -48,15 +48,15 @@ def png_chunks(sample: bytes, rng: random.Random) -> bytes:
     number = rng.randrange(len(chunks))
     kind, body = chunks[number][:4], chunks[number][4:]
     if rng.random() < 0.2:
-        chunks.insert(
-            rng.randrange(len(chunks)), rng.choice([chunks.pop, chunks.__getitem__])(number)
-        )
+        place = rng.randrange(len(chunks))
+        move = rng.choice([True, False])
+        chunk = chunks.pop(number) if move else chunks[number]
+        chunks.insert(place, chunk)
     elif kind == b"IDAT" and rng.random() < 0.5:
         chunks[number] = kind + zlib.compress(raw(zlib.decompress(body), rng))
     else:
         chunks[number] = kind + raw(body, rng)
-    framed = (struct.pack(">I", len(c) - 4) + c + struct.pack(">I", zlib.crc32(c)) for c in chunks)
-    return sample[:8] + b"".join(framed)
+    return sample[:8] + b"".join(map(_framed_chunk, chunks))
 
 
 def record_header(sample: bytes, rng: random.Random) -> bytes:
@@ -79,6 +79,21 @@ def json_values(sample: bytes, rng: random.Random) -> bytes:
     return json.dumps(document).encode()
 
 
-def _places(value: Any) -> list[tuple[Any, Any]]:
-    keys = value if isinstance(value, dict) else range(len(value)) if type(value) is list else ()
-    return [place for key in keys for place in [(value, key), *_places(value[key])]]
+def _framed_chunk(chunk: bytes) -> bytes:
+    """Returns a PNG chunk's type and content between their length and their checksum."""
+    return struct.pack(">I", len(chunk) - 4) + chunk + struct.pack(">I", zlib.crc32(chunk))
+
+
+def _places(value: object) -> list[tuple[Any, str | int]]:
+    """Returns the holder and the key of every value inside a JSON document."""
+    if isinstance(value, dict):
+        children = list(value.items())
+    elif isinstance(value, list):
+        children = list(enumerate(value))
+    else:
+        return []
+    places = []
+    for key, child in children:
+        places.append((value, key))
+        places.extend(_places(child))
+    return places

@@ -10,7 +10,6 @@ import pickle
 import random
 import shutil
 from collections.abc import Callable, Sequence
-from typing import Any
 
 import fuzz_mutations as mutations
 import imagecodecs
@@ -63,9 +62,7 @@ def all_targets(folder: pathlib.Path) -> dict[str, Target]:
     """Returns the targets by name. Those that read files keep them in `folder`."""
     record = encoding.Encoder(_FEATURES)(_EXAMPLE)
     decode = decoding.Decoder(_FEATURES)
-    framed = b"".join(
-        r.join(tfrecord.frame(len(r), tfrecord.crc32c(r))) for r in (record, b"", b"x")
-    )
+    framed = _framed(record) + _framed(b"") + _framed(b"x")
     return {
         "png": Target(_pngs(), _same_png),
         "png-chunks": Target(_pngs(), _consistent_png, mutations.png_chunks),
@@ -78,6 +75,11 @@ def all_targets(folder: pathlib.Path) -> dict[str, Target]:
         **_shard_targets(folder, record),
         **_document_targets(folder),
     }
+
+
+def _framed(record: bytes) -> bytes:
+    header, footer = tfrecord.frame(len(record), tfrecord.crc32c(record))
+    return header + record + footer
 
 
 def _pngs() -> list[bytes]:
@@ -103,11 +105,11 @@ def _consistent_png(data: bytes, _: bytes) -> None:
 
 
 def _known_records(data: bytes, sample: bytes) -> None:
-    found, known = (
-        set(tfrecord.read_records(io.BufferedReader(io.BytesIO(each)), "fuzz"))
-        for each in (data, sample)
-    )
-    assert found <= known
+    assert _records_in(data) <= _records_in(sample)
+
+
+def _records_in(file: bytes) -> set[bytes]:
+    return set(tfrecord.read_records(io.BufferedReader(io.BytesIO(file)), "fuzz"))
 
 
 def _as_protobuf() -> Callable[[bytes, bytes], None]:
@@ -172,7 +174,8 @@ def _shard_targets(folder: pathlib.Path, small: bytes) -> dict[str, Target]:
     large = tf_example.serialize(
         {"frames": [bytes([i]) * 20_000 for i in range(4)], "n": np.arange(3)}
     )
-    records, targets = [small, large, small], {}
+    records = [small, large, small]
+    targets = {}
 
     def check(paths: ShardPaths, path: pathlib.Path, data: bytes, sample: bytes) -> None:
         path.write_bytes(data)
@@ -199,16 +202,19 @@ def _shard_targets(folder: pathlib.Path, small: bytes) -> dict[str, Target]:
 
 
 def _document_targets(folder: pathlib.Path) -> dict[str, Target]:
-    def read(cls: Any, data: bytes) -> Any:
-        (path := folder / "document").write_bytes(data)
+    def read(cls: type, data: bytes) -> object:
+        path = folder / "document"
+        path.write_bytes(data)
         return documents.read(cls, str(path), version=1)
 
-    def same(cls: Any, data: bytes, sample: bytes) -> None:
+    def same(cls: type, data: bytes, sample: bytes) -> None:
         assert read(cls, data) == read(cls, sample)
 
     patterns = {Manifest: "manifest.json", Receipt: "run.json", State: ".state.json"}
-    samples = {c: [p.read_bytes() for p in sorted(FIXTURE.rglob(n))] for c, n in patterns.items()}
-    targets = {c.__name__.lower(): Target(samples[c], functools.partial(same, c)) for c in samples}
+    samples, targets = {}, {}
+    for cls, pattern in patterns.items():
+        samples[cls] = [path.read_bytes() for path in sorted(FIXTURE.rglob(pattern))]
+        targets[cls.__name__.lower()] = Target(samples[cls], functools.partial(same, cls))
     shutil.copytree(FIXTURE / "runset", folder / "runset")
 
     def used(data: bytes, sample: bytes) -> None:

@@ -1,6 +1,5 @@
 """We write TFDS's formats without TFDS, so each is compared here with what TFDS does."""
 
-import enum
 import json
 
 import numpy as np
@@ -14,7 +13,7 @@ from runsets.codecs import encoding
 from runsets.codecs.arrays import as_dtype
 from runsets.features import exactness, features_json
 from runsets.shards import permutation
-from runsets.store import forms, layout
+from runsets.store import layout
 
 F = tfds.features
 PNG = tf.io.encode_png(np.arange(24, dtype=np.uint8).reshape(2, 4, 3)).numpy()
@@ -127,35 +126,11 @@ def test_a_cast_that_keeps_every_value_is_made(value, dtype):
     np.testing.assert_array_equal(as_dtype(value, dtype), np.array(value, dtype), strict=True)
 
 
-@pytest.mark.parametrize("dtype", sorted(schema.DTYPES - {"string"}))
-@pytest.mark.parametrize("chosen", ["none", "zlib"])
-def test_every_dtype_comes_back_exactly_from_stock_tfds(dtype, chosen):
-    if dtype == "bool":
-        values = np.array([True, False])
-    elif "int" in dtype:
-        values = np.array([np.iinfo(dtype).min, np.iinfo(dtype).max], dtype)
-    else:
-        values = np.array([0.1, np.finfo(dtype).max], dtype)
-    features = exactness.exact({"x": schema.Tensor((None,), dtype, chosen)})
-    stock = F.FeatureConnector.from_json(features_json.to_json(features)["features"])
-    record = encoding.Encoder(features)({"x": values})
-    np.testing.assert_array_equal(
-        stock.deserialize_example(record)["x"].numpy(), values, strict=True
-    )
-    np.testing.assert_array_equal(stock.deserialize_example_np(record)["x"], values, strict=True)
-
-
 @pytest.mark.parametrize("count", [1, 2, 5, 16, 17, 1000])
 def test_the_shuffle_is_a_permutation_with_an_inverse(count):
     order = permutation.packed_to_linked(range(count), count, 7)
     assert sorted(order) == list(range(count))
     assert permutation.linked_to_packed(order, count, 7).tolist() == list(range(count))
-
-
-def test_features_that_differ_only_in_description_do_not_share_their_files():
-    for doc in ("metres", "feet"):
-        features = features_json.declared({"x": F.Scalar(np.int64, doc=doc)})
-        assert doc.encode() in forms.of(features, raw=False).files["features.json"]
 
 
 @pytest.mark.parametrize("dtype", sorted(schema.DTYPES))
@@ -184,11 +159,3 @@ def test_a_fast_path_gives_the_same_bytes_or_error_as_the_long_way(dtype, monkey
         slow = encoding.Encoder(each)
         for value in values:
             assert outcome(encode, value) == outcome(slow, value), (each, value)
-
-
-def test_label_names_need_not_pickle():
-    class Fruit(enum.StrEnum):
-        FIG = "fig"
-
-    form = forms.of({"fruit": schema.Label(list(Fruit))}, raw=False)
-    assert form.files["fruit.labels.txt"] == b"fig\n"

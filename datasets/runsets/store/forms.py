@@ -31,7 +31,8 @@ class Form:
 
 def of(features: schema.Features, *, raw: bool) -> Form:
     """Returns the form of features. With `raw`, records exist already, so no encoding changes."""
-    return _cached_form(_KeyedFeatures(_key(features), features), raw)
+    # The outermost dict's own JSON plays no part, since `origin` is added to that dict.
+    return _cached_form(_KeyedFeatures(_children_key(features), features), raw)
 
 
 @dataclasses.dataclass(frozen=True)
@@ -49,7 +50,11 @@ def _key(feature: schema.Feature) -> Hashable:
     if isinstance(feature, schema.Sequence):
         return feature.length, feature.dataset, repr(feature.stock), _key(feature.feature)
     stock = feature.stock if isinstance(feature, schema.StockDict) else None
-    return repr(stock), tuple((name, _key(child)) for name, child in feature.items())
+    return repr(stock), _children_key(feature)
+
+
+def _children_key(features: schema.Features) -> Hashable:
+    return tuple((name, _key(child)) for name, child in features.items())
 
 
 @functools.lru_cache(maxsize=4)
