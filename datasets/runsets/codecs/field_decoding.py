@@ -56,12 +56,12 @@ class FieldDecoder(abc.ABC):
         self._dtype = codec.dtype
         self._fixed_shape = None not in field.leaf.shape
         base = field.path + VALUE_SUFFIX if codec.stores_shapes else field.path
-        self._flat_suffix = "/ragged_flat_values" if len(field.lengths) > 1 else ""
-        self.key = base + self._flat_suffix
+        flat_suffix = "/ragged_flat_values" if len(field.lengths) > 1 else ""
+        self.key = base + flat_suffix
         self._row_keys = [f"{base}/ragged_row_lengths_{i}" for i in range(len(field.lengths) - 1)]
         self._shape_key = None
         if codec.stores_shapes:
-            self._shape_key = field.path + SHAPE_SUFFIX + self._flat_suffix
+            self._shape_key = field.path + SHAPE_SUFFIX + flat_suffix
 
     def wanted(self, frames: Sequence[int] | None) -> dict[str, Sequence[int] | None]:
         """Returns what to read of a record for these items of the sequence, or for all."""
@@ -141,7 +141,7 @@ class FieldDecoder(abc.ABC):
         if None in shape:
             value = self._empty(shape)
         else:
-            value = np.full(cast("tuple[int, ...]", shape), _lowest(self._dtype), self._dtype)
+            value = np.full(_known(shape), _lowest(self._dtype), self._dtype)
         return value if self.field.lengths else value[None]
 
     def _reshaped(self, array: Array, shape: schema.Shape) -> Array:
@@ -181,6 +181,9 @@ class _ItemDecoder(FieldDecoder):
     def __init__(self, field: schema.Field, codec: ItemCodec) -> None:
         super().__init__(field, codec)
         self._codec = codec
+        self._item_bytes = 0  # Not known before decoding, unless the shape is fixed.
+        if self._fixed_shape:
+            self._item_bytes = math.prod(_known(field.leaf.shape)) * codec.dtype.itemsize
 
     def length(self, record: Record) -> int | None:
         if len(self.field.lengths) != 1 or self.optional:
@@ -190,15 +193,12 @@ class _ItemDecoder(FieldDecoder):
     def _items(self, stored: _Stored, tasks: Tasks) -> _Items:
         blobs = stored_strings(stored[self.key])
         shapes = self._shapes(stored, len(blobs))
-        items: _Items
-        if self._fixed_shape:
-            shape = cast("tuple[int, ...]", self.field.leaf.shape)
-            item_bytes = math.prod(shape) * self._dtype.itemsize
+        item_bytes = self._item_bytes
+        if item_bytes * len(blobs) > _TRUSTED_BYTES:
             self._check_room(blobs, item_bytes * len(blobs))
-            items = np.empty((len(blobs), *shape), self._dtype)
-        else:
-            item_bytes = 0
-            items = [None] * len(blobs)
+        items: _Items = [None] * len(blobs)
+        if self._fixed_shape:
+            items = np.empty((len(blobs), *_known(self.field.leaf.shape)), self._dtype)
         compressed = self._codec.compressed
         for number, (blob, item_shape) in enumerate(zip(blobs, shapes, strict=True)):
             if compressed and max(item_bytes, len(blob)) >= _THREADED_BYTES:
@@ -230,8 +230,6 @@ class _ItemDecoder(FieldDecoder):
         items[number] = array
 
     def _check_room(self, blobs: Sequence[bytes], size: int) -> None:
-        if size <= _TRUSTED_BYTES:
-            return
         limits.check(f"{self.field.path}: bytes", size, 4 * limits.ARRAY_BYTES)
         stored_bytes = sum(map(len, blobs))
         if size > self._codec.best_ratio * stored_bytes:
@@ -242,6 +240,11 @@ def _declared_item_count(field: schema.Field) -> int | None:
     if not field.lengths:
         return 1
     return field.lengths[0] if len(field.lengths) == 1 else None
+
+
+def _known(shape: schema.Shape) -> tuple[int, ...]:
+    """Returns a shape that has no unknown axis, typed as such."""
+    return cast("tuple[int, ...]", shape)
 
 
 def _lowest(dtype: np.dtype[Any]) -> object:

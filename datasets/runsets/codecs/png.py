@@ -193,8 +193,11 @@ def decode_simple(data: bytes, dtype: str, channels: int | None, out: Array | No
         inflated = imagecodecs.deflate_decode(stream, out=rows.reshape(-1))
     except RuntimeError:
         return None  # libpng is the judge of that.
-    row_filter = int(rows[0, 0])
-    if len(inflated) != rows.size or row_filter > _FILTER_SUB or (rows[:, 0] != row_filter).any():
+    if len(inflated) != rows.size:
+        return None
+    row_filters = rows[:, 0].tobytes()
+    row_filter = row_filters[0]
+    if row_filter > _FILTER_SUB or row_filters.count(row_filter) != height:
         return None
     if out is None or out.shape != (height, width, channels):
         out = np.empty((height, width, channels), dtype)
