@@ -97,7 +97,7 @@ def _feature(array: Any) -> schema.Leaf:
 
 
 def _metadata(run: Run) -> str:
-    from runsets.readers.kubric import own_keys
+    from runsets.readers.kubric.conversion import own_keys
 
     return own_keys.dumps(_plain(_load(run, _METADATA)))
 

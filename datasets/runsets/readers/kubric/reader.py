@@ -1,6 +1,6 @@
 """The `kubric` kind."""
 
-from runsets.readers.kubric import typed_keys
+from runsets.readers.kubric import typed_option
 from runsets.readers.kubric.render_reader import RenderReader
 from runsets.readers.reader import Contents
 from runsets.readers.runs import Run
@@ -20,9 +20,9 @@ class KubricReader(RenderReader):
     def __post_init__(self) -> None:
         super().__post_init__()
         for text in self.typed:
-            typed_keys.parse(text)
+            typed_option.parse(text)
 
     def read(self, run: Run) -> Contents:
-        from runsets.readers.kubric import lossless
+        from runsets.readers.kubric.conversion import lossless
 
         return lossless.convert(run, self, self.typed)

@@ -4,7 +4,7 @@ from collections.abc import Iterator
 from typing import TYPE_CHECKING, Literal
 
 from runsets.errors import UsageError
-from runsets.readers.kubric import layout, selection
+from runsets.readers.kubric import file_names, selection
 from runsets.readers.reader import Reader
 from runsets.readers.runs import Folder, Run
 
@@ -53,35 +53,47 @@ class RenderReader(Reader):
         return KubricDisplay()
 
     def find(self, folder: Folder) -> Iterator[Run]:
-        layers = layout.sequences(folder.files)
-        documents = [name for name in layout.DOCUMENTS if name in folder.files]
-        stills = layout.stills(folder.files) if layout.STOCK.isdisjoint(layers) else []
+        layers = file_names.sequences(folder.files)
+        documents = [name for name in file_names.DOCUMENTS if name in folder.files]
+        stills = []
+        if file_names.STOCK_LAYERS.isdisjoint(layers):
+            stills = file_names.stills(folder.files)
         if len(stills) > 1:
             for still in stills:
-                names = sorted(layer.files[0] for layer in still.values())
+                names = _still_files(still)
                 yield folder.run(names[0], files=names)
         elif stills:
-            yield folder.run(files=[*documents, *(layer.files[0] for layer in stills[0].values())])
-        elif layout.holds_sequence(layers, folder.files):
-            yield folder.run(files=[*documents, *self._frame_files(layers, folder)])
-        elif not folder.folders and layout.unrendered(folder.files):
+            yield folder.run(files=documents + _still_files(stills[0]))
+        elif file_names.holds_sequence(layers, folder.files):
+            yield folder.run(files=documents + self._frame_files(layers, folder))
+        elif not folder.folders and file_names.unrendered(folder.files):
             folder.warn(f"{folder.path} holds a scene but no frames yet, so it is not a run.")
 
-    def needed_layers(self, present: dict[str, layout.Layer]) -> list[str]:
+    def needed_layers(self, present: dict[str, file_names.Layer]) -> list[str]:
         """Returns the names of the layers to convert, of which some may be missing."""
-        return self._resolve(self.layers, present) if self.layers else sorted(present)
+        if self.layers:
+            return layer_names(self.layers, present)
+        return sorted(present)
 
-    def _resolve(self, wanted: tuple[str, ...], present: dict[str, layout.Layer]) -> list[str]:
-        colour = "rgb" if "rgba" not in present and "rgb" in present else "rgba"
-        return sorted({{**FEATURE_LAYERS, "video": colour}.get(name, name) for name in wanted})
-
-    def _frame_files(self, layers: dict[str, layout.Layer], folder: Folder) -> list[str]:
+    def _frame_files(self, layers: dict[str, file_names.Layer], folder: Folder) -> list[str]:
         needed = self.needed_layers(layers)
         if not self.layers:
-            for name in set(layout.strays(layers)).intersection(needed):
+            for name in sorted(set(file_names.strays(layers)).intersection(needed)):
                 needed.remove(name)
                 (file,) = layers[name].files.values()
                 folder.warn(f"{folder.path}/{file} is ignored: its layer has no other frame.")
         if any(name not in layers for name in needed):
             needed = list(layers)  # So that the error can say which layers there are.
         return [file for name in needed for file in layers[name].files.values()]
+
+
+def layer_names(wanted: tuple[str, ...], present: dict[str, file_names.Layer]) -> list[str]:
+    """Returns the layers that a list of layers' and features' names stands for, sorted."""
+    layer_of_feature = dict(FEATURE_LAYERS)
+    if "rgb" in present and "rgba" not in present:
+        layer_of_feature["video"] = "rgb"
+    return sorted({layer_of_feature.get(name, name) for name in wanted})
+
+
+def _still_files(still: dict[str, file_names.Layer]) -> list[str]:
+    return sorted(layer.files[0] for layer in still.values())

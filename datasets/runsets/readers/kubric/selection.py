@@ -21,21 +21,23 @@ def parse_frames(text: str) -> slice:
             f"Option frames: found {text!r}, expected START:STOP or START:STOP:STEP "
             "with a positive step, such as 0:24:2."
         )
-    return slice(*(part and int(part) for part in match.groups()))
+    start, stop, step = (int(part) if part else None for part in match.groups())
+    return slice(start, stop, step)
 
 
 def downscale(rendered: tuple[int, int], size: str | None) -> int:
     """Returns the whole factor that takes the rendered (height, width) to `size`."""
     if size is None:
         return 1
-    (height, width), wanted = rendered, parse_size(size)
-    factor = height // wanted[0]
-    if (wanted[0] * factor, wanted[1] * factor) != rendered:
-        fits = [k for k in range(1, 17) if height % k == width % k == 0]
+    height, width = rendered
+    wanted_height, wanted_width = parse_size(size)
+    factor = height // wanted_height
+    if (wanted_height * factor, wanted_width * factor) != rendered:
+        factors = [each for each in range(1, 17) if height % each == 0 and width % each == 0]
+        fitting = ", ".join(f"{height // each}x{width // each}" for each in factors)
         raise DataError(
             f"size: found frames of {height}x{width}, expected one whole multiple of "
-            f"{wanted[0]}x{wanted[1]} on both axes. Sizes that fit: "
-            f"{', '.join(f'{height // k}x{width // k}' for k in fits)}."
+            f"{wanted_height}x{wanted_width} on both axes. Sizes that fit: {fitting}."
         )
     return factor
 

@@ -6,7 +6,7 @@ import re
 from runsets import schema
 from runsets.errors import UsageError, suggestion
 
-FRAMES = "s"
+_FRAME_AXIS = "s"
 _SPELLING = re.compile(
     r"(metadata|camera|instances)((?:/[^/:]+)+)(?::(\w+)(?::((?:s|\?|[0-9]+)(?:x(?:\?|[0-9]+))*))?)?"
 )
@@ -14,7 +14,13 @@ _SPELLING = re.compile(
 
 @dataclasses.dataclass(frozen=True)
 class TypedKey:
-    """A key inside one part of metadata.json. What is None is inferred from its values."""
+    """A key inside one part of metadata.json. What is None is inferred from its values.
+
+    Attributes:
+      part: `metadata`, `camera` or `instances`.
+      keys: The keys that lead from there to the value.
+      per_frame: Whether the first axis of `shape` is the run's frames.
+    """
 
     part: str
     keys: tuple[str, ...]
@@ -39,10 +45,11 @@ def parse(text: str) -> TypedKey:
     if dtype not in (None, "text", *schema.DTYPES):
         raise UsageError(f"Option typed={text}: {suggestion(dtype, ['text', *schema.DTYPES])}")
     axes = shape.split("x") if shape else []
+    lengths = tuple(int(axis) if axis.isdigit() else None for axis in axes)
     return TypedKey(
-        part,
-        tuple(keys.split("/")[1:]),
-        "string" if dtype == "text" else dtype,
-        tuple(int(axis) if axis.isdigit() else None for axis in axes) if shape else None,
-        per_frame=axes[:1] == [FRAMES],
+        part=part,
+        keys=tuple(keys.removeprefix("/").split("/")),
+        dtype="string" if dtype == "text" else dtype,
+        shape=lengths if shape else None,
+        per_frame=bool(axes) and axes[0] == _FRAME_AXIS,
     )

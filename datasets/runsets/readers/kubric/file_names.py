@@ -7,15 +7,18 @@ from collections.abc import Collection, Iterable
 
 from runsets.errors import DataError, abridged
 
-METADATA, EVENTS, RANGES = "metadata.json", "events.json", "data_ranges.json"
+METADATA = "metadata.json"
+EVENTS = "events.json"
+RANGES = "data_ranges.json"
 DOCUMENTS = (METADATA, EVENTS, RANGES)
 FLOWS = ("forward_flow", "backward_flow", "flow")
-STOCK = frozenset(
+STOCK_LAYERS = frozenset(
     ["rgba", "rgb", "segmentation", "depth", "normal", "object_coordinates", "uv", *FLOWS]
 )
 
 _FRAME = re.compile(r"([^.].*)_([0-9]{5})\.(png|tiff?)")
 _STILL = re.compile(r"([^.].*?)(?:_(depth|segmentation))?\.png")
+_FRAME_NUMBERS = 10**5
 _SCENE_FILES = (".blend", ".bullet")
 
 
@@ -28,32 +31,38 @@ class Layer:
 
     def check_frames(self, count: int, basis: str) -> None:
         """Raises unless the layer has exactly frames 0 to `count` - 1. `basis` says why."""
-        first = next(iter(self.files.values()))
         found = f"Found {len(self.files)} frames of {self.name}, expected {count} ({basis})."
-        if surplus := [name for frame, name in self.files.items() if frame >= count]:
+        surplus = [name for frame, name in self.files.items() if frame >= count]
+        if surplus:
             raise DataError(
                 f"{abridged(surplus, 3)}: beyond the last frame. {found} "
                 "Remove what an earlier render left behind."
             )
         if len(self.files) < count:
-            suffix = first.rpartition(".")[2]
-            stem = first.rpartition("_")[0]
-            absent = (n for n in range(min(count, 10**5)) if n not in self.files)
             raise DataError(
-                f"{abridged((f'{stem}_{n:05}.{suffix}' for n in absent), 3)}: missing. {found} "
+                f"{abridged(self._missing_files(count), 3)}: missing. {found} "
                 "Let the render finish, or render the run again."
             )
+
+    def _missing_files(self, count: int) -> list[str]:
+        sample = next(iter(self.files.values()))
+        stem = sample.rpartition("_")[0]
+        suffix = sample.rpartition(".")[2]
+        frames = range(min(count, _FRAME_NUMBERS))
+        return [f"{stem}_{frame:05}.{suffix}" for frame in frames if frame not in self.files]
 
 
 def sequences(names: Iterable[str]) -> dict[str, Layer]:
     """Returns the layers of files named like `rgba_00000.png`."""
     groups: dict[tuple[str, str], dict[int, str]] = {}
     for name in names:
-        if parsed := _parse_frame(name):
-            groups.setdefault(parsed[0], {})[parsed[1]] = name
+        parsed = _parse_frame(name)
+        if parsed:
+            stem_and_suffix, frame = parsed
+            groups.setdefault(stem_and_suffix, {})[frame] = name
     layers: dict[str, Layer] = {}
     # Of two formats of one layer, the one that Kubric itself writes keeps the name.
-    for stem, suffix in sorted(groups, key=lambda key: (key[1] != _usual_suffix(key[0]), key)):
+    for stem, suffix in sorted(groups, key=_usual_format_first):
         name = stem
         while name in layers:
             name += f"_{suffix}"
@@ -65,7 +74,10 @@ def stills(names: Iterable[str]) -> list[dict[str, Layer]]:
     """Returns each single frame saved as `NAME.png`, `NAME_depth.png`, `NAME_segmentation.png`."""
     groups: dict[str, dict[str, Layer]] = {}
     for name in names:
-        if name.endswith(".png") and (match := _STILL.fullmatch(name)):
+        if not name.endswith(".png"):
+            continue
+        match = _STILL.fullmatch(name)
+        if match:
             layer = match[2] or "rgba"
             groups.setdefault(match[1], {})[layer] = Layer(layer, {0: name})
     return [layers for layers in groups.values() if len(layers) > 1]
@@ -73,12 +85,13 @@ def stills(names: Iterable[str]) -> list[dict[str, Layer]]:
 
 def holds_sequence(layers: Collection[str], names: Collection[str]) -> bool:
     """Whether a folder with these layers and files is a run of frames, finished or not."""
-    if not STOCK.isdisjoint(layers) or RANGES in names:
+    if not STOCK_LAYERS.isdisjoint(layers) or RANGES in names:
         return True
     if layers:
         return METADATA in names or EVENTS in names
-    others = (name for name in names if not name.endswith((".json", *_SCENE_FILES)))
-    return METADATA in names and EVENTS in names and all(name[0] == "." for name in others)
+    if METADATA not in names or EVENTS not in names:
+        return False
+    return all(name.startswith(".") or name.endswith((".json", *_SCENE_FILES)) for name in names)
 
 
 def unrendered(names: Collection[str]) -> bool:
@@ -88,16 +101,23 @@ def unrendered(names: Collection[str]) -> bool:
 
 def strays(layers: dict[str, Layer]) -> list[str]:
     """Returns the layers that are one odd picture among longer sequences."""
-    own = [name for name in layers if name not in STOCK and len(layers[name].files) == 1]
-    return own if own and max(len(layer.files) for layer in layers.values()) > 2 else []
+    singles = [name for name, layer in layers.items() if len(layer.files) == 1]
+    if not any(len(layer.files) > 2 for layer in layers.values()):
+        return []
+    return [name for name in singles if name not in STOCK_LAYERS]
 
 
-def _usual_suffix(layer: str) -> str:
-    return "tiff" if layer == "depth" else "png"
+def _usual_format_first(stem_and_suffix: tuple[str, str]) -> tuple[bool, str, str]:
+    stem, suffix = stem_and_suffix
+    usual = "tiff" if stem == "depth" else "png"
+    return suffix != usual, stem, suffix
 
 
 # Runs repeat the same few hundred names, and every build looks at all of them.
 @functools.lru_cache(maxsize=2**14)
 def _parse_frame(name: str) -> tuple[tuple[str, str], int] | None:
     match = _FRAME.fullmatch(name)
-    return ((match[1], match[3]), int(match[2])) if match else None
+    if not match:
+        return None
+    stem, frame, suffix = match.groups()
+    return (stem, suffix), int(frame)

@@ -1,0 +1,1 @@
+"""An opened Kubric run as features and examples: in the `lossless` form, or in `movi`'s."""
