@@ -1,6 +1,7 @@
 """`runsets ls` and `runsets info`."""
 
-from typing import Any
+from collections.abc import Iterable, Sequence
+from typing import TYPE_CHECKING, Any
 
 import click
 
@@ -8,6 +9,11 @@ import runsets
 from runsets.cli import output
 from runsets.errors import byte_size, count
 from runsets.store import layout
+
+if TYPE_CHECKING:
+    from runsets.maintenance.catalog import Info, Summary
+
+_HEADER = ("NAME", "LATEST", "SNAPSHOTS", "KIND", "RUNS", "SIZE", "EXAMPLES")
 
 
 @click.command()
@@ -20,15 +26,7 @@ def ls(data_dir: str | None, as_json: bool) -> None:
     elif not found:
         print(f"No datasets in {layout.data_dir(data_dir)}.")
     else:
-        header = ("NAME", "LATEST", "SNAPSHOTS", "KIND", "RUNS", "SIZE", "EXAMPLES")
-        rows = [
-            (
-                *(each.name, each.versions[-1], len(each.versions), each.kind or "-"),
-                *(f"{each.runs:,}", byte_size(each.bytes), output.splits(each.splits)),
-            )
-            for each in found
-        ]
-        print(output.table([header, *rows]))
+        print(output.table([_HEADER, *map(_row, found)]))
 
 
 @click.command(epilog=output.DATASET_HELP)
@@ -41,29 +39,64 @@ def info(dataset: str, runs: bool, data_dir: str | None, as_json: bool) -> None:
     if as_json:
         output.print_json(found)
         return
-    contents = f"{count(len(found.runs), 'run')}, {byte_size(found.bytes)}"
-    facts = [("path", found.path), ("published", found.created), ("holds", contents)]
-    print(found.dataset)
-    print(output.table([*facts, ("examples", output.splits(found.splits))], indent="  "))
-    settings = [(key, _setting(key, value)) for key, value in found.settings.items() if value]
-    print("Settings\n" + output.table(settings, indent="  "))
-    print("Features\n" + output.table(found.features.items(), indent="  "))
+    _print_overview(found)
     if runs:
-        rows = [
-            (r["name"], r["split"], r["examples"], f"{r['builder']}/{r['uuid']}")
-            for r in found.runs
-        ]
-        print("Runs\n" + output.table(rows, indent="  "))
+        _print_runs(found)
     if found.left_out:
         print("Left out")
-        print("\n".join("  " + run["reason"].replace("\n", "\n  ") for run in found.left_out))
+        for run in found.left_out:
+            print("  " + run["reason"].replace("\n", "\n  "))
+
+
+def _row(summary: "Summary") -> tuple[object, ...]:
+    return (
+        summary.name,
+        summary.versions[-1],
+        len(summary.versions),
+        summary.kind or "-",
+        f"{summary.runs:,}",
+        byte_size(summary.bytes),
+        output.splits(summary.splits),
+    )
+
+
+def _print_overview(found: "Info") -> None:
+    facts = [
+        ("path", found.path),
+        ("published", found.created),
+        ("holds", f"{count(len(found.runs), 'run')}, {byte_size(found.bytes)}"),
+        ("examples", output.splits(found.splits)),
+    ]
+    settings = [(key, _setting(key, value)) for key, value in found.settings.items() if value]
+    _print_section(found.dataset, facts)
+    _print_section("Settings", settings)
+    _print_section("Features", found.features.items())
+
+
+def _print_runs(found: "Info") -> None:
+    rows = [
+        (run["name"], run["split"], run["examples"], f"{run['builder']}/{run['uuid']}")
+        for run in found.runs
+    ]
+    _print_section("Runs", rows)
+
+
+def _print_section(title: str, rows: Iterable[Sequence[object]]) -> None:
+    print(title)
+    print(output.table(rows, indent="  "))
 
 
 def _setting(key: str, value: Any) -> str:
     if key == "sources":
-        return ", ".join(f"{s['label']}={s['path']}" if s["label"] else s["path"] for s in value)
+        return ", ".join(map(_source, value))
     if key == "assign":
         return ", ".join(f"{split}={glob}" for glob, split in value.items())
     if isinstance(value, dict):
         return ", ".join(f"{name}={item}" for name, item in value.items())
-    return ", ".join(value) if isinstance(value, tuple) else str(value)
+    if isinstance(value, tuple):
+        return ", ".join(value)
+    return str(value)
+
+
+def _source(source: dict[str, str]) -> str:
+    return f"{source['label']}={source['path']}" if source["label"] else source["path"]

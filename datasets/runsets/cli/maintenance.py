@@ -2,15 +2,16 @@
 
 import json
 import shlex
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING
 
 import click
 
 import runsets
 from runsets.cli import output
-from runsets.errors import abridged, byte_size, count
+from runsets.errors import abridged, byte_size, count, plural
 
 if TYPE_CHECKING:
+    from runsets.maintenance.comparison import Diff
     from runsets.maintenance.removal import Removal
     from runsets.maintenance.verification import Verification
 
@@ -38,8 +39,12 @@ def verify(
     if as_json:
         output.print_json(found)
     else:
-        place = [] if data_dir is None else ["--data-dir", data_dir]
-        print("\n".join(_verdict(found, shlex.join([dataset, *place]), repair)))
+        arguments = [dataset]
+        if data_dir is not None:
+            arguments += ["--data-dir", data_dir]
+        for line in _findings(found):
+            print(line)
+        print(_verdict(found, shlex.join(arguments), repair=repair))
     raise click.exceptions.Exit(0 if found.ok else 1)
 
 
@@ -53,15 +58,8 @@ def diff(before: str, after: str, data_dir: str | None, as_json: bool) -> None:
     if as_json:
         output.print_json(found)
         return
-    rows = [("added", name, "") for name in found.added]
-    rows += [("removed", name, "") for name in found.removed]
-    rows += [("changed", run.name, run.reason) for run in found.changed]
-    rows += [("renamed", run.name, f"was {run.before}") for run in found.renamed]
-    others = {"moved": found.moved, "examples": found.splits, "feature": found.features}
-    for word, changes in {**others, "setting": found.settings}.items():
-        rows += [(word, c.name, f"{_text(c.before)} -> {_text(c.after)}") for c in changes]
     print(f"{found.before} -> {found.after}")
-    print(output.table(rows, indent="  ") or "  No differences.")
+    print(output.table(_diff_rows(found), indent="  ") or "  No differences.")
 
 
 @click.command()
@@ -112,23 +110,50 @@ def gc(
     _print_removal(removed, as_json)
 
 
-def _verdict(found: "Verification", arguments: str, repair: bool) -> list[str]:
+def _diff_rows(found: "Diff") -> list[tuple[str, str, str]]:
+    rows = [("added", name, "") for name in found.added]
+    rows += [("removed", name, "") for name in found.removed]
+    rows += [("changed", run.name, run.reason) for run in found.changed]
+    rows += [("renamed", run.name, f"was {run.before}") for run in found.renamed]
+    changes_by_title = {
+        "moved": found.moved,
+        "examples": found.splits,
+        "feature": found.features,
+        "setting": found.settings,
+    }
+    for title, changes in changes_by_title.items():
+        for change in changes:
+            rows.append((title, change.name, f"{_text(change.before)} -> {_text(change.after)}"))
+    return rows
+
+
+def _findings(found: "Verification") -> list[str]:
+    """Returns a line for each restored and each damaged file."""
     lines = [f"restored: {path}" for path in found.restored[:_MOST_LINES]]
     if len(found.restored) > _MOST_LINES:
         lines.append(f"restored: {len(found.restored) - _MOST_LINES:,} more files")
     for damage in found.damage:
-        held = f" (run{'s' * (len(damage.runs) > 1)} {abridged(damage.runs)})" * bool(damage.runs)
-        lines.append(f"damaged: {damage.file}{held} {damage.problem}")
-    if runs := found.damaged_runs:
+        subject = damage.file
+        if damage.runs:
+            subject += f" ({plural(len(damage.runs), 'run')} {abridged(damage.runs)})"
+        lines.append(f"damaged: {subject} {damage.problem}")
+    runs = found.damaged_runs
+    if runs:
         lines.append(f"{count(len(runs), 'damaged run')}: {', '.join(runs)}")
+    return lines
+
+
+def _verdict(found: "Verification", arguments: str, *, repair: bool) -> str:
     if found.successor:
-        return [*lines, f"Published {found.successor} in place of the damaged {found.dataset}."]
+        return f"Published {found.successor} in place of the damaged {found.dataset}."
     if not found.ok:
         advice = "" if repair else f" Try `runsets verify {arguments} --repair`."
-        return [*lines, f"{found.dataset} is damaged.{advice}"]
-    sizes = f"{count(found.runs, 'run')}, {count(found.examples, 'example')}"
-    decoded = ", all decoded" * found.deep
-    return [*lines, f"{found.dataset} is intact: {sizes}{decoded}, {byte_size(found.bytes)}."]
+        return f"{found.dataset} is damaged.{advice}"
+    facts = [count(found.runs, "run"), count(found.examples, "example")]
+    if found.deep:
+        facts.append("all decoded")
+    facts.append(byte_size(found.bytes))
+    return f"{found.dataset} is intact: {', '.join(facts)}."
 
 
 def _print_removal(removed: "Removal", as_json: bool) -> None:
@@ -142,8 +167,10 @@ def _print_removal(removed: "Removal", as_json: bool) -> None:
         "cached run": removed.runs,
         "temporary file": removed.temporary,
     }
-    names = [name for group in groups.values() for name in group]
-    for name in names if removed.dry_run else removed.snapshots:
+    listed = removed.snapshots
+    if removed.dry_run:
+        listed += removed.runs + removed.temporary
+    for name in listed:
         print(f"  {name}")
     what = ", ".join(count(len(group), noun) for noun, group in groups.items() if group)
     verb = "Would remove" if removed.dry_run else "Removed"
@@ -151,7 +178,9 @@ def _print_removal(removed: "Removal", as_json: bool) -> None:
     print(f"{verb} {freed}.")
 
 
-def _text(value: Any) -> str:
+def _text(value: object) -> str:
     if value is None:
         return "none"
-    return value if isinstance(value, str) and value else json.dumps(value, ensure_ascii=False)
+    if isinstance(value, str) and value:
+        return value
+    return json.dumps(value, ensure_ascii=False)

@@ -7,7 +7,10 @@ from runsets import schema
 from runsets.fs import files
 from runsets.store import dataset as datasets
 from runsets.store import layout
+from runsets.store.dataset import Dataset
 from runsets.store.snapshot import Snapshot
+
+_RUN_KEYS = ("name", "builder", "uuid", "split", "examples", "source", "warnings")
 
 
 @dataclasses.dataclass(frozen=True)
@@ -49,32 +52,37 @@ class Info:
 
 
 def ls(*, data_dir: files.PathLike | None = None) -> list[Summary]:
-    """Returns the datasets in a data directory, sorted by name."""
-    found = []
+    """Returns the datasets in a data directory, sorted by name.
+
+    Example:
+        for dataset in runsets.ls():
+            print(dataset.name, dataset.versions, dataset.splits)
+
+    Args:
+      data_dir: Where datasets live. By default $TFDS_DATA_DIR, else ~/tensorflow_datasets.
+    """
+    summaries = []
     for dataset in datasets.datasets(layout.data_dir(data_dir)):
-        if versions := dataset.versions():
-            snapshot = dataset.snapshot(versions[-1])
-            manifest = snapshot.manifest
-            summary = Summary(
-                name=dataset.name,
-                dataset=dataset.reference(versions[-1]),
-                path=snapshot.path,
-                versions=tuple(f"{version}.0.0" for version in versions),
-                created=manifest.created,
-                kind=manifest.settings.kind,
-                runs=len(manifest.runs),
-                splits=manifest.splits,
-                bytes=_size(snapshot),
-            )
-            found.append(summary)
-    return found
+        versions = dataset.versions()
+        if versions:
+            summaries.append(_summary(dataset, versions))
+    return summaries
 
 
 def info(dataset: files.PathLike, *, data_dir: files.PathLike | None = None) -> Info:
-    """Returns the details of a snapshot, given as `scenes`, `scenes:2.0.0` or its path."""
+    """Returns the details of a snapshot. Only its manifest is read.
+
+    Example:
+        details = runsets.info("scenes:2.0.0")
+        split_by_run = {run["name"]: run["split"] for run in details.runs}
+
+    Args:
+      dataset: `scenes` for the latest snapshot, `scenes:2.0.0`, or a snapshot's path or URL.
+      data_dir: Where datasets live. By default $TFDS_DATA_DIR, else ~/tensorflow_datasets.
+    """
     snapshot = datasets.resolve(dataset, data_dir)
     manifest = snapshot.manifest
-    keys = ("name", "builder", "uuid", "split", "examples", "source", "warnings")
+    fields = schema.fields(snapshot.features)
     runs = sorted(manifest.runs, key=lambda run: layout.sort_key(run.name))
     return Info(
         name=manifest.name,
@@ -83,10 +91,25 @@ def info(dataset: files.PathLike, *, data_dir: files.PathLike | None = None) -> 
         created=manifest.created,
         splits=manifest.splits,
         bytes=_size(snapshot),
-        features={path: f.describe() for path, f in schema.fields(snapshot.features).items()},
+        features={path: field.describe() for path, field in fields.items()},
         settings=dataclasses.asdict(manifest.settings),
-        runs=tuple({key: getattr(run, key) for key in keys} for run in runs),
+        runs=tuple({key: getattr(run, key) for key in _RUN_KEYS} for run in runs),
         left_out=tuple({"name": name, "reason": why} for name, why in manifest.left_out.items()),
+    )
+
+
+def _summary(dataset: Dataset, versions: list[int]) -> Summary:
+    latest = dataset.snapshot(versions[-1])
+    return Summary(
+        name=dataset.name,
+        dataset=dataset.reference(versions[-1]),
+        path=latest.path,
+        versions=tuple(f"{version}.0.0" for version in versions),
+        created=latest.manifest.created,
+        kind=latest.manifest.settings.kind,
+        runs=len(latest.manifest.runs),
+        splits=latest.manifest.splits,
+        bytes=_size(latest),
     )
 
 

@@ -1,7 +1,7 @@
 """What differs between two snapshots."""
 
 import dataclasses
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 from typing import Any
 
 from runsets import schema
@@ -58,43 +58,63 @@ class Diff:
     @property
     def same(self) -> bool:
         """Whether they agree in all of these."""
-        runs = (self.added, self.removed, self.changed, self.moved)
-        return not any((*runs, self.splits, self.features, self.settings))
+        runs_differ = self.added or self.removed or self.changed or self.moved
+        return not (runs_differ or self.splits or self.features or self.settings)
 
 
 def diff(
     before: files.PathLike, after: files.PathLike, *, data_dir: files.PathLike | None = None
 ) -> Diff:
-    """Compares two snapshots, of one dataset or of two. Only their manifests are read."""
-    a, b = datasets.resolve(before, data_dir), datasets.resolve(after, data_dir)
-    names = sorted(a.runs.keys() | b.runs.keys(), key=layout.sort_key)
-    added = [b.runs[name] for name in names if name not in a.runs]
-    removed = [a.runs[name] for name in names if name not in b.runs]
-    kept = [(a.runs[name], b.runs[name]) for name in names if name in a.runs and name in b.runs]
-    renamed = _renamed(a, b)
+    """Compares two snapshots, of one dataset or of two. Only their manifests are read.
+
+    Example:
+        changes = runsets.diff("scenes:1.0.0", "scenes")
+        print(changes.added, changes.removed, changes.same)
+
+    Args:
+      before: `scenes` for the latest snapshot, `scenes:2.0.0`, or a snapshot's path or URL.
+      after: The snapshot to compare it with, in the same forms.
+      data_dir: Where datasets live. By default $TFDS_DATA_DIR, else ~/tensorflow_datasets.
+    """
+    first = datasets.resolve(before, data_dir)
+    second = datasets.resolve(after, data_dir)
+    added = _in_order(second.runs.keys() - first.runs.keys())
+    removed = _in_order(first.runs.keys() - second.runs.keys())
+    in_both = _in_order(first.runs.keys() & second.runs.keys())
+    kept = [(first.runs[name], second.runs[name]) for name in in_both]
+    renamed = _renamed(first, second)
     return Diff(
-        before=a.manifest.dataset,
-        after=b.manifest.dataset,
-        added=tuple(run.name for run in added),
-        removed=tuple(run.name for run in removed),
-        changed=tuple(
-            ChangedRun(old.name, reason, old.uuid, new.uuid)
-            for old, new in kept
-            if (reason := _reason(old, new))
-        ),
+        before=first.manifest.dataset,
+        after=second.manifest.dataset,
+        added=added,
+        removed=removed,
+        changed=_changed_runs(kept),
         renamed=tuple(Change(new.name, old.name, new.name) for old, new in renamed),
         moved=_moves(kept + renamed),
-        splits=_changes(a.manifest.splits, b.manifest.splits),
-        features=_features(a, b),
-        settings=_changes(_settings(a), _settings(b)),
+        splits=_changes(first.manifest.splits, second.manifest.splits),
+        features=_features(first, second),
+        settings=_changes(_settings(first), _settings(second)),
     )
+
+
+def _in_order(names: Iterable[str]) -> tuple[str, ...]:
+    return tuple(sorted(names, key=layout.sort_key))
+
+
+def _changed_runs(pairs: list[tuple[RunEntry, RunEntry]]) -> tuple[ChangedRun, ...]:
+    changed = []
+    for old, new in pairs:
+        reason = _reason(old, new)
+        if reason:
+            changed.append(ChangedRun(old.name, reason, old.uuid, new.uuid))
+    return tuple(changed)
 
 
 def _renamed(before: Snapshot, after: Snapshot) -> list[tuple[RunEntry, RunEntry]]:
     """Returns the old and the new entry of each renamed run, in the order of the old names."""
-    old = {name: before.runs[name] for name in sorted(before.runs, key=layout.sort_key)}
+    old = {name: before.runs[name] for name in _in_order(before.runs)}
     # In falling order, so that copies are paired in the order of their names.
-    new = {name: after.runs[name] for name in sorted(after.runs, key=layout.sort_key, reverse=True)}
+    new = {name: after.runs[name] for name in reversed(_in_order(after.runs))}
     found = renames.find(old, new)
     return [(run, found[name]) for name, run in old.items() if name in found]
 
@@ -117,9 +137,10 @@ def _reason(old: RunEntry, new: RunEntry) -> str | None:
     return None
 
 
-def _changes(old: Mapping[str, Any], new: Mapping[str, Any]) -> tuple[Change, ...]:
+def _changes(old: Mapping[str, object], new: Mapping[str, object]) -> tuple[Change, ...]:
     names = sorted(old.keys() | new.keys())
-    return tuple(Change(n, old.get(n), new.get(n)) for n in names if old.get(n) != new.get(n))
+    compared = [Change(name, old.get(name), new.get(name)) for name in names]
+    return tuple(change for change in compared if change.before != change.after)
 
 
 def _features(a: Snapshot, b: Snapshot) -> tuple[Change, ...]:
@@ -127,13 +148,16 @@ def _features(a: Snapshot, b: Snapshot) -> tuple[Change, ...]:
     return tuple(Change(each.path, each.expected, each.found) for each in differences)
 
 
-def _settings(snapshot: Snapshot) -> dict[str, Any]:
+def _settings(snapshot: Snapshot) -> dict[str, object]:
     settings = snapshot.manifest.settings
-    flat: dict[str, Any] = {}
+    flat: dict[str, object] = {}
     for name, value in vars(settings).items():
         if isinstance(value, dict) and name != "split":
             flat.update((f"{name}.{key}", item) for key, item in value.items())
         else:
             flat[name] = value
-    flat["sources"] = [f"{s.label}={s.path}" if s.label else s.path for s in settings.sources]
+    flat["sources"] = [
+        f"{source.label}={source.path}" if source.label else source.path
+        for source in settings.sources
+    ]
     return flat

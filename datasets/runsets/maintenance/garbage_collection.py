@@ -1,8 +1,8 @@
 """Finding and removing what no snapshot and no running build needs."""
 
 import contextlib
+import dataclasses
 import re
-from collections.abc import Iterator
 
 from runsets.errors import DataError, NotFoundError, UsageError
 from runsets.fs import files, locks, markers
@@ -31,11 +31,17 @@ def gc(
 ) -> Removal:
     """Removes the cached runs that no snapshot lists, and dead temporary files.
 
+    Example:
+        removal = runsets.gc(keep=3, dry_run=True)
+        print(removal.snapshots, removal.freed_bytes)
+
     Args:
+      data_dir: Where datasets live. By default $TFDS_DATA_DIR, else ~/tensorflow_datasets.
       keep: First remove all but this many of each dataset's newest snapshots.
       grace: Spare what was written in this many last hours. By default 24 on buckets and on
         filesystems without locks, else none.
       wait: Wait for running builds to end. Otherwise nothing is removed while there is one.
+      dry_run: Only report what would be removed.
 
     Raises:
       DataError: A manifest is damaged, so what it needs is unknown. Nothing was removed.
@@ -46,18 +52,20 @@ def gc(
     folder = layout.data_dir(data_dir)
     if not files.system(folder).is_folder(folder):
         raise NotFoundError(f"The data directory {folder} does not exist.")
-    with storage_errors(folder), _alone(folder, wait=wait, dry_run=dry_run) as held:
+    with storage_errors(folder), _exclusive_lock(folder, wait=wait, dry_run=dry_run) as held:
         if held is locks.Held.BY_OTHERS:
             busy = f"A build is running in {folder}, so nothing was removed. --wait waits for it."
             return Removal(warnings=(busy,), dry_run=dry_run)
-        for dataset in () if dry_run else datasets.datasets(folder):
-            files.system(folder).settle(dataset.folder)  # It may lack only its manifest.
+        if not dry_run:
+            for dataset in datasets.datasets(folder):
+                files.system(folder).settle(dataset.folder)  # It may lack only its manifest.
         if grace is None:
             grace = 0 if held is locks.Held.BY_US else GRACE_HOURS
-        return _Garbage(folder, keep, grace).collect(dry_run=dry_run)
+        garbage = _Survey(folder, keep=keep, grace=grace).find_garbage()
+        return _collect(folder, garbage, dry_run=dry_run)
 
 
-def _alone(
+def _exclusive_lock(
     data_dir: str, *, wait: bool, dry_run: bool
 ) -> contextlib.AbstractContextManager[locks.Held]:
     path = f"{layout.private_folder(data_dir)}/lock"
@@ -68,94 +76,126 @@ def _alone(
     return locks.locked(path, shared=False, wait=wait)
 
 
+@dataclasses.dataclass
 class _Garbage:
-    """One survey of a data directory. Making it removes nothing."""
+    """What can be removed from a data directory. `Removal` describes the parts."""
 
-    def __init__(self, data_dir: str, keep: int | None, grace: float) -> None:
-        self._data_dir, self._grace = data_dir, grace
+    snapshots: list[tuple[Dataset, int]] = dataclasses.field(default_factory=list)
+    runs: list[str] = dataclasses.field(default_factory=list)
+    temporary: list[str] = dataclasses.field(default_factory=list)
+    warnings: list[str] = dataclasses.field(default_factory=list)
+
+
+def _collect(data_dir: str, garbage: _Garbage, *, dry_run: bool) -> Removal:
+    system = files.system(data_dir)
+    runs = [f"{data_dir}/{run}" for run in garbage.runs]
+    snapshots = [dataset.path(version) for dataset, version in garbage.snapshots]
+    freed = removal.freed_bytes([*garbage.temporary, *snapshots, *runs])
+    if not dry_run:
+        for path in garbage.temporary:
+            system.remove(path)
+        for dataset, version in garbage.snapshots:
+            removal.remove_snapshot(dataset, version)
+        for path in runs:
+            system.remove(path)
+    return Removal(
+        snapshots=tuple(dataset.reference(version) for dataset, version in garbage.snapshots),
+        runs=tuple(garbage.runs),
+        temporary=tuple(garbage.temporary),
+        freed_bytes=freed,
+        warnings=tuple(garbage.warnings),
+        dry_run=dry_run,
+    )
+
+
+class _Survey:
+    """One look through a data directory. It removes nothing."""
+
+    def __init__(self, data_dir: str, *, keep: int | None, grace: float) -> None:
+        self._data_dir = data_dir
+        self._keep = keep
+        self._grace = grace
         self._system = files.system(data_dir)
-        self._warnings: list[str] = []
-        self._young = 0
-        self._snapshots: list[tuple[Dataset, int]] = []
+        self._garbage = _Garbage()
+        self._spared = 0
+        # The builder and the UUID of each run in a snapshot that stays.
         self._needed: set[tuple[str, str]] = set()
-        self._runs: list[str] = []
-        self._temporary: list[str] = []
-        for dataset in datasets.datasets(data_dir):
-            self._survey_dataset(dataset, keep)
-        for builder in self._system.list(data_dir).folders:
+
+    def find_garbage(self) -> _Garbage:
+        # The snapshots come first, since they tell which runs are needed.
+        for dataset in datasets.datasets(self._data_dir):
+            self._survey_dataset(dataset)
+        for builder in self._system.list(self._data_dir).folders:
             with contextlib.suppress(PermissionError):  # Someone else's dataset.
                 self._survey_builder(builder)
         self._survey_statistics()
-
-    def collect(self, *, dry_run: bool) -> Removal:
-        runs = [f"{self._data_dir}/{run}" for run in self._runs]
-        snapshots = [dataset.path(version) for dataset, version in self._snapshots]
-        freed = removal.freed_bytes([*self._temporary, *snapshots, *runs])
-        if not dry_run:
-            for path in self._temporary:
-                self._system.remove(path)
-            for dataset, version in self._snapshots:
-                removal.remove_snapshot(dataset, version)
-            for path in runs:
-                self._system.remove(path)
-        if self._young:
-            self._warnings.append(
-                f"Spared {self._young:,} written in the last {self._grace:g} hours, which a "
+        if self._spared:
+            self._garbage.warnings.append(
+                f"Spared {self._spared:,} written in the last {self._grace:g} hours, which a "
                 "running build may need. If none is running, use --grace 0."
             )
-        names = tuple(dataset.reference(version) for dataset, version in self._snapshots)
-        parts = (tuple(self._runs), tuple(self._temporary), freed, tuple(self._warnings))
-        return Removal(names, *parts, dry_run)
+        return self._garbage
 
-    def _survey_dataset(self, dataset: Dataset, keep: int | None) -> None:
-        self._temporary += self._dead(dataset.folder)
+    def _survey_dataset(self, dataset: Dataset) -> None:
+        self._survey_temporary(dataset.folder)
         versions = dataset.versions()
+        outdated = versions[: -self._keep] if self._keep else []
         for version in versions:
-            path = dataset.path(version)
-            if keep and version not in versions[-keep:]:
-                if not (problem := removal.obstacle(path)):
-                    self._snapshots.append((dataset, version))
-                    continue
-                self._warnings.append(f"Kept {dataset.reference(version)}: {problem}")
-            self._temporary += self._dead(path)
-            try:
-                runs = dataset.snapshot(version).manifest.runs
-            except DataError as error:
-                unknown = f"the runs of {dataset.reference(version)} are unknown"
-                raise DataError(f"Nothing was removed, since {unknown}. {error}") from error
-            self._needed.update((run.builder, run.uuid) for run in runs)
+            if version in outdated:
+                self._survey_outdated(dataset, version)
+            else:
+                self._survey_kept(dataset, version)
         for version in sorted(set(dataset.claimed_versions()) - set(versions)):
             self._survey_unfinished(dataset, version)
+
+    def _survey_outdated(self, dataset: Dataset, version: int) -> None:
+        obstacle = removal.obstacle(dataset.path(version))
+        if obstacle:
+            self._garbage.warnings.append(f"Kept {dataset.reference(version)}: {obstacle}")
+            self._survey_kept(dataset, version)
+        else:
+            self._garbage.snapshots.append((dataset, version))
+
+    def _survey_kept(self, dataset: Dataset, version: int) -> None:
+        self._survey_temporary(dataset.path(version))
+        try:
+            runs = dataset.snapshot(version).manifest.runs
+        except DataError as error:
+            unknown = f"the runs of {dataset.reference(version)} are unknown"
+            raise DataError(f"Nothing was removed, since {unknown}. {error}") from error
+        self._needed.update((run.builder, run.uuid) for run in runs)
 
     def _survey_unfinished(self, dataset: Dataset, version: int) -> None:
         path = dataset.path(version)
         # On a bucket a killed build leaves this. On a disk the manifest has been lost.
         if not files.is_url(path) or removal.obstacle(path):
-            self._warnings.append(
+            self._garbage.warnings.append(
                 f"{path} has no {markers.MANIFEST}, and was left alone. "
                 f"`runsets rm {dataset.name}:{version}.0.0` removes it."
             )
         elif self._is_old(path):
-            self._snapshots.append((dataset, version))
+            self._garbage.snapshots.append((dataset, version))
 
     def _survey_builder(self, builder: str) -> None:
         folder = f"{self._data_dir}/{builder}"
-        if builder == layout.MASTER or not _TEMPORARY.fullmatch(builder):
-            self._temporary += self._dead(folder)
-        for uuid in () if builder == layout.MASTER else self._system.names(folder):
+        if not _TEMPORARY.fullmatch(builder):
+            self._survey_temporary(folder)
+        if builder == layout.MASTER:
+            return
+        for uuid in self._system.names(folder):
             path = f"{folder}/{uuid}"
             unneeded = _UUID.fullmatch(uuid) and (builder, uuid) not in self._needed
             if unneeded and self._is_cached_run(path) and self._is_old(path):
-                self._runs.append(f"{builder}/{uuid}")
+                self._garbage.runs.append(f"{builder}/{uuid}")
 
     def _survey_statistics(self) -> None:
         folder = layout.statistics_folder(self._data_dir)
-        self._temporary += self._dead(folder)
+        self._survey_temporary(folder)
         needed = {uuid for _, uuid in self._needed}
         for name in self._system.names(folder):
             uuid = name.removesuffix(layout.STATISTICS_SUFFIX)
             if _UUID.fullmatch(uuid) and uuid not in needed:
-                self._temporary.append(f"{folder}/{name}")
+                self._garbage.temporary.append(f"{folder}/{name}")
 
     def _is_cached_run(self, path: str) -> bool:
         """Whether runsets wrote all that is in a folder, be the run whole or not."""
@@ -167,18 +207,26 @@ class _Garbage:
         marked = markers.RECEIPT in names or f"{layout.RUN_SPLIT}-00000.index" in names
         if not marked or versions != [layout.RUN_VERSION]:
             return False
-        if problem := removal.obstacle(inside):
-            self._warnings.append(f"Kept a cached run: {problem}")
-        return not problem
+        obstacle = removal.obstacle(inside)
+        if obstacle:
+            self._garbage.warnings.append(f"Kept a cached run: {obstacle}")
+        return not obstacle
 
-    def _dead(self, folder: str) -> Iterator[str]:
-        paths = (f"{folder}/{n}" for n in self._system.names(folder) if _TEMPORARY.fullmatch(n))
-        return filter(self._is_old, paths)
+    def _survey_temporary(self, folder: str) -> None:
+        for name in self._system.names(folder):
+            path = f"{folder}/{name}"
+            if _TEMPORARY.fullmatch(name) and self._is_old(path):
+                self._garbage.temporary.append(path)
 
     def _is_old(self, path: str) -> bool:
+        """Whether something has outlived the grace. What has not is counted as spared."""
+        if not self._grace:
+            return True
         try:
-            old = not self._grace or self._system.age(path) >= 3600 * self._grace
+            hours = self._system.age(path) / 3600
         except FileNotFoundError:
             return False
-        self._young += not old
-        return old
+        if hours < self._grace:
+            self._spared += 1
+            return False
+        return True

@@ -9,7 +9,7 @@ from collections.abc import Iterable, Iterator, Sequence
 
 from runsets.errors import DataError, NotFoundError, UsageError, abridged, count
 from runsets.fs import files
-from runsets.fs.filesystem import TEMPORARY_PREFIX
+from runsets.fs.filesystem import TEMPORARY_PREFIX, size_of
 from runsets.fs.os_errors import storage_errors
 from runsets.store import dataset as datasets
 from runsets.store.dataset import Dataset
@@ -51,34 +51,40 @@ def rm(
 ) -> Removal:
     """Removes snapshots. Their cached runs stay until `gc`, and their numbers stay used.
 
+    Example:
+        runsets.rm("scenes:1.0.0")
+        runsets.rm("scenes", keep=2)
+
     Args:
       names: `scenes:1.0.0` for one snapshot, or `scenes` for all of a dataset's.
+      data_dir: Where datasets live. By default $TFDS_DATA_DIR, else ~/tensorflow_datasets.
       keep: With a name that has no version, spare this many of its newest snapshots.
+      dry_run: Only report what would be removed.
       yes: Confirms the removal of a whole dataset.
     """
     check_keep(keep)
     if not names:
         raise UsageError("Name a snapshot to remove, as scenes:1.0.0.")
     asked = [datasets.parse(name, data_dir) for name in names]
-    for dataset, version in asked:
-        _versions(dataset, version, keep, confirmed=yes or dry_run)
-    with storage_errors(asked[0][0].data_dir), contextlib.ExitStack() as locks:
-        for dataset in sorted({each for each, _ in asked if not dry_run}, key=lambda d: d.name):
-            locks.enter_context(dataset.locked())
+    confirmed = yes or dry_run
+    _choose(asked, keep, confirmed=confirmed)  # Refuses a mistake before waiting for any lock.
+    affected = sorted({dataset for dataset, _ in asked}, key=lambda dataset: dataset.name)
+    with storage_errors(affected[0].data_dir), contextlib.ExitStack() as locks:
+        if not dry_run:
+            for dataset in affected:
+                locks.enter_context(dataset.locked())
         # Again, since a build may have published while this waited for it.
-        chosen = {
-            (dataset, number): None
-            for dataset, version in asked
-            for number in _versions(dataset, version, keep, confirmed=yes or dry_run)
-        }
-        for dataset, number in chosen:
-            if problem := obstacle(dataset.path(number)):
+        chosen = _choose(asked, keep, confirmed=confirmed)
+        for dataset, version in chosen:
+            problem = obstacle(dataset.path(version))
+            if problem:
                 raise DataError(f"Nothing was removed: {problem}")
-        freed = freed_bytes(dataset.path(number) for dataset, number in chosen)
-        for dataset, number in () if dry_run else chosen:
-            remove_snapshot(dataset, number)
-    removed = tuple(dataset.reference(number) for dataset, number in chosen)
-    return Removal(removed, freed_bytes=freed, dry_run=dry_run)
+        freed = freed_bytes(dataset.path(version) for dataset, version in chosen)
+        if not dry_run:
+            for dataset, version in chosen:
+                remove_snapshot(dataset, version)
+    removed = tuple(dataset.reference(version) for dataset, version in chosen)
+    return Removal(snapshots=removed, freed_bytes=freed, dry_run=dry_run)
 
 
 def check_keep(keep: int | None) -> None:
@@ -91,7 +97,8 @@ def check_keep(keep: int | None) -> None:
 def obstacle(folder: str) -> str | None:
     """Returns why a snapshot's or cached run's folder may not be removed, or None."""
     names = files.system(folder).names(folder)
-    if foreign := [name for name in names if not _OUR_FILE.fullmatch(name)]:
+    foreign = [name for name in names if not _OUR_FILE.fullmatch(name)]
+    if foreign:
         return (
             f"{folder} holds what runsets did not write ({abridged(foreign)}). "
             "Move that elsewhere first."
@@ -114,16 +121,29 @@ def remove_snapshot(dataset: Dataset, version: int) -> None:
 def freed_bytes(paths: Iterable[str]) -> int:
     """Returns how many bytes removing these files and folders gives back."""
     total = 0
-    seen = collections.Counter[tuple[int, int]]()
+    links_removed: collections.Counter[tuple[int, int]] = collections.Counter()
     for path in paths:
         if files.is_url(path):
             total += sum(_object_sizes(path))
             continue
         for stat in _stats(path):
-            seen[stat.st_dev, stat.st_ino] += 1
-            if stat.st_nlink < 2 or seen[stat.st_dev, stat.st_ino] == stat.st_nlink:
+            inode = (stat.st_dev, stat.st_ino)
+            links_removed[inode] += 1
+            if stat.st_nlink < 2 or links_removed[inode] == stat.st_nlink:
                 total += stat.st_size
     return total
+
+
+def _choose(
+    asked: Sequence[tuple[Dataset, int | None]], keep: int | None, *, confirmed: bool
+) -> list[tuple[Dataset, int]]:
+    """Returns the snapshots to remove, each once."""
+    chosen = [
+        (dataset, number)
+        for dataset, version in asked
+        for number in _versions(dataset, version, keep, confirmed=confirmed)
+    ]
+    return list(dict.fromkeys(chosen))
 
 
 def _versions(
@@ -132,7 +152,7 @@ def _versions(
     # Also folders without a manifest, which stock TFDS would still try to load.
     claimed = dataset.claimed_versions()
     if not claimed or version not in (None, *claimed):
-        dataset.snapshot(version)
+        dataset.snapshot(version)  # Raises the error that says what there is instead.
         raise NotFoundError(f"{dataset.name} changed while it was being read. Try again.")
     if version is not None:
         if keep is not None:
@@ -161,9 +181,9 @@ def _object_sizes(path: str) -> Iterator[int]:
     system = files.system(path)
     with contextlib.suppress(FileNotFoundError):
         if not system.is_folder(path):
-            yield system.stat(path)[0]
+            yield size_of(system.stat(path))
             return
         listing = system.list(path)
-        yield from (stat[0] for stat in listing.files.values())
+        yield from (size_of(stat) for stat in listing.files.values())
         for name in listing.folders:
             yield from _object_sizes(f"{path}/{name}")

@@ -1,19 +1,18 @@
 """Bringing a snapshot's shards to another data directory, each at most once and checked."""
 
-import contextlib
-from collections.abc import Iterator
+import dataclasses
+from collections.abc import Iterator, Mapping, Sequence
 from typing import NamedTuple
 
 from runsets import digests
 from runsets.errors import DataError, UsageError
 from runsets.fs import files, markers, parallel_io
-from runsets.fs.filesystem import TEMPORARY_PREFIX, Stat
+from runsets.fs.filesystem import TEMPORARY_PREFIX, Stat, size_of
 from runsets.store import layout
 from runsets.store.dataset import Dataset
 from runsets.store.snapshot import Snapshot
 
 _FILES_AT_ONCE = 8
-_BLOCK_BYTES = 2**22
 
 
 class File(NamedTuple):
@@ -24,57 +23,34 @@ class File(NamedTuple):
     size: int | None
 
 
+@dataclasses.dataclass(frozen=True)
 class Transfer:
-    """One snapshot's files, and where the destination has them.
+    """What it takes to bring one snapshot's files to a destination.
 
     Those it lacks are gathered in a folder of its own, named by their checksums. So the new
     version stays out of sight until all have arrived, and an interrupted copy loses none.
 
     Attributes:
-      lacking: The files still to be sent, one for each checksum.
+      source: The snapshot's folder.
+      arrivals: The folder in which the lacking files are gathered.
+      lacking: The files to be sent, one for each checksum.
+      links: Each file's path at the destination once all are sent, and its name in the snapshot.
     """
 
-    def __init__(self, snapshot: Snapshot, target: Dataset) -> None:
-        self._snapshot, self._target = snapshot, target
-        self._system = files.system(target.data_dir)
-        self._arrived = arrivals(target)
-        self._files = list(_files(snapshot))
-        self._places: dict[str, str] = {}
-        self._find_places()
-        self.lacking = list(self._without_place().values())
+    source: str
+    arrivals: str
+    lacking: tuple[File, ...]
+    links: tuple[tuple[str, str], ...]
 
     def send(self) -> Iterator[int]:
         """Sends the lacking files, and yields the size of each."""
         return parallel_io.each(self._send, self.lacking, at_once=_FILES_AT_ONCE)
 
-    def links(self) -> list[tuple[str, str]]:
-        """Returns each file's path at the destination and its name, once all are sent."""
-        return [(self._places[file.checksum], file.name) for file in self._files]
-
-    def _find_places(self) -> None:
-        present = _present(self._arrived)
-        for file in self._files:
-            if _is_whole(file, present.get(file.checksum)):
-                self._places[file.checksum] = f"{self._arrived}/{file.checksum}"
-        wanted = self._snapshot.manifest.version
-        for version in sorted(self._target.versions(), key=lambda v: abs(v - wanted)):
-            if not (lacking := self._without_place()):
-                return
-            other = Snapshot(self._target.path(version))
-            shared = [file for file in _files(other) if file.checksum in lacking]
-            present = _present(other.path) if shared else {}
-            for file in shared:
-                if _is_whole(file, present.get(file.name)):
-                    self._places[file.checksum] = f"{other.path}/{file.name}"
-
-    def _without_place(self) -> dict[str, File]:
-        return {file.checksum: file for file in self._files if file.checksum not in self._places}
-
     def _send(self, file: File) -> int:
-        source, path = f"{self._snapshot.path}/{file.name}", f"{self._arrived}/{file.checksum}"
+        source = f"{self.source}/{file.name}"
         size = 0
 
-        def checked() -> Iterator[bytes]:
+        def checked_blocks() -> Iterator[bytes]:
             nonlocal size
             digest = digests.hasher()
             for block in _blocks(source):
@@ -84,9 +60,25 @@ class Transfer:
             if digest.hexdigest() != file.checksum:
                 raise _damaged(source, "does not have the checksum in its manifest")
 
-        self._system.put(path, checked(), same_as=source)
-        self._places[file.checksum] = path
+        path = f"{self.arrivals}/{file.checksum}"
+        files.system(path).put(path, checked_blocks(), same_as=source)
         return size
+
+
+def plan(snapshot: Snapshot, target: Dataset) -> Transfer:
+    """Finds out which of a snapshot's files the target has already. It sends nothing."""
+    wanted = list(_files(snapshot))
+    folder = arrivals(target)
+    places = _find_at_target(wanted, target, snapshot.manifest.version)
+    lacking = {file.checksum: file for file in wanted if file.checksum not in places}
+    for checksum in lacking:
+        places[checksum] = f"{folder}/{checksum}"
+    return Transfer(
+        source=snapshot.path,
+        arrivals=folder,
+        lacking=tuple(lacking.values()),
+        links=tuple((places[file.checksum], file.name) for file in wanted),
+    )
 
 
 def arrivals(target: Dataset) -> str:
@@ -97,15 +89,7 @@ def arrivals(target: Dataset) -> str:
 
 def check_destination(data_dir: str) -> None:
     """Raises UsageError if a path is something other than a data directory or a place for one."""
-    system = files.system(data_dir)
-    if not system.is_folder(data_dir):
-        found = "a file" if files.is_file(data_dir) else None
-    elif files.is_file(f"{data_dir}/{markers.DATASET_INFO}"):
-        found = "one version of a dataset"
-    elif files.is_file(f"{data_dir}/.state.json"):
-        found = "a dataset's own folder"
-    else:
-        found = None
+    found = _mistaken_for_data_dir(data_dir)
     if found:
         raise UsageError(f"{data_dir} is {found}; expected a data directory to copy into.")
 
@@ -115,20 +99,62 @@ def is_there(snapshot: Snapshot, source: Dataset | None, target: Dataset) -> boo
 
     `source` is the dataset that the snapshot lies in, unless it has been moved out of it.
     """
-    version, present = snapshot.manifest.version, target.versions()
+    version = snapshot.manifest.version
+    present = target.versions()
     if version in present:
         _check_same(snapshot, target)
         return True
-    if files.exists(path := target.path(version)):
+    path = target.path(version)
+    if files.exists(path):
         raise _occupied(target, f"{path} exists, and is not a snapshot")
-    if source and (shared := set(source.versions()) & set(present)):
-        _check_same(source.snapshot(max(shared)), target)
+    at_both_ends = set(source.versions()) & set(present) if source else set()
+    if source and at_both_ends:
+        _check_same(source.snapshot(max(at_both_ends)), target)
     elif present:
-        nearest = target.snapshot(min(present, key=lambda v: abs(v - version)))
-        mine, theirs = ({run.digest for run in s.manifest.runs} for s in (snapshot, nearest))
-        if not mine & theirs:
+        nearest = target.snapshot(_nearest_first(present, version)[0])
+        if not _run_digests(snapshot) & _run_digests(nearest):
             raise _occupied(target, f"{nearest.path} shares no run with {snapshot.path}")
     return False
+
+
+def _find_at_target(wanted: Sequence[File], target: Dataset, version: int) -> dict[str, str]:
+    """Returns the path, by checksum, of each wanted file of which the target has a whole copy."""
+    places = {}
+    folder = arrivals(target)
+    arrived = _present(folder)
+    for file in wanted:
+        if _is_whole(file, arrived.get(file.checksum)):
+            places[file.checksum] = f"{folder}/{file.checksum}"
+    for other_version in _nearest_first(target.versions(), version):
+        lacking = {file.checksum for file in wanted} - places.keys()
+        if not lacking:
+            break
+        other = Snapshot(target.path(other_version))
+        shared = [file for file in _files(other) if file.checksum in lacking]
+        present = _present(other.path) if shared else {}
+        for file in shared:
+            if _is_whole(file, present.get(file.name)):
+                places[file.checksum] = f"{other.path}/{file.name}"
+    return places
+
+
+def _nearest_first(versions: Sequence[int], version: int) -> list[int]:
+    return sorted(versions, key=lambda other: abs(other - version))
+
+
+def _run_digests(snapshot: Snapshot) -> set[str]:
+    return {run.digest for run in snapshot.manifest.runs}
+
+
+def _mistaken_for_data_dir(path: str) -> str | None:
+    """Returns what lies at a path, if that is something that a user may take for one."""
+    if not files.system(path).is_folder(path):
+        return "a file" if files.is_file(path) else None
+    if files.is_file(f"{path}/{markers.DATASET_INFO}"):
+        return "one version of a dataset"
+    if files.is_file(f"{path}/.state.json"):
+        return "a dataset's own folder"
+    return None
 
 
 def _check_same(snapshot: Snapshot, target: Dataset) -> None:
@@ -145,33 +171,31 @@ def _occupied(target: Dataset, fact: str) -> DataError:
 
 
 def _files(snapshot: Snapshot) -> Iterator[File]:
-    for split, shards in snapshot.manifest.shards.items():
-        for number, info in enumerate(shards):
-            paths = snapshot.shard_paths(split, number)
-            for path, checksum, size in (
-                (paths.data, info.checksum, info.size),
-                (paths.index, info.index_checksum, None),
-            ):
-                if not checksum.isalnum():  # It becomes a file's name.
-                    raise _damaged(f"{snapshot.path}/{markers.MANIFEST}", "has an invalid checksum")
-                yield File(files.base_name(path), checksum, size)
+    for paths, info in snapshot.all_shards():
+        # These become the names of files.
+        if not info.checksum.isalnum() or not info.index_checksum.isalnum():
+            raise _damaged(f"{snapshot.path}/{markers.MANIFEST}", "has an invalid checksum")
+        yield File(files.base_name(paths.data), info.checksum, info.size)
+        yield File(files.base_name(paths.index), info.index_checksum, size=None)
 
 
-def _present(folder: str) -> dict[str, Stat]:
-    with contextlib.suppress(FileNotFoundError):
+def _present(folder: str) -> Mapping[str, Stat]:
+    try:
         return files.system(folder).list(folder).files
-    return {}
+    except FileNotFoundError:
+        return {}
 
 
 def _is_whole(file: File, stat: Stat | None) -> bool:
-    return stat is not None and stat[0] > 0 and file.size in (None, stat[0])
+    if stat is None or size_of(stat) == 0:
+        return False
+    return file.size is None or file.size == size_of(stat)
 
 
 def _blocks(path: str) -> Iterator[bytes]:
     try:
         with files.system(path).open(path) as file:
-            while block := file.read(_BLOCK_BYTES):
-                yield block
+            yield from digests.blocks(file)
     except OSError as error:
         raise _damaged(path, f"cannot be read ({error.strerror or error})") from error
 

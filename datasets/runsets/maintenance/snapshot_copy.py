@@ -10,6 +10,7 @@ from runsets.fs import files, markers
 from runsets.fs.filesystem import ConflictError
 from runsets.fs.os_errors import storage_errors
 from runsets.maintenance import shard_transfer
+from runsets.maintenance.shard_transfer import Transfer
 from runsets.store import dataset as datasets
 from runsets.store import integrity, snapshot_files
 from runsets.store.dataset import Dataset, State
@@ -51,20 +52,30 @@ def copy(
     Only shards that the destination lacks are sent, each checked against the manifest. An
     interrupted copy goes on where it stopped.
 
+    Example:
+        result = runsets.copy("scenes", "gs://my-bucket/datasets")
+        print(result.path, result.sent_bytes)
+
     Args:
       dataset: `scenes` for the latest snapshot, `scenes:2.0.0`, or a snapshot's path.
       destination: A folder or a bucket's URL.
+      data_dir: Where datasets live. By default $TFDS_DATA_DIR, else ~/tensorflow_datasets.
+      progress: Whether to show progress on stderr.
 
     Raises:
       DataError: A shard is damaged, or the destination has another dataset of this name.
     """
     snapshot = datasets.resolve(dataset, data_dir)
-    manifest, home = snapshot.manifest, datasets.home(snapshot, data_dir)
+    manifest = snapshot.manifest
+    home = datasets.home(snapshot, data_dir)
     source = home if home.path(manifest.version) == snapshot.path else None
     target = Dataset(files.normalize(destination), manifest.name)
-    shards = sum(map(len, manifest.shards.values()))
     result = CopyResult(
-        manifest.dataset, snapshot.path, target.path(manifest.version), False, shards
+        dataset=manifest.dataset,
+        source=snapshot.path,
+        path=target.path(manifest.version),
+        published=False,
+        shards=sum(len(shards) for shards in manifest.shards.values()),
     )
     with storage_errors(target.data_dir):
         shard_transfer.check_destination(target.data_dir)
@@ -72,34 +83,44 @@ def copy(
             if shard_transfer.is_there(snapshot, source, target):
                 _check_whole(Snapshot(result.path, manifest))
             else:
-                sent = _send(snapshot, source, target, progress)
-                result = CopyResult(result.dataset, result.source, result.path, True, shards, *sent)
+                transfer = shard_transfer.plan(snapshot, target)
+                sent_bytes = _send(transfer, progress=progress)
+                _publish(snapshot, source, target, transfer)
+                sent_shards = sum(file.size is not None for file in transfer.lacking)
+                result = dataclasses.replace(
+                    result, published=True, sent_shards=sent_shards, sent_bytes=sent_bytes
+                )
             files.system(target.data_dir).remove(shard_transfer.arrivals(target))
             if target.state(None).highest_version < manifest.version:
                 target.save_state(_state(snapshot, source, target))
     return result
 
 
-def _send(
-    snapshot: Snapshot, source: Dataset | None, target: Dataset, progress: bool
-) -> tuple[int, int]:
-    """Publishes the snapshot at the target. Returns how many shards and bytes that took."""
-    transfer, sent = shard_transfer.Transfer(snapshot, target), 0
+def _send(transfer: Transfer, *, progress: bool) -> int:
+    """Sends the lacking files, and returns their size."""
+    sent = 0
     with track("Copying", len(transfer.lacking), "files", show=progress) as advance:
         for size in transfer.send():
             sent += size
             advance()
-    path, scratch = target.path(snapshot.manifest.version), files.parent(target.folder)
+    return sent
+
+
+def _publish(
+    snapshot: Snapshot, source: Dataset | None, target: Dataset, transfer: Transfer
+) -> None:
+    """Publishes the snapshot at the target, unless another copy of it comes first."""
+    path = target.path(snapshot.manifest.version)
+    scratch = files.parent(target.folder)
     check = functools.partial(_check_free, snapshot, source, target)
     with files.system(path).stage(path, scratch=scratch) as stage:
-        stage.link(transfer.links())
+        stage.link(transfer.links)
         snapshot_files.describe(stage, snapshot.manifest)
         try:
             stage.commit(last=(markers.DATASET_INFO, markers.MANIFEST), check=check)
         except ConflictError:
             if not shard_transfer.is_there(snapshot, source, target):
                 raise
-    return sum(file.size is not None for file in transfer.lacking), sent
 
 
 def _check_free(snapshot: Snapshot, source: Dataset | None, target: Dataset) -> None:
@@ -108,13 +129,9 @@ def _check_free(snapshot: Snapshot, source: Dataset | None, target: Dataset) -> 
 
 
 def _check_whole(there: Snapshot) -> None:
-    shards = [
-        (there.shard_paths(split, number), info)
-        for split, infos in there.manifest.shards.items()
-        for number, info in enumerate(infos)
-    ]
     present = files.system(there.path).list(there.path).files
-    if damaged := list(integrity.cut_or_missing(shards, present)):
+    damaged = list(integrity.cut_or_missing(there.all_shards(), present))
+    if damaged:
         raise DataError(
             f"The destination has this snapshot, but {abridged(damaged, 3)} is cut or missing. "
             f"Remove it there with `runsets rm {there.manifest.dataset}`, and copy it again."

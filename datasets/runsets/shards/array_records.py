@@ -13,23 +13,30 @@ from runsets.fs import files
 # Images and large tensors are compressed already, and plain records can be read in part.
 WRITER_OPTIONS = "group_size:1,uncompressed,max_parallelism:1"
 
-_BLOCK, _BLOCK_HEADER = 2**16, 24
+_BLOCK = 2**16
+_BLOCK_HEADER = 24
 _PAYLOAD = _BLOCK - _BLOCK_HEADER
 _CHUNK_HEADER = struct.Struct("<8xQ8xc15x")  # the size of the chunk's data, and its type
+_RECORD_CHUNK = b"r"
 
 
 def physical(offset: int, length: int) -> tuple[int, int]:
     """Returns the range of the file that holds a range of the stream."""
-    start = _position(offset)
-    return start, _position(offset + length - 1) + 1 - start if length else 0
+    start = _file_offset(offset)
+    if not length:
+        return start, 0
+    end = _file_offset(offset + length - 1) + 1
+    return start, end - start
 
 
 def without_headers(data: bytes, offset: int) -> bytes:
     """Returns the stream's bytes, given those read at `physical(offset, ...)`."""
     first = _PAYLOAD - offset % _PAYLOAD
     view = memoryview(data)
-    starts = range(first + _BLOCK_HEADER, len(data), _BLOCK)
-    return b"".join([view[:first], *(view[start : start + _PAYLOAD] for start in starts)])
+    payloads = [view[:first]]
+    for start in range(first + _BLOCK_HEADER, len(data), _BLOCK):
+        payloads.append(view[start : start + _PAYLOAD])
+    return b"".join(payloads)
 
 
 def record_ends(path: str, count: int) -> Iterator[int]:
@@ -44,7 +51,8 @@ def read_records(path: str, count: int) -> Iterator[bytes]:
         (data,) = system.read_ranges(path, [physical(start, end - start)])
         chunk = without_headers(data, start)
         # A byte for the compression, one for the length of the record's size, and that size.
-        yield chunk[2 + int.from_bytes(chunk[1:2]) :]
+        size_bytes = int.from_bytes(chunk[1:2])
+        yield chunk[2 + size_bytes :]
 
 
 def _record_chunks(path: str, count: int) -> Iterator[tuple[int, int]]:
@@ -58,10 +66,11 @@ def _record_chunks(path: str, count: int) -> Iterator[tuple[int, int]]:
                 raise DataError(f"{path} holds fewer records than were written to it.")
             size, kind = _CHUNK_HEADER.unpack(header)
             offset += _CHUNK_HEADER.size + size
-            if kind == b"r":
+            if kind == _RECORD_CHUNK:
                 count -= 1
                 yield offset - size, offset
 
 
-def _position(offset: int) -> int:
+def _file_offset(offset: int) -> int:
+    """Returns where a byte of the stream lies in the file."""
     return offset + (offset // _PAYLOAD + 1) * _BLOCK_HEADER

@@ -59,7 +59,7 @@ class IndexWriter:
         self._tables = bytearray()
 
     def add(self, record: bytes, offset: int, crc: int) -> None:
-        table = self._table(record) if len(record) >= _LARGE_RECORD else b""
+        table = self._table_of_pieces(record) if len(record) >= _LARGE_RECORD else b""
         table_crc = crc32c(table) if table else 0
         self._rows += _ROW.pack(offset, len(record), crc, len(self._tables), len(table), table_crc)
         self._tables += table
@@ -75,19 +75,26 @@ class IndexWriter:
         header = _HEADER.pack(_MAGIC, FORMAT_VERSION, count, len(keys), crc32c(keys))
         return b"".join((header, keys, self._rows, self._tables))
 
-    def _table(self, record: bytes) -> bytes:
+    def _table_of_pieces(self, record: bytes) -> bytes:
         view = np.frombuffer(record, np.uint8)
         pieces = []
         for key, span in tf_example.scan(record).items():
-            number = 2 * self._keys.setdefault(key, len(self._keys))
-            most = (span[1] - span[0]) // _LARGE_ITEM
-            spans = tf_example.items(record, span, most=most + 1) if most else None
-            if spans and len(spans) <= most:
-                number += 1
-            else:
-                spans = [span]
-            pieces += [_PIECE.pack(number, a, b - a, crc32c(view[a:b])) for a, b in spans]
+            key_number = self._keys.setdefault(key, len(self._keys))
+            items = _large_items(record, span)
+            label = 2 * key_number + 1 if items else 2 * key_number
+            for start, end in items or [span]:
+                pieces.append(_PIECE.pack(label, start, end - start, crc32c(view[start:end])))
         return b"".join(pieces)
+
+
+def _large_items(record: bytes, span: tuple[int, int]) -> Sequence[tuple[int, int]] | None:
+    """Returns where a feature's items lie, if it has some that are worth reading one by one."""
+    start, end = span
+    most = (end - start) // _LARGE_ITEM
+    if not most:
+        return None
+    items = tf_example.items(record, span, most=most + 1)
+    return items if items and len(items) <= most else None
 
 
 class Index:
@@ -103,7 +110,8 @@ class Index:
             raise self._damaged()
         _, version, count, key_bytes, crc = _HEADER.unpack_from(self._head)
         NewerFormatError.check(path, found=version, known=FORMAT_VERSION)
-        if checksum and len(self._head) < _HEAD_BYTES and digests.of_bytes(self._head) != checksum:
+        is_small = len(self._head) < _HEAD_BYTES
+        if checksum and is_small and digests.of_bytes(self._head) != checksum:
             raise self._damaged()
         (keys,) = self._read([(_HEADER.size, key_bytes)])
         if crc32c(keys) != crc or not keys.startswith(b"["):
@@ -128,8 +136,10 @@ class Index:
         if crc32c(table) != row.table_crc or len(table) % _PIECE.size:
             raise self._damaged()
         found: dict[str, list[Piece]] = {}
-        for number, *place in _PIECE.iter_unpack(table):
-            found.setdefault(self._keys[number // 2], []).append(Piece(number % 2 == 1, *place))
+        for label, offset, length, crc in _PIECE.iter_unpack(table):
+            key = self._keys[label // 2]
+            is_item = label % 2 == 1
+            found.setdefault(key, []).append(Piece(is_item, offset, length, crc))
         return found
 
     def _read(self, ranges: Sequence[tuple[int, int]]) -> Sequence[bytes]:

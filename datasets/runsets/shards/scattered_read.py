@@ -18,22 +18,32 @@ RECORD_OVERHEAD = 256
 
 @dataclasses.dataclass(frozen=True)
 class Picks:
-    """Records to read: for each, a position in `shards` and its number in that shard."""
+    """Records to read.
+
+    Attributes:
+      shards: Those that hold any of them.
+      shard_of: For each record, the index of its shard in `shards`.
+      numbers: For each record, its number in that shard.
+      typical_bytes: For each shard, the mean size of its records.
+    """
 
     shards: list[ShardPaths]
     shard_of: NDArray[np.int64]
     numbers: NDArray[np.int64]
-    typical_bytes: NDArray[np.int64]  # of a record, in each shard
+    typical_bytes: NDArray[np.int64]
 
     def records(self) -> Iterator[bytes]:
         """Yields the records in order. Each shard is visited once for a window of them."""
+        if not len(self.numbers):
+            return
         ends = np.cumsum(self.typical_bytes[self.shard_of] + RECORD_OVERHEAD)
         cuts = np.flatnonzero(np.diff(ends // WINDOW_BYTES)) + 1
-        for start, end in itertools.pairwise([0, *cuts, len(ends)] if len(ends) else []):
-            yield from self._window(slice(start, end))
+        for start, end in itertools.pairwise([0, *cuts, len(ends)]):
+            yield from self._read_window(slice(start, end))
 
-    def _window(self, window: slice) -> list[bytes]:
-        shard_of, numbers = self.shard_of[window], self.numbers[window]
+    def _read_window(self, window: slice) -> list[bytes]:
+        shard_of = self.shard_of[window]
+        numbers = self.numbers[window]
         order = np.lexsort((numbers, shard_of))
         records = [b""] * len(order)
 
@@ -54,9 +64,15 @@ def pick(
     shard: Callable[[int], tuple[ShardPaths, ShardInfo]],
 ) -> Picks:
     """Returns the records at these positions in shards laid end to end, which begin at `starts`."""
-    wanted, begins = np.asarray(positions, np.int64), np.asarray(starts, np.int64)
+    wanted = np.asarray(positions, np.int64)
+    begins = np.asarray(starts, np.int64)
     holder = np.searchsorted(begins, wanted, side="right") - 1
     used, shard_of = np.unique(holder, return_inverse=True)
     shards = [shard(number) for number in used.tolist()]
-    typical = np.array([info.record_bytes // info.examples for _, info in shards], np.int64)
-    return Picks([paths for paths, _ in shards], shard_of, wanted - begins[holder], typical)
+    typical = [info.record_bytes // info.examples for _, info in shards]
+    return Picks(
+        shards=[paths for paths, _ in shards],
+        shard_of=shard_of,
+        numbers=wanted - begins[holder],
+        typical_bytes=np.array(typical, np.int64),
+    )

@@ -16,6 +16,8 @@ class ShardInfo:
 
 @dataclasses.dataclass(frozen=True, slots=True)
 class ShardPaths:
+    """Where a shard and its index lie: whole paths, or names to be put `inside` a folder."""
+
     data: str
     index: str
     file_format: str

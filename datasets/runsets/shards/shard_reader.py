@@ -29,7 +29,8 @@ class ShardReader:
 
     def records(self, numbers: Sequence[int] | None = None) -> Iterator[bytes]:
         """Yields whole records in the order asked for, by default all, in bounded memory."""
-        numbers = range(len(self)) if numbers is None else numbers
+        if numbers is None:
+            numbers = range(len(self))
         for start in range(0, len(numbers), _BATCH_RECORDS):
             batch: list[tuple[int, int, int]] = []
             size = 0
@@ -38,17 +39,19 @@ class ShardReader:
                 size += row.length
                 if size >= _BATCH_BYTES:
                     yield from self.read(batch)
-                    batch, size = [], 0
+                    batch = []
+                    size = 0
             yield from self.read(batch)
 
-    def record(self, number: int) -> "Record":
+    def record(self, number: int) -> Record:
         """Returns a record from which features can be read one by one."""
         return next(self.lazy_records([number]))
 
-    def lazy_records(self, numbers: Sequence[int]) -> Iterator["Record"]:
+    def lazy_records(self, numbers: Sequence[int]) -> Iterator[Record]:
         """Yields such records. Those too small to be read in pieces are fetched together."""
         rows = self._index.rows(numbers)
-        small = iter(self.read([(r.offset, r.length, r.crc) for r in rows if not r.table_length]))
+        places = [(row.offset, row.length, row.crc) for row in rows if not row.table_length]
+        small = iter(self.read(places))
         for row in rows:
             if row.table_length:
                 yield _StoredRecord(self, row, self._index.pieces(row))
@@ -59,14 +62,18 @@ class ShardReader:
         """Returns the bytes at each (offset, length, checksum)."""
         if not places:
             return []
-        path, blocked = self._paths.data, self._paths.file_format == "array_record"
-        ranges = [array_records.physical(a, n) if blocked else (a, n) for a, n, _ in places]
+        path = self._paths.data
+        has_block_headers = self._paths.file_format == "array_record"
+        if has_block_headers:
+            ranges = [array_records.physical(offset, length) for offset, length, _ in places]
+        else:
+            ranges = [(offset, length) for offset, length, _ in places]
         with missing_as_damage():
             parts = list(files.system(path).read_ranges(path, ranges))
-        for i, (offset, length, crc) in enumerate(places):
-            if blocked:
-                parts[i] = array_records.without_headers(parts[i], offset)
-            if len(parts[i]) != length or crc32c(parts[i]) != crc:
+        for index, (offset, length, crc) in enumerate(places):
+            if has_block_headers:
+                parts[index] = array_records.without_headers(parts[index], offset)
+            if len(parts[index]) != length or crc32c(parts[index]) != crc:
                 raise DataError(
                     f"{path} is damaged near byte {offset}. Run `runsets verify` on the dataset."
                 )
@@ -86,7 +93,9 @@ class _StoredRecord:
 
     def count(self, key: str) -> int:
         pieces = self._pieces.get(key)
-        return len(pieces) if pieces and pieces[0].is_item else len(self.read({key: None})[key])
+        if pieces and pieces[0].is_item:
+            return len(pieces)
+        return len(self.read({key: None})[key])
 
     def read(self, wanted: Mapping[str, Sequence[int] | None]) -> dict[str, tf_example.Values]:
         check_present(wanted, self._pieces)
@@ -95,8 +104,11 @@ class _StoredRecord:
             key: pick(pieces, wanted[key], key) if pieces[0].is_item else pieces
             for key, pieces in stored.items()
         }
-        base = self._row.offset
-        places = [(base + p.start, p.length, p.crc) for pieces in chosen.values() for p in pieces]
+        places = [
+            (self._row.offset + piece.start, piece.length, piece.crc)
+            for pieces in chosen.values()
+            for piece in pieces
+        ]
         parts = iter(self._shard.read(places))
         found: dict[str, tf_example.Values] = {}
         for key, pieces in chosen.items():

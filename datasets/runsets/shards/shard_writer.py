@@ -3,7 +3,6 @@
 import contextlib
 import errno
 from collections.abc import Iterator
-from typing import Any
 
 from runsets import digests
 from runsets.errors import UsageError
@@ -34,7 +33,8 @@ class ShardWriter:
 
     def write(self, record: bytes) -> None:
         crc = tfrecord.crc32c(record)
-        self._index.add(record, self._file.write(record, crc), crc)
+        offset = self._file.write(record, crc)
+        self._index.add(record, offset, crc)
         self.examples += 1
         self.record_bytes += len(record)
 
@@ -44,7 +44,13 @@ class ShardWriter:
         index = self._index.to_bytes()
         with open(self._index_path, "wb") as file:
             file.write(index)
-        return ShardInfo(self.examples, self.record_bytes, size, checksum, digests.of_bytes(index))
+        return ShardInfo(
+            examples=self.examples,
+            record_bytes=self.record_bytes,
+            size=size,
+            checksum=checksum,
+            index_checksum=digests.of_bytes(index),
+        )
 
 
 class _TfRecordFile:
@@ -54,10 +60,13 @@ class _TfRecordFile:
         self._size = 0
 
     def write(self, record: bytes, crc: int) -> int:
+        """Appends a record, and returns its offset."""
         header, footer = tfrecord.frame(len(record), crc)
         offset = self._size + len(header)
-        parts = (header, record, footer)
-        for part in parts if len(record) > _SMALL_RECORD else [b"".join(parts)]:
+        parts = [header, record, footer]
+        if len(record) <= _SMALL_RECORD:
+            parts = [b"".join(parts)]
+        for part in parts:
             self._size += self._file.write(part)
             self._digest.update(part)
         return offset
@@ -66,6 +75,7 @@ class _TfRecordFile:
         self._file.close()
 
     def complete(self, index: IndexWriter, count: int) -> tuple[int, str]:
+        """Returns the closed file's size and checksum."""
         return self._size, self._digest.hexdigest()
 
 
@@ -77,9 +87,7 @@ class _ArrayRecordFile:
             raise UsageError("This file format needs `pip install array-record`.") from error
         self._path = path
         with self._as_os_error():
-            self._writer: Any = array_record_module.ArrayRecordWriter(
-                path, array_records.WRITER_OPTIONS
-            )
+            self._writer = array_record_module.ArrayRecordWriter(path, array_records.WRITER_OPTIONS)
 
     def write(self, record: bytes, crc: int) -> int:
         with self._as_os_error():
@@ -93,6 +101,7 @@ class _ArrayRecordFile:
                 writer.close()
 
     def complete(self, index: IndexWriter, count: int) -> tuple[int, str]:
+        """Gives the index its offsets, and returns the closed file's size and checksum."""
         for number, end in enumerate(array_records.record_ends(self._path, count)):
             index.move(number, end)
         with open(self._path, "rb") as file:

@@ -3,7 +3,7 @@
 import functools
 import struct
 from collections.abc import Iterator
-from typing import IO, Any
+from typing import IO
 
 import google_crc32c
 
@@ -16,7 +16,7 @@ FOOTER_BYTES = 4
 _BLOCK_BYTES = 2**26
 
 
-def crc32c(data: Any) -> int:
+def crc32c(data: object) -> int:
     """Returns the checksum of bytes or of a contiguous uint8 array."""
     return int(google_crc32c.value(data))
 
@@ -37,9 +37,11 @@ def read_records(file: IO[bytes], name: str) -> Iterator[bytes]:
             raise DataError(f"{where}: wrong header checksum; not a TFRecord file, or corrupt")
         (length,) = struct.unpack_from("<Q", header)
         limits.check(f"{where}: bytes declared", length, limits.RECORD_BYTES)
-        record, footer = _read(file, length), file.read(FOOTER_BYTES)
+        record = _read(file, length)
+        footer = file.read(FOOTER_BYTES)
         if len(footer) < FOOTER_BYTES:
-            found, expected = len(record) + len(footer), length + FOOTER_BYTES
+            found = len(record) + len(footer)
+            expected = length + FOOTER_BYTES
             raise DataError(f"{where}: cut off; found {found} bytes, expected {expected}")
         if _masked(crc32c(record)) != footer:
             raise DataError(f"{where}: wrong checksum; the record is corrupt")
@@ -50,7 +52,10 @@ def read_records(file: IO[bytes], name: str) -> Iterator[bytes]:
 def _read(file: IO[bytes], length: int) -> bytes:
     """Reads in blocks, so that a length which the file does not hold reserves no memory."""
     blocks = []
-    while length and (block := file.read(min(length, _BLOCK_BYTES))):
+    while length:
+        block = file.read(min(length, _BLOCK_BYTES))
+        if not block:
+            break
         blocks.append(block)
         length -= len(block)
     return b"".join(blocks)
@@ -63,4 +68,6 @@ def _header(length: int) -> bytes:
 
 
 def _masked(crc: int) -> bytes:
-    return struct.pack("<I", ((crc >> 15 | crc << 17) + 0xA282EAD8) & 0xFFFFFFFF)
+    """Returns a checksum in the form in which TFRecord stores it."""
+    rotated = (crc >> 15) | (crc << 17)
+    return struct.pack("<I", (rotated + 0xA282EAD8) & 0xFFFFFFFF)

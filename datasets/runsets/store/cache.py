@@ -33,6 +33,7 @@ def serialize(
     own form, the examples keep theirs.
     """
     stream = iter(examples)
+    # Inferring features takes all of the examples.
     first = list(stream if features is None else itertools.islice(stream, 1))
     raw = any(isinstance(example, bytes) for _, example in first)
     if features is not None:
@@ -56,7 +57,8 @@ def write(
     warnings: Sequence[str] = (),
 ) -> Receipt:
     """Publishes a run in the cache, unless `records` raises. Losing a race to do so is no error."""
-    return begin(data_dir, run, form, records, warnings=warnings)()
+    commit = begin(data_dir, run, form, records, warnings=warnings)
+    return commit()
 
 
 def begin(
@@ -73,24 +75,21 @@ def begin(
 
     `warnings` is read after `records` is consumed.
     """
-    folder, scratch = run.folder(data_dir), f"{data_dir}/{run.builder}"
+    folder = run.folder(data_dir)
+    scratch = f"{data_dir}/{run.builder}"
     waits = group is not None and group.admit(scratch)
     with contextlib.ExitStack() as stack:
         stage = stack.enter_context(files.system(folder).stage(folder, scratch=scratch))
         shards = _write_shards(stage, run, iter(records))
-        described = tfds_files.contents(
-            builder=run.builder,
-            config=run.uuid,
-            version=layout.RUN_VERSION,
-            file_format=run.file_format,
-            features=form.files,
-            splits={layout.RUN_SPLIT: shards},
-            description=f"The run {run.name}, converted by runsets.",
+        _write_tfds_files(stage, run, form, shards)
+        receipt = Receipt(
+            run=run,
+            shards=shards,
+            features=form.digest,
+            codecs=_codecs(run.file_format),
+            warnings=tuple(warnings),
+            parts=dict(parts or {}),
         )
-        for name, content in described.items():
-            stage.write(name, content)
-        codecs = _codecs(run.file_format)
-        receipt = Receipt(run, shards, form.digest, codecs, tuple(warnings), dict(parts or {}))
         stage.write(markers.RECEIPT, documents.to_bytes(receipt, version=receipts.FORMAT_VERSION))
         if group and waits:
             group.add(stage, stack.pop_all())
@@ -108,13 +107,28 @@ def origin(name: str, uuid: str, key: str) -> bytes:
         raise DataError(f"The name {error.object!r} is not valid Unicode. Rename it.") from error
 
 
+def _write_tfds_files(stage: Stage, run: RunId, form: Form, shards: Sequence[ShardInfo]) -> None:
+    contents = tfds_files.contents(
+        builder=run.builder,
+        config=run.uuid,
+        version=layout.RUN_VERSION,
+        file_format=run.file_format,
+        features=form.files,
+        splits={layout.RUN_SPLIT: shards},
+        description=f"The run {run.name}, converted by runsets.",
+    )
+    for name, content in contents.items():
+        stage.write(name, content)
+
+
 def _commit(stage: Stage, ours: Receipt, data_dir: str) -> Receipt:
     """Returns our receipt or that of a race's winner. A damaged run in the way is replaced."""
     for _ in range(_ATTEMPTS):
         try:
             stage.commit(last=(markers.DATASET_INFO, markers.RECEIPT))
         except ConflictError:
-            if winner := integrity.cached(ours.run, data_dir):
+            winner = integrity.cached(ours.run, data_dir)
+            if winner:
                 return winner
             files.system(data_dir).remove(ours.run.folder(data_dir))
         else:
@@ -130,12 +144,15 @@ def _draining(items: list[Keyed]) -> Iterator[Keyed]:
 
 
 def _records(run: RunId, examples: Iterable[Keyed], form: Form) -> Iterator[bytes]:
-    encode, uuid = form.encode, run.uuid
+    encode = form.encode
+    uuid = run.uuid
     # Keys 0, 1, 2, ... are only counted, so that a run of millions needs no set of them.
-    counted, seen = 0, set[str]()
+    counted = 0
+    seen: set[str] = set()
     for given, example in examples:
         key = str(given)
-        if key in seen or (key.isdecimal() and int(key) < counted and key == str(int(key))):
+        was_counted = key.isdecimal() and int(key) < counted and key == str(int(key))
+        if was_counted or key in seen:
             raise DataError(f"Two examples have the key {key}; keys must differ within a run.")
         if key == str(counted):
             counted += 1
@@ -167,9 +184,10 @@ def _write_shards(stage: Stage, run: RunId, records: Iterator[bytes]) -> tuple[S
         if writer:
             shards.append(writer.finish())
     # A shard's name holds their number, which is known only now.
-    for number in range(len(shards)) if len(shards) > 1 else ():
-        for old, new in zip(paths(number, 1), paths(number, len(shards)), strict=True):
-            os.rename(old, new)
+    if len(shards) > 1:
+        for number in range(len(shards)):
+            for old, new in zip(paths(number, 1), paths(number, len(shards)), strict=True):
+                os.rename(old, new)
     return tuple(shards)
 
 

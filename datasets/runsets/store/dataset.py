@@ -3,7 +3,6 @@
 import contextlib
 import dataclasses
 import itertools
-import os
 import re
 from collections.abc import Iterable, Iterator
 
@@ -58,11 +57,11 @@ class Dataset:
 
     def claimed_versions(self) -> list[int]:
         """Returns the versions that have a folder, whole or not, in rising order."""
-        return _numbers(files.system(self.folder).names(self.folder))
+        return _version_numbers(files.system(self.folder).names(self.folder))
 
     def abandoned_versions(self) -> list[int]:
         """Returns the versions whose publication on a bucket was given up. No build uses them."""
-        return _numbers(files.system(self.folder).abandoned(self.folder))
+        return _version_numbers(files.system(self.folder).abandoned(self.folder))
 
     def versions(self) -> list[int]:
         """Returns the published versions, in rising order."""
@@ -71,7 +70,10 @@ class Dataset:
         return list(itertools.compress(claimed, published))
 
     def latest_version(self) -> int | None:
-        return next(filter(self._is_published, reversed(self.claimed_versions())), None)
+        for version in reversed(self.claimed_versions()):
+            if self._is_published(version):
+                return version
+        return None
 
     def latest(self) -> Snapshot | None:
         version = self.latest_version()
@@ -79,11 +81,14 @@ class Dataset:
 
     def snapshot(self, version: int | None = None) -> Snapshot:
         """Returns one snapshot, by default the latest, or raises NotFoundError."""
-        if version is not None and self._is_published(version):
+        if version is None:
+            latest = self.latest()
+            if latest:
+                return latest
+        elif self._is_published(version):
             return Snapshot(self.path(version))
-        if version is None and (latest := self.latest()):
-            return latest
-        if versions := [f"{number}.0.0" for number in self.versions()]:
+        versions = [f"{number}.0.0" for number in self.versions()]
+        if versions:
             raise NotFoundError(
                 f"{self.name} has no snapshot {version}.0.0. It has: {', '.join(versions)}."
             )
@@ -117,7 +122,8 @@ class Dataset:
     @contextlib.contextmanager
     def locked(self) -> Iterator[None]:
         """Waits until no one else is changing this dataset or cleaning the data directory."""
-        system, private = files.system(self.data_dir), layout.private_folder(self.data_dir)
+        system = files.system(self.data_dir)
+        private = layout.private_folder(self.data_dir)
         with (
             system.lock(f"{private}/lock", shared=True),
             system.lock(f"{private}/{self.name}.lock"),
@@ -139,30 +145,39 @@ def parse(reference: str, data_dir: files.PathLike | None) -> tuple[Dataset, int
     """Returns the dataset and version in `scenes`, `scenes:2.0.0` or `runset/scenes:2.0.0`."""
     match = _REFERENCE.fullmatch(reference)
     if not match:
-        reference = files.normalize(reference) if files.is_url(reference) else reference
+        if files.is_url(reference):
+            reference = files.normalize(reference)  # Refuses, unquoted, one that holds a secret.
         raise UsageError(f"Found {reference!r}, expected a dataset as scenes or scenes:2.0.0.")
-    return Dataset(layout.data_dir(data_dir), match[1]), int(match[2]) if match[2] else None
+    name, version = match.groups()
+    return Dataset(layout.data_dir(data_dir), name), int(version) if version else None
 
 
 def resolve(reference: files.PathLike, data_dir: files.PathLike | None = None) -> Snapshot:
     """Returns the snapshot that a name, a pinned version or a snapshot's path stands for."""
-    text = os.fspath(reference)
-    if isinstance(reference, str) and not re.search(r"[/\\]", text.removeprefix("runset/")):
-        here = files.normalize(text)
-        if not files.exists(f"{here}/{markers.MANIFEST}") or not _VERSION.fullmatch(text):
-            dataset, version = parse(text, data_dir)
-            return dataset.snapshot(version)
-    return Snapshot(files.normalize(text))
-
-
-def _numbers(names: Iterable[str]) -> list[int]:
-    return sorted(int(match[1]) for match in map(_VERSION.fullmatch, names) if match)
+    if isinstance(reference, str) and not _is_path(reference):
+        dataset, version = parse(reference, data_dir)
+        return dataset.snapshot(version)
+    return Snapshot(files.normalize(reference))
 
 
 def home(snapshot: Snapshot, data_dir: files.PathLike | None) -> Dataset:
     """Returns the dataset that a snapshot lies in; for one that was moved, that of `data_dir`."""
     manifest = snapshot.manifest
     tail = f"/{layout.MASTER}/{manifest.name}/{manifest.version}.0.0"
-    inside = snapshot.path.endswith(tail)
-    folder = snapshot.path.removesuffix(tail) if inside else layout.data_dir(data_dir)
-    return Dataset(folder, manifest.name)
+    if snapshot.path.endswith(tail):
+        return Dataset(snapshot.path.removesuffix(tail), manifest.name)
+    return Dataset(layout.data_dir(data_dir), manifest.name)
+
+
+def _is_path(reference: str) -> bool:
+    """Returns whether a reference has a folder in it, or is a snapshot's folder right here."""
+    if re.search(r"[/\\]", reference.removeprefix(f"{layout.MASTER}/")):
+        return True
+    if not _VERSION.fullmatch(reference):
+        return False
+    return files.exists(f"{files.normalize(reference)}/{markers.MANIFEST}")
+
+
+def _version_numbers(names: Iterable[str]) -> list[int]:
+    matches = [_VERSION.fullmatch(name) for name in names]
+    return sorted(int(match[1]) for match in matches if match)

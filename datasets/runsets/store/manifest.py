@@ -110,12 +110,7 @@ class Manifest:
     left_out: dict[str, str]
 
     def __post_init__(self) -> None:
-        # These become parts of paths, so none may lead out of its folder.
-        words = {word for run in self.runs for word in (run.builder, run.uuid, run.split)}
-        odd = [word for word in (*words, *self.shards) if not _WORD.fullmatch(word)]
-        odd += [stem for stem in self.features["labels"] if re.search(r"[/\\\0]", stem)]
-        if odd or not layout.DATASET_NAME.fullmatch(self.name):
-            raise ValueError(f"invalid name {(odd or [self.name])[0]!r}")
+        self._check_names()
         for stem, names in self.features["labels"].items():
             "".join([stem, *names]).encode()  # Raises unless a label file can hold them.
         self._check_counts()
@@ -128,7 +123,19 @@ class Manifest:
     @property
     def splits(self) -> dict[str, int]:
         """The number of examples in each split."""
-        return {split: sum(s.examples for s in shards) for split, shards in self.shards.items()}
+        return {
+            split: sum(shard.examples for shard in shards) for split, shards in self.shards.items()
+        }
+
+    def _check_names(self) -> None:
+        """These become parts of paths, so none may lead out of its folder."""
+        words = {word for run in self.runs for word in (run.builder, run.uuid, run.split)}
+        invalid = [word for word in (*words, *self.shards) if not _WORD.fullmatch(word)]
+        invalid += [stem for stem in self.features["labels"] if re.search(r"[/\\\0]", stem)]
+        if not layout.DATASET_NAME.fullmatch(self.name):
+            invalid.append(self.name)
+        if invalid:
+            raise ValueError(f"invalid name {invalid[0]!r}")
 
     def _check_counts(self) -> None:
         examples: dict[str, int] = {}
@@ -140,10 +147,7 @@ class Manifest:
                 examples[run.split] = examples.get(run.split, 0) + run.examples
                 shards[run.split] = shards.get(run.split, 0) + run.shards
         listed = {split: len(infos) for split, infos in self.shards.items()}
-        empty = any(info.examples < 1 for infos in self.shards.values() for info in infos)
-        if (
-            empty
-            or examples != self.splits
-            or (self.settings.layout == "link" and shards != listed)
-        ):
+        has_empty_shard = any(info.examples < 1 for infos in self.shards.values() for info in infos)
+        links_other_shards = self.settings.layout == "link" and shards != listed
+        if has_empty_shard or links_other_shards or examples != self.splits:
             raise ValueError("the runs' counts differ from the shards'")

@@ -62,14 +62,14 @@ class Receipt:
         return sum(shard.examples for shard in self.shards)
 
     def shard_paths(self, data_dir: str) -> list[ShardPaths]:
-        run, count = self.run, len(self.shards)
+        run = self.run
+        count = len(self.shards)
         folder = run.folder(data_dir)
-        return [
-            layout.shard_names(run.builder, layout.RUN_SPLIT, run.file_format, i, count).inside(
-                folder
-            )
-            for i in range(count)
+        names = [
+            layout.shard_names(run.builder, layout.RUN_SPLIT, run.file_format, number, count)
+            for number in range(count)
         ]
+        return [shard.inside(folder) for shard in names]
 
 
 def find(folder: str) -> Receipt | None:

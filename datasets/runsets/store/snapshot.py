@@ -3,7 +3,7 @@
 import functools
 import itertools
 from collections.abc import Sequence
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, NamedTuple
 
 from runsets import schema
 from runsets.errors import DataError, NotFoundError
@@ -14,7 +14,17 @@ from runsets.store import layout
 from runsets.store.manifest import FORMAT_VERSION, Manifest, RunEntry
 
 if TYPE_CHECKING:
+    import numpy as np
+    from numpy.typing import NDArray
+
     from runsets.shards.scattered_read import Picks
+
+
+class _RunStart(NamedTuple):
+    """How many examples and shards come before a run in its split, in the order of linking."""
+
+    example: int
+    shard: int
 
 
 class Snapshot:
@@ -46,10 +56,21 @@ class Snapshot:
         return {run.name: run for run in self.manifest.runs}
 
     def shard_paths(self, split: str, number: int) -> ShardPaths:
-        file_format, count = self.manifest.settings.file_format, len(self.manifest.shards[split])
-        return layout.shard_names(layout.MASTER, split, file_format, number, count).inside(
-            self.path
-        )
+        file_format = self.manifest.settings.file_format
+        count = len(self.manifest.shards[split])
+        names = layout.shard_names(layout.MASTER, split, file_format, number, count)
+        return names.inside(self.path)
+
+    def shard(self, split: str, number: int) -> tuple[ShardPaths, ShardInfo]:
+        return self.shard_paths(split, number), self.manifest.shards[split][number]
+
+    def all_shards(self) -> list[tuple[ShardPaths, ShardInfo]]:
+        """Returns the shards of all splits, in order."""
+        return [
+            self.shard(split, number)
+            for split, infos in self.manifest.shards.items()
+            for number in range(len(infos))
+        ]
 
     def shard_starts(self, split: str) -> list[int]:
         """Returns the position in its split of each shard's first example, then the total."""
@@ -58,13 +79,14 @@ class Snapshot:
     def linked_shards(self, name: str) -> list[tuple[ShardPaths, ShardInfo]]:
         """Returns a run's own shards, in a snapshot of layout `link`."""
         run = self.runs[name]
-        first = self._run_starts[name][1]
-        return [self._shard(run.split, number) for number in range(first, first + run.shards)]
+        first = self._run_starts[name].shard
+        return [self.shard(run.split, number) for number in range(first, first + run.shards)]
 
     def positions(self, name: str) -> Sequence[int]:
         """Returns where a run's examples lie in its split, in the run's own order."""
-        run, settings = self.runs[name], self.manifest.settings
-        start = self._run_starts[name][0]
+        run = self.runs[name]
+        settings = self.manifest.settings
+        start = self._run_starts[name].example
         linked = range(start, start + run.examples)
         if settings.layout == "link" or not linked:
             return linked
@@ -81,14 +103,11 @@ class Snapshot:
         split = self.runs[name].split
         starts = self._start_arrays.get(split, [0])
         return scattered_read.pick(
-            self.positions(name), starts, functools.partial(self._shard, split)
+            self.positions(name), starts, functools.partial(self.shard, split)
         )
 
-    def _shard(self, split: str, number: int) -> tuple[ShardPaths, ShardInfo]:
-        return self.shard_paths(split, number), self.manifest.shards[split][number]
-
     @functools.cached_property
-    def _start_arrays(self) -> dict[str, Any]:
+    def _start_arrays(self) -> "dict[str, NDArray[np.int64]]":
         import numpy as np
 
         return {split: np.array(starts, np.int64) for split, starts in self._shard_starts.items()}
@@ -101,10 +120,14 @@ class Snapshot:
         }
 
     @functools.cached_property
-    def _run_starts(self) -> dict[str, tuple[int, int]]:
-        """For each run, the examples and the shards of the runs before it in its split."""
-        starts, totals = {}, dict[str, tuple[int, int]]()
+    def _run_starts(self) -> dict[str, _RunStart]:
+        starts = {}
+        next_in_split: dict[str, _RunStart] = {}
+        first = _RunStart(example=0, shard=0)
         for run in self.manifest.runs:
-            starts[run.name] = examples, shards = totals.get(run.split, (0, 0))
-            totals[run.split] = (examples + run.examples, shards + run.shards)
+            start = next_in_split.get(run.split, first)
+            starts[run.name] = start
+            next_in_split[run.split] = _RunStart(
+                start.example + run.examples, start.shard + run.shards
+            )
         return starts

@@ -21,7 +21,7 @@ def contents(
     features: Mapping[str, bytes],
     splits: Mapping[str, Sequence[ShardInfo]],
     description: str,
-    metadata: Mapping[str, Any] | None = None,
+    metadata: Mapping[str, object] | None = None,
 ) -> dict[str, bytes]:
     """Returns a dataset's describing files by name. `features` is as `feature_files` gives it."""
     extra = {"metadata.json": _dumps(metadata)} if metadata else {}
@@ -33,7 +33,7 @@ def contents(
         "fileFormat": file_format,
         "moduleName": "runsets",
         # TFDS cannot read a dataset that lists an empty split.
-        "splits": [_split(name, shards) for name, shards in splits.items() if shards],
+        "splits": [_split_info(name, shards) for name, shards in splits.items() if shards],
     }
     return {**features, **extra, markers.DATASET_INFO: _dumps(info)}
 
@@ -59,7 +59,7 @@ def read_features(folder: str) -> dict[str, Any]:
     return {"features": json_text.parse(files.read(path), path), "labels": labels}
 
 
-def _split(name: str, shards: Sequence[ShardInfo]) -> dict[str, Any]:
+def _split_info(name: str, shards: Sequence[ShardInfo]) -> dict[str, object]:
     return {
         "name": name,
         "filepathTemplate": "{DATASET}-{SPLIT}.{FILEFORMAT}-{SHARD_X_OF_Y}",
@@ -68,5 +68,5 @@ def _split(name: str, shards: Sequence[ShardInfo]) -> dict[str, Any]:
     }
 
 
-def _dumps(value: Any) -> bytes:
+def _dumps(value: object) -> bytes:
     return json.dumps(value, sort_keys=True).encode()
