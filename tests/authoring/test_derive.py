@@ -15,7 +15,7 @@ import runsets
 from projects import statuses
 from runsets import schema
 from runsets.codecs import png
-from runsets.edits.code_identity import Identity
+from runsets.edits.code_identity import identify
 from view_checks import assert_reads_as_stock, assert_same, numbers, write_numbers
 
 
@@ -274,6 +274,62 @@ def test_a_scripts_function_is_the_same_in_every_process(parent, tmp_path):
     assert [by_number(name)[0]["n"] for name in ("out:1.0.0", "out")] == [10, 200]
 
 
+GUARDED = """
+import threading, time
+
+LOCK, SEEN, SHIFT, UNUSED = threading.Lock(), {}, 10, time.time()
+
+def shift(n):
+    with LOCK:
+        return SEEN.setdefault(int(n), n + SHIFT)
+
+def function(example):
+    return {"n": shift(example["n"])}
+"""
+
+
+def run_with_guarded_module(folder, *lines):
+    """Runs a script beside a module that cannot be copied, since it holds a lock."""
+    (folder / "guarded.py").write_text(GUARDED)
+    start = [
+        "import pathlib, guarded, runsets",
+        "def derive(function, name='out', workers=1):",
+        "    runsets.derive(runsets.open('numbers'), function, name=name, workers=workers)",
+    ]
+    (folder / "main.py").write_text("\n".join([*start, *lines]))
+    command = [sys.executable, "-B", folder / "main.py"]
+    return subprocess.run(command, capture_output=True, text=True)
+
+
+@pytest.mark.parametrize(
+    "lines",
+    [
+        ["derive(guarded.function)"],
+        ["derive(lambda example: {'n': guarded.shift(example['n'])})"],
+        ["derive(guarded.function, 'trial', workers=0)", "derive(guarded.function)"],
+    ],
+)
+def test_workers_import_a_module_that_cannot_be_copied(parent, tmp_path, lines):
+    done = run_with_guarded_module(tmp_path, *lines)
+    assert done.returncode == 0, done.stderr
+    assert [example["n"] for example in by_number()] == list(range(10, 16))
+
+
+@pytest.mark.parametrize(
+    "change",
+    [
+        "guarded.SHIFT = 20",
+        "file = pathlib.Path(guarded.__file__); file.write_text(file.read_text() + 'SHIFT = 20')",
+    ],
+)
+@pytest.mark.parametrize("function", ["guarded.function", "lambda example: {'n': guarded.SHIFT}"])
+def test_workers_refuse_other_code_than_was_identified(parent, tmp_path, change, function):
+    done = run_with_guarded_module(tmp_path, change, f"derive({function})")
+    assert "imported from guarded is not what the function was identified with" in done.stderr
+    assert "pass workers=0" in done.stderr
+    assert [dataset.name for dataset in runsets.ls()] == ["numbers"]
+
+
 SOURCE = """
     import functools
     import numpy as np
@@ -322,7 +378,7 @@ def test_a_function_is_its_code_and_all_that_it_uses(old, new, changes):
     def digest(source):
         namespace = {"__name__": "__main__"}
         exec(textwrap.dedent(source), namespace)
-        identity = Identity(namespace["function"])
+        identity = identify(namespace["function"])
         assert not identity.opaque
         return identity.digest
 
@@ -335,9 +391,9 @@ def test_a_module_of_the_users_is_part_of_the_function(use):
     helpers = types.ModuleType("helpers")
     helpers.__file__, helpers.LIMIT = "helpers.py", 1
     function = eval(f"lambda name: {use}", {"helpers": helpers})
-    before = Identity(function).digest
+    before = identify(function).digest
     helpers.LIMIT = 2
-    assert Identity(function).digest != before
+    assert identify(function).digest != before
 
 
 def test_a_models_weights_are_part_of_the_function():
@@ -345,7 +401,7 @@ def test_a_models_weights_are_part_of_the_function():
 
     def digest(seed):
         torch.manual_seed(seed)
-        identity = Identity(functools.partial(tokenize, torch.nn.Linear(2, 2)))
+        identity = identify(functools.partial(tokenize, torch.nn.Linear(2, 2)))
         assert not identity.opaque
         return identity.digest
 
