@@ -18,6 +18,8 @@ from runsets.views.projection import Projection, Projector
 from runsets.views.roots import Root
 from runsets.views.selections import Positions, Selection, Span
 
+_LARGEST_VALUE_BYTES = 8
+
 
 @dataclasses.dataclass(frozen=True)
 class Part:
@@ -40,12 +42,16 @@ class Part:
     @property
     def typical_bytes(self) -> int:
         """Roughly how much is read of one example."""
-        whole, fields = self.root.table.typical_bytes, self.projector.stored.values()
-        if any(None in field.shape or field.leaf.dtype == "string" for field in fields):
-            return whole
-        return min(whole, sum(8 * math.prod(filter(None, field.shape)) for field in fields))
+        whole_record = self.root.table.typical_bytes
+        values = 0
+        for field in self.projector.stored.values():
+            if None in field.shape or field.leaf.dtype == "string":
+                return whole_record
+            values += math.prod(size for size in field.shape if size)
+        return min(whole_record, _LARGEST_VALUE_BYTES * values)
 
     def indexed(self, name: str | None, axes: Axes) -> "Part":
+        """Returns the part narrowed to the field `name`, if any, and cut along these axes."""
         if name is None and not axes:
             return self
         projection = self.projection if name is None else self.projector.focus(name)
@@ -68,21 +74,26 @@ class Part:
 
 @dataclasses.dataclass(frozen=True)
 class Examples:
-    """Its `str` tells it from any other examples, and is the same in every process."""
+    """A selection from parts that are laid end to end.
+
+    Its `str` tells it from any other examples, and is the same in every process.
+    """
 
     parts: tuple[Part, ...]
     selection: Selection
 
     @classmethod
     def of(cls, parts: Sequence[Part]) -> "Examples":
-        return cls(tuple(parts), Span(range(sum(len(part.root.positions) for part in parts))))
+        """Returns all examples of these parts, in order."""
+        total = sum(len(part.root.positions) for part in parts)
+        return cls(tuple(parts), Span(range(total)))
 
     def __str__(self) -> str:
         text = f"{selections.abbreviated(self.parts)}, {count(len(self.selection), 'example')}"
         whole = self.selection == Span(range(self.starts[-1]))
         return text if whole else f"{text} at {self.selection}"
 
-    def __reduce__(self) -> tuple[Any, ...]:
+    def __reduce__(self) -> tuple[object, ...]:
         return Examples, (self.parts, self.selection)
 
     @functools.cached_property
@@ -97,9 +108,11 @@ class Examples:
         return Examples.of([Part(part.root, Projection()) for part in self.parts])
 
     def picked(self, places: Selection) -> "Examples":
+        """Returns those of the examples that are at these places."""
         return Examples(self.parts, self.selection.pick(places))
 
     def changed(self, change: Callable[[Part], Part]) -> "Examples":
+        """Returns the same examples, with a change in what is read of each part."""
         parts = tuple(map(change, self.parts))
         for part in parts:
             part.root.table.projector(part.projection)  # Refuses a bad index now, not on reading.
@@ -121,7 +134,8 @@ class Examples:
         """Returns the runs present, and for each example which is its run and its number there."""
         runs: list[tuple[Part, RunEntry]] = []
         places = np.arange(len(self.selection))
-        holders, numbers = np.empty_like(places), np.empty_like(places)
+        holders = np.empty_like(places)
+        numbers = np.empty_like(places)
         for part, where, positions in self._divide(places):
             present, owners, numbers[where] = part.root.table.locate(positions)
             holders[where] = len(runs) + owners
@@ -129,7 +143,9 @@ class Examples:
         return runs, holders, numbers
 
     def _divide(self, places: Positions) -> list[tuple[Part, Positions, Positions]]:
-        return [
-            (self.parts[number], where, self.parts[number].root.positions.take(inside))
-            for number, where, inside in selections.divide(self.selection.take(places), self.starts)
-        ]
+        """Returns each part that holds some of the places, which ones, and their positions."""
+        groups = []
+        for number, where, in_part in selections.divide(self.selection.take(places), self.starts):
+            part = self.parts[number]
+            groups.append((part, where, part.root.positions.take(in_part)))
+        return groups

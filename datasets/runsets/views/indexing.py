@@ -9,6 +9,7 @@ from types import EllipsisType
 from typing import Any, TypeAlias
 
 import numpy as np
+from numpy.typing import NDArray
 
 from runsets import schema
 from runsets.codecs.arrays import numpy_dtype
@@ -18,31 +19,31 @@ from runsets.views.selections import Positions
 # A tuple lists positions, or is a mask if it holds bools.
 Axis: TypeAlias = int | slice | tuple[int, ...]
 Axes: TypeAlias = tuple[Axis | EllipsisType, ...]
+# An index of one axis as `checked` returns it. The array holds ints or bools.
+Checked: TypeAlias = int | slice | NDArray[Any]
 
 
-def parse(index: Any) -> tuple[str | None, int | slice | np.ndarray[Any, Any], Axes]:
+def parse(index: object) -> tuple[str | None, Checked, Axes]:
     """Returns what an index into a view asks for: a field's path, examples, and further axes."""
     if type(index) is int:
         return None, index, ()
     parts = index if isinstance(index, tuple) else (index,)
     names = [part for part in parts if isinstance(part, str)]
-    first, *rest = [part for part in parts if not isinstance(part, str)] or [slice(None)]
-    if first is Ellipsis:
-        first, rest = slice(None), [Ellipsis, *rest] if rest else []
-    found = [each if each is Ellipsis else checked(each) for each in rest]
-    if sum(i is Ellipsis for i in found) > 1 or sum(isinstance(i, np.ndarray) for i in found) > 1:
-        raise IndexError("A value's axes can take one `...` and one list of indices at most.")
-    axes = tuple(tuple(i.tolist()) if isinstance(i, np.ndarray) else i for i in found)
-    return "/".join(names) if names else None, checked(first), axes
+    indices = [part for part in parts if not isinstance(part, str)]
+    if not indices or (len(indices) == 1 and indices[0] is Ellipsis):
+        indices = [slice(None)]
+    elif indices[0] is Ellipsis:
+        indices.insert(0, slice(None))  # It stands for all examples, and for axes of theirs too.
+    axes = _checked_axes(indices[1:])
+    path = "/".join(names) if names else None
+    return path, checked(indices[0]), axes
 
 
-def checked(index: Any) -> int | slice | np.ndarray[Any, Any]:
+def checked(index: object) -> Checked:
     """Returns an index of one axis as an int, a slice of ints, or an array of ints or bools."""
     try:
         if isinstance(index, slice):
-            bounds = (index.start, index.stop, index.step)
-            index.indices(0)
-            return slice(*(None if bound is None else operator.index(bound) for bound in bounds))
+            return _checked_slice(index)
         if type(index) is int:
             return index
         array = np.asarray(index)
@@ -50,9 +51,11 @@ def checked(index: Any) -> int | slice | np.ndarray[Any, Any]:
         raise _unusable(index) from error
     if array.shape == (0,):
         return array if array.dtype == bool else np.empty(0, np.int64)
-    if array.ndim > 1 or array.dtype.kind not in ("biu" if array.ndim else "iu"):
-        raise _unusable(index)
-    return array if array.ndim else int(array)
+    if array.ndim == 0 and array.dtype.kind in "iu":
+        return int(array)
+    if array.ndim == 1 and array.dtype.kind in "biu":
+        return array
+    raise _unusable(index)
 
 
 def expanded(indices: Axes, field: schema.Field) -> tuple[Axis, ...]:
@@ -66,16 +69,18 @@ def expanded(indices: Axes, field: schema.Field) -> tuple[Axis, ...]:
     if len(given) == len(indices):
         return given
     at = indices.index(Ellipsis)
-    return (*given[:at], *[slice(None)] * (len(field.shape) - len(given)), *given[at:])
+    skipped = _whole_axes(len(field.shape) - len(given))
+    return given[:at] + skipped + given[at:]
 
 
 def position(index: int, length: int, what: str) -> int:
+    """Returns an index counted from the start. `what` names the axis in the error."""
     if not -length <= index < length:
         raise IndexError(f"Index {index} is out of range for {what}, of length {length}.")
     return index % length
 
 
-def positions(index: Any, length: int, what: str) -> Positions:
+def positions(index: Checked | tuple[int, ...], length: int, what: str) -> Positions:
     """Returns what a checked slice, list or mask picks from an axis of this length."""
     if isinstance(index, slice):
         return np.arange(*index.indices(length))
@@ -84,68 +89,120 @@ def positions(index: Any, length: int, what: str) -> Positions:
         if len(array) != length:
             raise IndexError(f"The mask has length {len(array)}; {what} has length {length}.")
         return np.flatnonzero(array)
-    for extreme in (array.min(), array.max()) if len(array) else ():
-        position(int(extreme), length, what)
+    if len(array):  # All are in range if these two are.
+        position(int(array.min()), length, what)
+        position(int(array.max()), length, what)
     return array.astype(np.int64) % max(length, 1)
 
 
 def cut_value(value: Any, indices: Sequence[Axis], field: schema.Field) -> Any:
     """Returns a part of a field's value, which is an array or a ragged list."""
-    what = f"an axis of {field.path}"
     if not indices:
         return value
     # A sequence without rows is an array, but its zeros are no lengths to hold an index against.
     if isinstance(value, list) or (field.lengths and not len(value)):
-        first, rest, inner = indices[0], indices[1:], cut_field(field, [0], check=False)
-        if isinstance(first, int):
-            return cut_value(value[position(first, len(value), what)], rest, inner)
-        rows = [cut_value(value[i], rest, inner) for i in positions(first, len(value), what)]
-        return _joined(rows, cut_field(field, indices, check=False))
-    axis = 0
-    for index in indices:
-        part: Any = index
-        if isinstance(index, int):
-            part = position(index, value.shape[axis], what)
-        elif isinstance(index, tuple):
-            part = positions(index, value.shape[axis], what)
-        value = value[(*[slice(None)] * axis, part)]
-        axis += not isinstance(index, int)
-    # PyTorch refuses arrays that run backwards, and a small part should not keep the whole alive.
-    whole = all(index == slice(None) for index in indices)
-    return value.copy() if isinstance(value, np.ndarray) and not whole else value
+        return _cut_rows(value, indices, field)
+    return _cut_array(value, indices, _axis_name(field))
 
 
 def cut_field(field: schema.Field, indices: Sequence[Axis], *, check: bool = True) -> schema.Field:
-    """Returns the field that describes such a part."""
-    depth, what = len(field.lengths), f"an axis of {field.path}"
-    sizes: list[tuple[int, int | None]] = []
+    """Returns the field that describes such a part. With `check`, ints must be in range."""
+    what = _axis_name(field)
+    lengths: list[int | None] = []
+    shape: list[int | None] = []
     for axis, size in enumerate(field.shape):
         index = indices[axis] if axis < len(indices) else slice(None)
-        if isinstance(index, int):
+        if isinstance(index, int):  # The axis goes.
             if check and size is not None:
                 position(index, size, what)
-        elif size is not None:
-            sizes.append((axis, len(positions(index, size, what))))
+        elif axis < len(field.lengths):
+            lengths.append(_size_after(index, size, what))
         else:
-            listed = isinstance(index, tuple) and not any(isinstance(i, bool) for i in index)
-            sizes.append((axis, len(index) if listed and isinstance(index, tuple) else None))
-    leaf, shape = field.leaf, tuple(size for axis, size in sizes if axis >= depth)
-    if shape != leaf.shape:
-        leaf = codec_for(leaf).cut(shape)
-    return schema.Field(field.keys, leaf, tuple(size for axis, size in sizes if axis < depth))
+            shape.append(_size_after(index, size, what))
+    leaf = field.leaf
+    if tuple(shape) != leaf.shape:
+        leaf = codec_for(leaf).cut(tuple(shape))
+    return schema.Field(field.keys, leaf, tuple(lengths))
+
+
+def empty_array(shape: schema.Shape, leaf: schema.Leaf) -> NDArray[Any]:
+    """Returns no rows of this shape, as an array in which unknown axes have length 0."""
+    return np.empty([0, *(size or 0 for size in shape)], numpy_dtype(leaf))
+
+
+def _checked_slice(index: slice) -> slice:
+    index.indices(0)  # Refuses a step of 0.
+    bounds = (index.start, index.stop, index.step)
+    start, stop, step = (None if bound is None else operator.index(bound) for bound in bounds)
+    return slice(start, stop, step)
+
+
+def _checked_axes(indices: Sequence[object]) -> Axes:
+    axes: list[Axis | EllipsisType] = []
+    for given in indices:
+        index = Ellipsis if given is Ellipsis else checked(given)
+        axes.append(tuple(index.tolist()) if isinstance(index, np.ndarray) else index)
+    lists = [index for index in axes if isinstance(index, tuple)]
+    if len(lists) > 1 or axes.count(Ellipsis) > 1:
+        raise IndexError("A value's axes can take one `...` and one list of indices at most.")
+    return tuple(axes)
+
+
+def _size_after(index: slice | tuple[int, ...], size: int | None, what: str) -> int | None:
+    """Returns the length of an axis once it has been indexed, if that is known."""
+    if size is not None:
+        return len(positions(index, size, what))
+    if isinstance(index, slice) or any(isinstance(item, bool) for item in index):
+        return None
+    return len(index)
+
+
+def _cut_rows(rows: Sequence[Any], indices: Sequence[Axis], field: schema.Field) -> Any:
+    what = _axis_name(field)
+    row_field = cut_field(field, [0], check=False)
+    first, *rest = indices
+    if isinstance(first, int):
+        return cut_value(rows[position(first, len(rows), what)], rest, row_field)
+    chosen = positions(first, len(rows), what)
+    cut = [cut_value(rows[number], rest, row_field) for number in chosen]
+    return _joined(cut, cut_field(field, indices, check=False))
+
+
+def _cut_array(array: Any, indices: Sequence[Axis], what: str) -> Any:
+    axis = 0
+    for index in indices:
+        before = _whole_axes(axis)
+        if isinstance(index, int):
+            array = array[(*before, position(index, array.shape[axis], what))]
+        elif isinstance(index, tuple):
+            array = array[(*before, positions(index, array.shape[axis], what))]
+            axis += 1
+        else:
+            array = array[(*before, index)]
+            axis += 1
+    # PyTorch refuses arrays that run backwards, and a small part should not keep the whole alive.
+    is_whole = all(index == slice(None) for index in indices)
+    return array.copy() if isinstance(array, np.ndarray) and not is_whole else array
+
+
+def _whole_axes(count: int) -> tuple[slice, ...]:
+    return (slice(None),) * count
+
+
+def _axis_name(field: schema.Field) -> str:
+    return f"an axis of {field.path}"
 
 
 def _joined(rows: list[Any], field: schema.Field) -> Any:
     """Returns rows in the form that the decoder gives such a field."""
-    dtype = numpy_dtype(field.leaf)
     if not rows:
-        return np.empty([0, *(size or 0 for size in field.shape[1:])], dtype)
+        return empty_array(field.shape[1:], field.leaf)
     if len(field.lengths) > 1 or len({np.shape(row) for row in rows}) > 1:
         return rows
-    return np.array(rows, dtype)
+    return np.array(rows, numpy_dtype(field.leaf))
 
 
-def _unusable(index: Any) -> IndexError:
+def _unusable(index: object) -> IndexError:
     return IndexError(
         f"Found the index {index!r:.60}; expected an integer, a slice, a list of integers "
         "or a mask."

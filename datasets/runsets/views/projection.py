@@ -2,8 +2,8 @@
 
 import dataclasses
 import functools
-from collections.abc import Iterable, Mapping
-from typing import Any
+from collections.abc import Iterable, Mapping, Set
+from typing import Any, NamedTuple
 
 from runsets import schema
 from runsets.codecs import decoding
@@ -28,9 +28,27 @@ class Projection:
     cuts: tuple[Axes, ...] = ()
 
     def __str__(self) -> str:
-        words = [f"fields {list(self.paths)}"] if self.paths is not None else []
-        words += [f"column {self.focus!r}"] * bool(self.focus)
-        return ", ".join(words + [f"axes {cut}" for cut in self.cuts])
+        # This text is part of derived runs' UUIDs.
+        words = []
+        if self.paths is not None:
+            words.append(f"fields {list(self.paths)}")
+        if self.focus:
+            words.append(f"column {self.focus!r}")
+        words += [f"axes {cut}" for cut in self.cuts]
+        return ", ".join(words)
+
+    def keeps(self, path: str) -> bool:
+        """Returns whether the stored field at this path is among those chosen."""
+        if not _inside(path, self.focus):
+            return False
+        return self.paths is None or _inside_any(path, self.paths)
+
+
+class _Cut(NamedTuple):
+    """Indices into a field's axes, and that field as it is before them."""
+
+    indices: tuple[Axis, ...]
+    field: schema.Field
 
 
 class Projector:
@@ -46,39 +64,42 @@ class Projector:
         self.projection = projection
         self._features = features
         everything = schema.fields(features)
-        self.stored = {
-            path: field
-            for path, field in everything.items()
-            if _inside(path, projection.focus)
-            and (projection.paths is None or any(_inside(path, p) for p in projection.paths))
-        }
+        self.stored = {path: field for path, field in everything.items() if projection.keeps(path)}
         self.whole = len(self.stored) == len(everything) and not projection.cuts
-        self._cuts: dict[str, list[tuple[tuple[Axis, ...], schema.Field]]] = {}
+        self._cuts: dict[str, list[_Cut]] = {}
         self.fields: dict[str, schema.Field] = {}
         for path, field in self.stored.items():
             for cut in projection.cuts:
                 indices = indexing.expanded(cut, field)
-                self._cuts.setdefault(path, []).append((indices, field))
+                self._cuts.setdefault(path, []).append(_Cut(indices, field))
                 field = indexing.cut_field(field, indices)
-            self.fields[path] = dataclasses.replace(field, keys=_below(field, projection.focus))
+            self.fields[path] = dataclasses.replace(
+                field, keys=_keys_below(field, projection.focus)
+            )
 
     @functools.cached_property
     def features(self) -> Any:
         """The features of what it gives: a dict, or for a column a single feature."""
         if self.projection.focus or self.projection.cuts:
             return self.arrange({path: feature_of(field) for path, field in self.fields.items()})
-        return self._features if self.whole else _narrowed(self._features, "", self.stored)
+        if self.whole:
+            return self._features
+        return _narrowed(self._features, "", self.stored.keys())
 
     def select(self, names: Iterable[str]) -> Projection:
-        paths = tuple(sorted({self._path(name) for name in names}))
+        """Returns the projection narrowed to these fields and subtrees."""
+        paths = {self._path(name) for name in names}
         if not paths:
             raise UsageError("Name at least one field.")
-        if (old := self.projection.paths) is not None:
-            kept = {p for p in old if any(_inside(p, new) for new in paths)}
-            paths = tuple(sorted(kept | {p for p in paths if any(_inside(p, o) for o in old)}))
-        return dataclasses.replace(self.projection, paths=paths)
+        earlier = self.projection.paths
+        if earlier is not None:
+            # Where one path lies inside another, only the inner one is in both choices.
+            still_kept = {path for path in earlier if _inside_any(path, paths)}
+            paths = still_kept | {path for path in paths if _inside_any(path, earlier)}
+        return dataclasses.replace(self.projection, paths=tuple(sorted(paths)))
 
     def focus(self, name: str) -> Projection:
+        """Returns the projection with this field or subtree in the place of the example."""
         return dataclasses.replace(self.projection, focus=self._path(name))
 
     def arrange(self, values: Mapping[str, Any]) -> Any:
@@ -89,19 +110,28 @@ class Projector:
 
     def read(self, record: Record) -> Any:
         """Returns an example. Of a sequence of frames, only those wanted are read and decoded."""
-        frames, first_cuts = {}, {}
-        for path, ((indices, _), *_) in self._cuts.items():
-            if indices and (length := self._decoder.length(record, path)) is not None:
-                single = isinstance(indices[0], int)
-                wanted = (indices[0],) if single else indices[0]
-                frames[path] = indexing.positions(wanted, length, path).tolist()
-                first_cuts[path] = (0 if single else slice(None), *indices[1:])
-        values = self._decoder.values(record, frames)
+        frames: dict[str, list[int]] = {}
+        # For those sequences, what remains of the first cut once the frames have been picked.
+        remainders: dict[str, tuple[Axis, ...]] = {}
         for path, cuts in self._cuts.items():
-            for indices, field in cuts:
-                values[path] = indexing.cut_value(
-                    values[path], first_cuts.pop(path, indices), field
-                )
+            indices = cuts[0].indices
+            length = self._decoder.length(record, path) if indices else None
+            if length is None:
+                continue
+            if isinstance(indices[0], int):
+                frames[path] = [indexing.position(indices[0], length, path)]
+                remainders[path] = (0, *indices[1:])
+            else:
+                frames[path] = indexing.positions(indices[0], length, path).tolist()
+                remainders[path] = (slice(None), *indices[1:])
+        values = self._decoder.values(record, frames)
+        for path, (first, *later) in self._cuts.items():
+            value = indexing.cut_value(
+                values[path], remainders.get(path, first.indices), first.field
+            )
+            for cut in later:
+                value = indexing.cut_value(value, cut.indices, cut.field)
+            values[path] = value
         return self.arrange(values)
 
     @functools.cached_property
@@ -109,17 +139,25 @@ class Projector:
         return decoding.Decoder({path: feature_of(field) for path, field in self.stored.items()})
 
     def _path(self, name: str) -> str:
+        """Returns the whole path of a field or subtree that is named from the focus."""
         if not isinstance(name, str):
             raise UsageError(f"Found {name!r:.60}, expected a field's path, such as 'origin/run'.")
         focus = self.projection.focus
         path = f"{focus}/{name.strip('/')}" if focus else name.strip("/")
         if path and any(_inside(known, path) for known in self.stored):
             return path
-        parts = [field.path.split("/") for field in self.fields.values() if field.keys]
-        known = {"/".join(keys[:end]) for keys in parts for end in range(1, len(keys) + 1)}
-        nested = sorted(other for other in known if other.endswith(f"/{name}"))
-        hint = f"Did you mean {' or '.join(nested)}?" if nested else suggestion(name, known)
-        raise KeyError(f"No field {name} in {focus or 'this view'}. {hint}")
+        raise KeyError(f"No field {name} in {focus or 'this view'}. {self._hint(name)}")
+
+    def _hint(self, name: str) -> str:
+        known: set[str] = set()
+        for field in self.fields.values():
+            if field.keys:
+                keys = field.path.split("/")
+                known.update("/".join(keys[:end]) for end in range(1, len(keys) + 1))
+        nested = sorted(path for path in known if path.endswith(f"/{name}"))
+        if nested:
+            return f"Did you mean {' or '.join(nested)}?"
+        return suggestion(name, known)
 
 
 def feature_of(field: schema.Field) -> schema.Feature:
@@ -134,22 +172,35 @@ def _inside(path: str, folder: str) -> bool:
     return not folder or path == folder or path.startswith(f"{folder}/")
 
 
-def _below(field: schema.Field, focus: str) -> tuple[str, ...]:
+def _inside_any(path: str, folders: Iterable[str]) -> bool:
+    return any(_inside(path, folder) for folder in folders)
+
+
+def _keys_below(field: schema.Field, focus: str) -> tuple[str, ...]:
     """Returns the keys that follow the focus. One key may hold slashes of its own."""
+    if not focus:
+        return field.keys
     keys = list(field.keys)
-    for _ in focus.split("/") if focus else ():
-        _, slash, keys[0] = keys[0].partition("/")
-        keys = keys if slash else keys[1:]
+    for _ in focus.split("/"):
+        _, slash, rest = keys.pop(0).partition("/")
+        if slash:
+            keys.insert(0, rest)
     return tuple(keys)
 
 
-def _narrowed(feature: schema.Feature, path: str, kept: Mapping[str, Any]) -> Any:
+def _narrowed(feature: schema.Feature, path: str, kept: Set[str]) -> schema.Feature | None:
+    """Returns the feature at a path with only the kept fields; None if it has none of them."""
     inside = schema.fields({path: feature} if path else feature)
-    if inside.keys() <= kept.keys():
+    if inside.keys() <= kept:
         return feature if inside else None
     if isinstance(feature, schema.Sequence):
         inner = _narrowed(feature.feature, path, kept)
-        return inner and schema.Sequence(inner, feature.length, feature.dataset)
-    items = feature.items() if isinstance(feature, Mapping) else ()
-    children = {key: _narrowed(child, f"{path}/{key}".lstrip("/"), kept) for key, child in items}
-    return {key: child for key, child in children.items() if child} or None
+        return None if inner is None else schema.Sequence(inner, feature.length, feature.dataset)
+    if not isinstance(feature, Mapping):
+        return None
+    children = {}
+    for key, child in feature.items():
+        narrowed = _narrowed(child, f"{path}/{key}".lstrip("/"), kept)
+        if narrowed is not None:
+            children[key] = narrowed
+    return children or None

@@ -2,7 +2,6 @@
 
 import dataclasses
 import functools
-from typing import Any
 
 import numpy as np
 
@@ -10,6 +9,8 @@ from runsets import digests
 from runsets.errors import abridged
 from runsets.views.selections import Chain, Listed, Selection, Span
 from runsets.views.table import Address, Table
+
+_RUNS_SHOWN = 3
 
 
 @dataclasses.dataclass(frozen=True)
@@ -25,13 +26,15 @@ class Root:
     runs: tuple[str, ...] | None = None
 
     def __str__(self) -> str:
-        words = ["+".join(f"{split}[{part.start}:{part.stop}]" for split, part in self.ranges)]
+        ranges = "+".join(f"{split}[{part.start}:{part.stop}]" for split, part in self.ranges)
+        words = [f"{self.address.dataset}#{self.address.digest}", ranges]
         if self.runs is not None:
-            more = f" #{digests.of_json(self.runs)[:16]}" * (len(self.runs) > 3)
-            words.append(f"runs {abridged(map(repr, self.runs), 3)}{more}")
-        return " ".join([f"{self.address.dataset}#{self.address.digest}", *words])
+            words.append(f"runs {abridged(map(repr, self.runs), _RUNS_SHOWN)}")
+            if len(self.runs) > _RUNS_SHOWN:
+                words.append(f"#{digests.of_json(self.runs)[:16]}")
+        return " ".join(words)
 
-    def __reduce__(self) -> tuple[Any, ...]:
+    def __reduce__(self) -> tuple[object, ...]:
         return Root, (self.address, self.ranges, self.runs)
 
     @functools.cached_property
@@ -41,11 +44,18 @@ class Root:
     @functools.cached_property
     def positions(self) -> Selection:
         """Where its examples lie in the table."""
-        starts = self.table.split_starts
-        spans = [range(starts[s] + part.start, starts[s] + part.stop) for s, part in self.ranges]
-        if self.runs is None:
-            return Span(spans[0]) if len(spans) == 1 else Chain(tuple(map(Span, spans)))
-        each = [np.asarray(self.table.run_positions(name), np.int64) for name in self.runs]
-        found = np.concatenate([np.empty(0, np.int64), *each])
-        inside = [(span.start <= found) & (found < span.stop) for span in spans]
-        return Listed(found[np.any(inside, axis=0)])
+        spans = []
+        for split, part in self.ranges:
+            start = self.table.split_starts[split]
+            spans.append(range(start + part.start, start + part.stop))
+        if self.runs is not None:
+            return self._positions_of_runs(self.runs, spans)
+        if len(spans) == 1:
+            return Span(spans[0])
+        return Chain(tuple(Span(span) for span in spans))
+
+    def _positions_of_runs(self, runs: tuple[str, ...], spans: list[range]) -> Listed:
+        by_run = [np.asarray(self.table.run_positions(name), np.int64) for name in runs]
+        positions = np.concatenate([np.empty(0, np.int64), *by_run])
+        by_span = [(span.start <= positions) & (positions < span.stop) for span in spans]
+        return Listed(positions[np.any(by_span, axis=0)])

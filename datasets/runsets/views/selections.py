@@ -6,7 +6,7 @@ import functools
 import itertools
 import zlib
 from collections.abc import Sequence
-from typing import Any, TypeAlias
+from typing import TypeAlias
 
 import numpy as np
 from numpy.typing import NDArray
@@ -33,6 +33,7 @@ class Selection(abc.ABC):
         return self.take(np.arange(len(self)))
 
     def pick(self, places: "Selection") -> "Selection":
+        """Returns a selection of the positions at these places."""
         if isinstance(places, Listed):
             return Listed(self.take(places.all()))
         return _Picked(self, places)
@@ -40,14 +41,16 @@ class Selection(abc.ABC):
 
 @dataclasses.dataclass(frozen=True)
 class Span(Selection):
+    """Evenly spaced positions."""
+
     positions: range
 
     def __len__(self) -> int:
         return len(self.positions)
 
     def __str__(self) -> str:
-        start, stop, step = self.positions.start, self.positions.stop, self.positions.step
-        return f"{start}:{stop}" + f":{step}" * (step != 1)
+        bounds = f"{self.positions.start}:{self.positions.stop}"
+        return bounds if self.positions.step == 1 else f"{bounds}:{self.positions.step}"
 
     def take(self, places: Positions) -> Positions:
         return self.positions.start + places * self.positions.step
@@ -55,13 +58,16 @@ class Span(Selection):
     def pick(self, places: Selection) -> Selection:
         if not isinstance(places, Span):
             return super().pick(places)
-        outer, inner = self.positions, places.positions
+        outer = self.positions
+        inner = places.positions
         start = outer.start + inner.start * outer.step
         step = outer.step * inner.step if len(inner) > 1 else 1
         return Span(range(start, start + len(inner) * step, step))
 
 
 class Listed(Selection):
+    """Any positions, held in an array."""
+
     def __init__(self, positions: Positions) -> None:
         self._positions = positions
 
@@ -73,10 +79,11 @@ class Listed(Selection):
             return str(self._positions.tolist())
         return f"{len(self)} listed #{digests.of_bytes(self._positions.astype('<i8'))[:16]}"
 
-    def __reduce__(self) -> tuple[Any, ...]:
+    def __reduce__(self) -> tuple[object, ...]:
         # The steps between filtered positions are small, so most planes of their bytes are zero.
         steps = np.diff(self._positions, prepend=0).astype("<i8")
-        return _unpacked, (zlib.compress(steps.view(np.uint8).reshape(-1, 8).T.tobytes(), 1),)
+        planes = steps.view(np.uint8).reshape(-1, 8).T
+        return _unpacked, (zlib.compress(planes.tobytes(), level=1),)
 
     def take(self, places: Positions) -> Positions:
         return self._positions[places]
@@ -110,6 +117,8 @@ class Chain(Selection):
 
 @dataclasses.dataclass(frozen=True)
 class _Picked(Selection):
+    """The positions that one selection has at the places that another gives."""
+
     outer: Selection
     places: Selection
 
@@ -186,11 +195,19 @@ def divide(places: Positions, begins: Positions) -> list[tuple[int, Positions, P
     holders = begins.searchsorted(places, side="right") - 1
     if len(places) == 1:
         return [(int(holders[0]), np.zeros(1, np.int64), places - begins[holders])]
+    if not len(places):
+        return []
     order = np.argsort(holders, kind="stable")
-    groups = np.split(order, np.flatnonzero(np.diff(holders[order])) + 1) if len(order) else []
-    return [(int(holders[g[0]]), g, places[g] - begins[holders[g[0]]]) for g in groups]
+    cuts = np.flatnonzero(np.diff(holders[order])) + 1
+    groups = []
+    for where in np.split(order, cuts):
+        number = int(holders[where[0]])
+        groups.append((number, where, places[where] - begins[number]))
+    return groups
 
 
 def _unpacked(data: bytes) -> Listed:
+    """Undoes `Listed.__reduce__`. Pickled views refer to it by this name."""
     planes = np.frombuffer(zlib.decompress(data), np.uint8).reshape(8, -1)
-    return Listed(np.cumsum(planes.T.copy().view("<i8")))
+    steps = planes.T.copy().view("<i8")
+    return Listed(np.cumsum(steps))

@@ -38,36 +38,59 @@ class Address:
     digest: str
 
     def load(self) -> "Table":
-        table = _loaded.get(self) or Table(Snapshot(self.path))
+        table = _loaded.get(self)
+        if table is None:
+            table = load_table(Snapshot(self.path))
         if table.address != self:
             raise DataError(f"{self.path} no longer holds the data that this view was made from.")
         return table
 
 
+def load_table(snapshot: Snapshot) -> "Table":
+    """Returns a snapshot's table. While it is in use, `Address.load` reads no manifest for it."""
+    table = Table(snapshot)
+    _loaded[table.address] = table
+    return table
+
+
 class Table:
+    """Reads a snapshot's examples by their positions.
+
+    Attributes:
+      split_starts: The position of each split's first example.
+      typical_bytes: The mean size of a record, in the shard where that is largest.
+    """
+
     def __init__(self, snapshot: Snapshot) -> None:
-        self.snapshot = snapshot
         manifest = snapshot.manifest
-        self._shards = [(s, i) for s, infos in manifest.shards.items() for i in range(len(infos))]
-        infos = [info for infos in manifest.shards.values() for info in infos]
-        self._shard_starts = selections.starts([info.examples for info in infos])
-        self._split_starts = selections.starts(list(manifest.splits.values()))
-        self.split_starts = dict(zip(manifest.shards, self._split_starts.tolist(), strict=False))
-        self.typical_bytes = max(info.record_bytes // info.examples for info in infos)
+        infos = [info for shards in manifest.shards.values() for info in shards]
         content = [manifest.features, manifest.splits, [info.checksum for info in infos]]
+        self.snapshot = snapshot
         self.address = Address(snapshot.path, manifest.dataset, digests.of_json(content)[:16])
+        self.typical_bytes = max(info.record_bytes // info.examples for info in infos)
+        self._split_starts = selections.starts(list(manifest.splits.values()))
+        self.split_starts = dict(
+            zip(manifest.shards, self._split_starts[:-1].tolist(), strict=True)
+        )
+        self._shard_starts = selections.starts([info.examples for info in infos])
+        self._splits_and_numbers = [
+            (split, number)
+            for split, shards in manifest.shards.items()
+            for number in range(len(shards))
+        ]
         self._projectors: dict[str, Projector] = {}
         self._owners = RecordOwners(snapshot)
-        _loaded[self.address] = self
 
     def projector(self, projection: Projection) -> Projector:
         """Returns a projection applied to these features. Recent ones are kept."""
         key = repr(projection)  # Slices have no hash, and a mask would equal a list of 0 and 1.
-        if (found := self._projectors.get(key)) is None:
+        projector = self._projectors.get(key)
+        if projector is None:
             if len(self._projectors) >= _CACHED_PROJECTORS:
                 self._projectors.clear()
-            found = self._projectors[key] = Projector(self.snapshot.features, projection)
-        return found
+            projector = Projector(self.snapshot.features, projection)
+            self._projectors[key] = projector
+        return projector
 
     def read(self, positions: Positions, projector: Projector) -> list[Any]:
         """Returns the examples at these positions."""
@@ -95,9 +118,10 @@ class Table:
         """Returns the positions of a run's examples, in the run's own order."""
         if name not in self.snapshot.runs:
             left_out = self.snapshot.manifest.left_out.get(name)
-            hint = (
-                f"It was left out: {left_out}" if left_out else suggestion(name, self.snapshot.runs)
-            )
+            if left_out:
+                hint = f"It was left out: {left_out}"
+            else:
+                hint = suggestion(name, self.snapshot.runs)
             raise NotFoundError(f"{self.address.dataset} has no run {name}. {hint}")
         start = self.split_starts.get(self.snapshot.runs[name].split, 0)
         inside = self.snapshot.positions(name)
@@ -123,15 +147,15 @@ class Table:
         return scattered_read.pick(positions, self._shard_starts, self._shard)
 
     def _shard(self, shard: int) -> tuple[ShardPaths, ShardInfo]:
-        split, number = self._shards[shard]
-        return self.snapshot.shard_paths(split, number), self.snapshot.manifest.shards[split][
-            number
-        ]
+        split, number = self._splits_and_numbers[shard]
+        return self.snapshot.shard(split, number)
 
     def _records(self, shard: int, numbers: list[int], *, whole: bool) -> Iterator[Record]:
         paths, info = self._shard(shard)
         reader = _reader(paths, info.index_checksum)
-        return map(WholeRecord, reader.records(numbers)) if whole else reader.lazy_records(numbers)
+        if whole:
+            return map(WholeRecord, reader.records(numbers))
+        return reader.lazy_records(numbers)
 
 
 @functools.lru_cache(_CACHED_READERS)

@@ -4,10 +4,10 @@ import copy
 import dataclasses
 import operator
 from collections.abc import Callable, Iterable, Iterator, Sequence
-from typing import Any
+from typing import Any, SupportsIndex
 
 import numpy as np
-from numpy.typing import NDArray
+from numpy.typing import DTypeLike, NDArray
 
 from runsets import notebook
 from runsets.errors import NotFoundError, UsageError, suggestion
@@ -18,35 +18,46 @@ from runsets.views import batching, indexing, split_syntax
 from runsets.views.examples import Examples, Part
 from runsets.views.projection import Projection
 from runsets.views.roots import Root
-from runsets.views.selections import Listed, Span
-from runsets.views.table import Table
+from runsets.views.selections import Listed, Selection, Span
+from runsets.views.table import load_table
 
 # Iterating reads this many examples at once, or fewer if they are large.
-_BATCH_EXAMPLES, _BATCH_BYTES = 256, 2**20
+_BATCH_EXAMPLES = 256
+_BATCH_BYTES = 2**20
 
 
 def open(
     name: files.PathLike,
     *,
-    split: Any = None,
+    split: str | split_syntax.TfdsSplit | None = None,
     run: str | Iterable[str] | None = None,
     data_dir: files.PathLike | None = None,
 ) -> "View":
     """Returns a view of a snapshot, having read only its manifest.
 
+    Example:
+        train = runsets.open("scenes", split="train")
+        first_frame = train[0]["video"][0]
+
     Args:
       name: `scenes` for the latest snapshot, `scenes:2.0.0`, or a snapshot's path or URL.
       split: In TFDS's syntax, such as `train[:10%]+test`. By default all splits, end to end.
       run: The name of a run, or several. Their examples come in the runs' own order.
+      data_dir: Where datasets live. By default $TFDS_DATA_DIR, else ~/tensorflow_datasets.
     """
-    table = Table(resolve(name, data_dir))
-    starts = {each: table.snapshot.shard_starts(each) for each in table.split_starts}
-    ranges = split_syntax.resolve("all" if split is None else split, starts)
-    root = Root(table.address, tuple(ranges), None if run is None else _names(run))
-    for each in root.runs or ():
-        entry = table.snapshot.runs.get(each)
-        if entry and entry.examples and entry.split not in dict(ranges):
-            raise NotFoundError(f"The run {each} is in the split {entry.split}, not in {split}.")
+    snapshot = resolve(name, data_dir)
+    table = load_table(snapshot)
+    shard_starts = {each: snapshot.shard_starts(each) for each in snapshot.manifest.shards}
+    ranges = split_syntax.resolve("all" if split is None else split, shard_starts)
+    runs = None if run is None else _names(run)
+    opened_splits = {split_name for split_name, _ in ranges}
+    for run_name in runs or ():
+        entry = snapshot.runs.get(run_name)
+        if entry and entry.examples and entry.split not in opened_splits:
+            raise NotFoundError(
+                f"The run {run_name} is in the split {entry.split}, not in {split}."
+            )
+    root = Root(table.address, tuple(ranges), runs)
     return View(Examples.of([Part(root, Projection())]))
 
 
@@ -88,12 +99,15 @@ class View:
         examples = self._examples
         if isinstance(first, int):
             part, positions = examples.one(indexing.position(first, len(self), "the view"))
-            return part.indexed(name, axes).read(positions)[0]
+            (example,) = part.indexed(name, axes).read(positions)
+            return example
         if name is not None or axes:
             examples = examples.changed(lambda part: part.indexed(name, axes))
         if isinstance(first, slice):
-            return View(examples.picked(Span(range(len(self))[first])))
-        return View(examples.picked(Listed(indexing.positions(first, len(self), "the view"))))
+            places: Selection = Span(range(len(self))[first])
+        else:
+            places = Listed(indexing.positions(first, len(self), "the view"))
+        return View(examples.picked(places))
 
     def __getitems__(self, indices: Sequence[int]) -> list[Any]:
         """Returns several examples from one batch of reads, as PyTorch asks for them."""
@@ -104,11 +118,12 @@ class View:
 
     def __iter__(self) -> Iterator[Any]:
         largest = max(part.typical_bytes for part in self._examples.parts)
-        step = max(1, min(_BATCH_EXAMPLES, _BATCH_BYTES // max(largest, 1)))
+        fitting = _BATCH_BYTES // max(largest, 1)
+        step = max(1, min(_BATCH_EXAMPLES, fitting))
         for start in range(0, len(self), step):
             yield from self._examples.read(np.arange(start, min(start + step, len(self))))
 
-    def __array__(self, dtype: Any = None, copy: bool | None = None) -> NDArray[Any]:
+    def __array__(self, dtype: DTypeLike | None = None, copy: bool | None = None) -> NDArray[Any]:
         """Reads a whole column into one array."""
         return np.asarray(batching.stack(self, self.features), dtype)
 
@@ -120,48 +135,91 @@ class View:
 
     @property
     def features(self) -> Any:
-        """The `runsets.schema` features of one item: a dict, or for a column one feature."""
+        """The `runsets.schema` features of one item: a dict, or for a column one feature.
+
+        Example:
+            print(view.features["video"])
+        """
         return self._examples.parts[0].projector.features
 
     @property
     def indices(self) -> NDArray[np.int64]:
-        """Each example's index in `root`."""
+        """Each example's index in `root`.
+
+        Example:
+            same_examples = view.root[view.indices]
+        """
         return self._examples.selection.all()
 
     @property
     def root(self) -> "View":
-        """The view that `runsets.open` gave; for a join of several, those laid end to end."""
+        """The view that `runsets.open` gave; for a join of several, those laid end to end.
+
+        Example:
+            everything = view[:10].select("video").root
+        """
         return View(self._examples.root())
 
     @property
     def runs(self) -> list[str]:
-        """The names of the runs that have examples here, in order of first appearance."""
+        """The names of the runs that have examples here, in order of first appearance.
+
+        Example:
+            one_run = view.select_runs(view.runs[0])
+        """
         runs, holders, _ = self._examples.locate()
-        firsts = np.sort(np.unique(holders, return_index=True)[1])
-        return list(dict.fromkeys(runs[i][1].name for i in holders[firsts]))
+        _, first_places = np.unique(holders, return_index=True)
+        in_order = [runs[holder] for holder in holders[np.sort(first_places)]]
+        return list(dict.fromkeys(run.name for _, run in in_order))
 
     @property
     def kind(self) -> str | None:
-        """The kind that read the dataset's runs, if any; of the first, if several are joined."""
+        """The kind that read the dataset's runs, if any; of the first, if several are joined.
+
+        Example:
+            is_render = view.kind == "kubric"
+        """
         return self._examples.parts[0].snapshot.manifest.settings.kind
 
     @property
     def description(self) -> str:
-        """The dataset's description; of the first, if several are joined."""
+        """The dataset's description; of the first, if several are joined.
+
+        Example:
+            print(view.description)
+        """
         return self._examples.parts[0].snapshot.manifest.settings.description
 
     @property
     def metadata(self) -> dict[str, Any]:
-        """A copy of the dataset's JSON metadata; of the first, if several are joined."""
+        """A copy of the dataset's JSON metadata; of the first, if several are joined.
+
+        Example:
+            rate = view.metadata.get("frame_rate")
+        """
         return copy.deepcopy(self._examples.parts[0].snapshot.manifest.settings.metadata)
 
     def select(self, *fields: str) -> "View":
-        """Returns a view of only these fields and subtrees, such as `camera/positions`."""
+        """Returns a view of only these fields and subtrees, such as `camera/positions`.
+
+        Example:
+            small = view.select("video", "camera/positions")
+
+        Args:
+          fields: The paths to keep. No other field is read.
+        """
         names = [name for each in fields for name in _names(each)]
         return View(self._examples.changed(lambda part: part.selected(names)))
 
     def select_runs(self, *names: str) -> "View":
-        """Returns the examples of the runs with these names or globs. No record is read."""
+        """Returns the examples of the runs with these names or globs. No record is read.
+
+        Example:
+            night = view.select_runs("night/*", "0412")
+
+        Args:
+          names: Names of runs, or globs, in which `*` also matches `/`. Each must match a run.
+        """
         globs = [name for each in names for name in _names(each)]
         known = {name for part in self._examples.parts for name in part.snapshot.runs}
         for glob in globs:
@@ -173,12 +231,20 @@ class View:
         return View(self._examples.picked(Listed(np.flatnonzero(wanted[holders]))))
 
     def filter(
-        self, keep: Callable[[Any], Any], *, fields: str | Iterable[str] | None = None
+        self, keep: Callable[[Any], object], *, fields: str | Iterable[str] | None = None
     ) -> "View":
         """Returns the examples for which `keep` is true. It is called now, once for each.
 
-        With `fields`, it is given only those, and no others are read. They may be ones that
-        `select` has hidden, unless the view also cuts its fields' axes.
+        Example:
+            crowded = view.filter(
+                lambda example: example["metadata"]["num_instances"] > 5,
+                fields="metadata/num_instances",
+            )
+
+        Args:
+          keep: A function of one example.
+          fields: If given, `keep` gets only these, and no others are read. They may be ones that
+            `select` has hidden, unless the view also cuts its fields' axes.
         """
         tested = self
         if fields is not None:
@@ -186,23 +252,53 @@ class View:
         mask = np.fromiter((bool(keep(example)) for example in tested), bool, len(self))
         return View(self._examples.picked(Listed(np.flatnonzero(mask))))
 
-    def origin(self, index: int) -> Origin:
-        """Returns the run and the source of one example, whichever fields are selected."""
-        one = self[[operator.index(index)]]._examples
-        ((part, run),), _, (number,) = one.locate()
-        (key,) = Part(part.root, Projection(focus="origin/key")).read(one.one(0)[1])
-        dataset = part.root.address.dataset
-        return Origin(dataset, run.split, run.name, run.uuid, key, int(number), run.source)
+    def origin(self, index: SupportsIndex) -> Origin:
+        """Returns the run and the source of one example, whichever fields are selected.
+
+        Example:
+            origin = view.origin(17)
+            print(origin.run, origin.number, origin.source)
+
+        Args:
+          index: The example's index in this view.
+        """
+        place = indexing.position(operator.index(index), len(self), "the view")
+        part, positions = self._examples.one(place)
+        (run,), _, (number,) = part.root.table.locate(positions)
+        (key,) = Part(part.root, Projection(focus="origin/key")).read(positions)
+        return Origin(
+            dataset=part.root.address.dataset,
+            split=run.split,
+            run=run.name,
+            uuid=run.uuid,
+            key=key,
+            number=int(number),
+            source=run.source,
+        )
 
     def collate(self, examples: Sequence[Any], *, pad: float = 0, numpy: bool = False) -> Any:
-        """Is `runsets.collate` with this view's features, so every batch has the same masks."""
+        """Is `runsets.collate` with this view's features, so every batch has the same masks.
+
+        Example:
+            loader = torch.utils.data.DataLoader(view, batch_size=4, collate_fn=view.collate)
+
+        Args:
+          examples: Some of this view's examples.
+          pad: The value that fills up the fields that differ in shape.
+          numpy: Give NumPy arrays instead of PyTorch tensors.
+        """
         return batching.collate(examples, features=self.features, pad=pad, numpy=numpy)
 
     def as_dataset(self, indices: Any = None) -> Any:
         """Returns the examples as a `tf.data.Dataset`, with the types that `tfds.load` gives.
 
-        `indices` is a dataset of the indices to read, by default all in order. Shuffling or
-        sharding that costs nothing, whereas a shuffle buffer of examples can take gigabytes.
+        Example:
+            order = tf.data.Dataset.range(len(view)).shuffle(len(view))
+            batches = view.select("video").as_dataset(order).batch(2)
+
+        Args:
+          indices: A dataset of the indices to read, by default all in order. Shuffling or sharding
+            that costs nothing, whereas a shuffle buffer of examples can take gigabytes.
         """
         from runsets.views import tf_data
 
@@ -210,7 +306,12 @@ class View:
 
 
 def _names(given: str | Iterable[str]) -> tuple[str, ...]:
-    names = tuple(given) if isinstance(given, Iterable) and not isinstance(given, str) else (given,)
-    if odd := [name for name in names if not isinstance(name, str)]:
-        raise UsageError(f"Found {odd[0]!r:.60}, expected a name as text.")
-    return names
+    """Returns one name or several as a tuple."""
+    is_several = isinstance(given, Iterable) and not isinstance(given, str)
+    items: Iterable[object] = given if is_several else [given]
+    names = []
+    for name in items:
+        if not isinstance(name, str):
+            raise UsageError(f"Found {name!r:.60}, expected a name as text.")
+        names.append(name)
+    return tuple(names)

@@ -5,6 +5,7 @@ from runsets.fs import files
 from runsets.reports.pictures import panel_choice, view_examples
 from runsets.reports.pictures.picture import Picture, picture_target
 from runsets.views import view as views
+from runsets.views.split_syntax import TfdsSplit
 from runsets.views.view import View
 
 _MOST_FRAMES = 48
@@ -14,7 +15,7 @@ def show(
     dataset: files.PathLike | View,
     index: int = 0,
     *,
-    split: object = None,
+    split: str | TfdsSplit | None = None,
     run: str | None = None,
     frame: int | None = None,
     output: files.PathLike | None = None,
