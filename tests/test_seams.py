@@ -63,11 +63,12 @@ def letters(example):
 
 
 def test_a_run_inside_a_file_has_one_uuid_in_its_own_builder_and_the_master(tmp_path, data_dir):
-    from runsets.pipeline.single import SingleRun
+    from runsets.builders import single_run
+    from runsets.pipeline.recipe import Recipe
 
     (book := tmp_path / "book").write_text("one\ntwo")
     uuids = {run.name: run.uuid for run in build(book, kind="chapters").runs}
-    alone = SingleRun(Chapters(), str(book), str(data_dir), file_format="tfrecord", part="1")
+    alone = single_run.find(Recipe(Chapters(), "tfrecord"), str(book), str(data_dir), part="1")
     assert alone.identity.uuid == uuids["book/1"]
 
 

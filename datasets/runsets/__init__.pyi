@@ -45,6 +45,7 @@ from .pipeline.results import (
     BuildError as BuildError,
     BuildResult as BuildResult,
     ConfirmationError as ConfirmationError,
+    RunChange as RunChange,
     RunResult as RunResult,
 )
 from .readers.reader import Contents as Contents, Reader as Reader

@@ -13,12 +13,20 @@ def pairs(given: Pairs | None, what: str) -> list[tuple[str, Any]]:
     """Returns (key, value) pairs from a dict or from `KEY=VALUE` strings."""
     if isinstance(given, Mapping):
         return list(given.items())
-    found = [text.partition("=") for text in strings(given)]
-    for key, equals, _ in found:
+    found = []
+    for text in strings(given):
+        key, equals, value = text.partition("=")
         if not key or not equals:
             raise UsageError(f"--{what}: found {key!r}, expected the form KEY=VALUE.")
-    return [(key.strip(), value) for key, _, value in found]
+        found.append((key.strip(), value))
+    return found
 
 
 def strings(given: str | Iterable[str] | None) -> list[str]:
+    """Returns one string, several or none as a list."""
     return [given] if isinstance(given, str) else [str(item) for item in given or ()]
+
+
+def is_unset(value: object) -> bool:
+    """Returns whether an option's value stands for its default, as in `KEY=`."""
+    return value is None or (isinstance(value, str) and not value)

@@ -11,11 +11,14 @@ import psutil
 import pytest
 
 import runsets
+from calls import Call
 from hdf5_samples import write_robomimic
 from projects import tree
 from runsets.executors import batches
 from runsets.fs import group_commit
-from runsets.pipeline import discovery, jobs, plan
+from runsets.pipeline import convert_job
+from runsets.pipeline.finding import division, search
+from runsets.pipeline.recipe import Recipe
 from runsets.readers.hdf5.reader import Hdf5Reader
 from runsets.store import integrity
 from runsets.store.manifest import Source
@@ -66,9 +69,10 @@ def path_of(descriptor):
 
 def conversions(source, data_dir, *, dry_run=False, **options):
     reader = Hdf5Reader(**options)
-    (whole,) = discovery.discover(Source(str(source)), reader, str(data_dir), [])
-    runs = plan.divided(whole, jobs.Divide(reader, whole)())
-    return [jobs.Convert(reader, run, str(data_dir), "tfrecord", dry_run=dry_run) for run in runs]
+    (whole,) = search.search(Source(str(source)), reader, str(data_dir)).runs
+    runs = division.runs_inside(whole, division.Divide(reader, whole)())
+    recipe = Recipe(reader, "tfrecord")
+    return [convert_job.Convert(recipe, run, str(data_dir), dry_run=dry_run) for run in runs]
 
 
 def together(pending):
@@ -76,7 +80,7 @@ def together(pending):
 
 
 def intact(results, data_dir):
-    found = [integrity.cached(result.run, str(data_dir)) for result in results]
+    found = [integrity.cached(result.receipt.run, str(data_dir)) for result in results]
     return all(found) and not list(data_dir.rglob(".runsets-tmp-*"))
 
 
@@ -112,7 +116,7 @@ def test_a_race_is_lost_harmlessly_and_a_damaged_run_is_replaced(source, data_di
     damaged = pending[0]()
     cut(pathlib.Path(damaged.receipt.shard_paths(str(data_dir))[0].data))
     # The last job commits its run at once, while the batch holds a copy of it.
-    results = together([*pending, lambda: pending[1]()])
+    results = together([*pending, Call(pending[1])])
     assert [result.status for result in results] == ["built"] * (EPISODES + 1)
     assert results[0] == damaged and results[1] == results[-1]
     assert intact(results, data_dir)
@@ -122,16 +126,16 @@ def test_a_bad_episode_fails_alone(source, data_dir):
     with h5py.File(source, "a") as file:
         file["data/demo_3/elsewhere"] = h5py.ExternalLink("other.h5", "/")
     results = together(conversions(source, data_dir))
-    assert "demo.hdf5: data/demo_3/elsewhere: found an external link" in results.pop(3).error
+    assert "demo.hdf5: data/demo_3/elsewhere: found an external link" in results.pop(3).reason
     assert intact(results, data_dir)
 
 
 def test_a_file_replaced_in_mid_batch_fails_the_runs_after(source, data_dir, tmp_path):
     other = write_robomimic(tmp_path / "other.hdf5", [4] * EPISODES, image_size=0)
     pending = conversions(source, data_dir)
-    results = together([*pending[:5], lambda: os.replace(other, source), *pending[5:]])
+    results = together([*pending[:5], Call(os.replace, other, source), *pending[5:]])
     assert intact(results[:5], data_dir)
-    assert ["changed while it was being read" in each.error for each in results[6:]] == [True] * 3
+    assert ["changed while it was being read" in each.reason for each in results[6:]] == [True] * 3
 
 
 def test_episodes_under_different_groups_keep_their_own_parents_attributes(tmp_path, data_dir):
@@ -147,7 +151,7 @@ def test_the_source_is_open_only_during_the_batch(source, data_dir):
     def is_open():
         return str(source) in [file.path for file in psutil.Process().open_files()]
 
-    assert together([*conversions(source, data_dir), is_open])[-1]
+    assert together([*conversions(source, data_dir), Call(is_open)])[-1]
     assert not is_open()
 
 

@@ -20,11 +20,13 @@ from apache_beam.testing.util import assert_that, equal_to
 import beam_samples
 import runsets
 from beam_samples import KIND, counters, leftovers, readings
+from calls import Call
 from projects import DUMMY_DATA, Project, statuses, tree
 from runsets.executors.beam import job_files
 from runsets.executors.beam.executor import BeamExecutor
+from runsets.executors.workers import Workers
 from runsets.pipeline import build
-from runsets.pipeline.settings import Request
+from runsets.pipeline.request import Request
 from runsets.store import layout
 from runsets.store.dataset import Dataset
 
@@ -121,8 +123,8 @@ def test_bad_and_crashing_runs_come_back_as_results_and_are_counted(project):
     project.build(kind=KIND, name="other")
     good, bad, crash, after = beam_samples.write(project, "b", "bad", "crash", "c")
     executor = BeamExecutor(1, "FnApiRunner", None)
-    request = Request(source=project.source, kind=KIND, on_error="skip")
-    result = build.run(Dataset(str(project.data_dir), "scenes"), request, executor)
+    request = Request.of(source=project.source, kind=KIND, on_error="skip")
+    result = build.run(Dataset(str(project.data_dir), "scenes"), request, Workers(executor))
     expected = {cached: "reused", good: "built", bad: "failed", crash: "failed", after: "built"}
     assert statuses(result) == expected
     reasons = {run.name: run.reason for run in result.runs}
@@ -170,9 +172,9 @@ def test_jobs_may_be_lazy_and_their_exceptions_keep_type_and_trace(project):
     executor = BeamExecutor(1, "BundleBasedDirectRunner", None)
     executor.begin(str(project.data_dir), dry_run=False)
     assert list(executor.run(iter([]))) == []
-    assert dict(executor.run(lambda n=n: n * n for n in range(4))) == {0: 0, 1: 1, 2: 4, 3: 9}
+    assert dict(executor.run(Call(pow, n, 2) for n in range(4))) == {0: 0, 1: 1, 2: 4, 3: 9}
     with pytest.raises(ZeroDivisionError) as caught:
-        list(executor.run([lambda: 1 / 0]))
+        list(executor.run([Call(lambda: 1 / 0)]))
     assert "in <lambda>" in caught.value.__notes__[0]
     assert not leftovers(project)
 
@@ -186,15 +188,15 @@ def test_workers_that_lack_a_module_or_the_data_directory_say_so(project, monkey
     executor.begin(str(project.data_dir), dry_run=False)
     with pytest.raises(runsets.UsageError, match=r"workers lack code.*a_module_that_is_absent"):
         list(executor.run([Unimportable()]))
-    write = functools.partialmethod(job_files.Spool.write, dry_run=True)
-    monkeypatch.setattr(job_files.Spool, "write", write)
+    write = functools.partialmethod(job_files.JobFiles.write, dry_run=True)
+    monkeypatch.setattr(job_files.JobFiles, "write", write)
     with pytest.raises(runsets.StorageError, match=r"workers must see .* a shared disk"):
-        list(executor.run([int]))
+        list(executor.run([Call(int)]))
 
 
 def test_a_spooled_job_that_was_altered_is_not_run(project):
-    spool = job_files.Spool.inside(str(project.data_dir))
-    (task,) = spool.write([functools.partial(str, "one")])
+    spool = job_files.JobFiles.inside(str(project.data_dir))
+    (task,) = spool.write([Call(str, "one")])
     (path,) = project.data_dir.rglob("jobs/*")
     assert next(spool.jobs(task))().result() == "one"
     path.write_bytes(path.read_bytes().replace(b"one", b"two"))

@@ -14,11 +14,13 @@ from apache_beam.options.pipeline_options import PipelineOptions
 
 import bucket_servers
 import runsets
+from calls import Call
 from projects import ROOT, SAMPLE_RUNS
 from runsets.executors.beam import dataflow, job_files
 from runsets.executors.beam.executor import BeamExecutor
-from runsets.pipeline import jobs
-from runsets.pipeline.discovery import Found
+from runsets.pipeline import convert_job
+from runsets.pipeline.finding.found import Found
+from runsets.pipeline.recipe import Recipe
 from runsets.readers import registry
 
 # With `dry_run`, Beam submits nothing, and looks for neither credentials nor buckets.
@@ -46,12 +48,12 @@ def source(servers):
 
 
 def test_the_graph_for_100_000_runs_is_under_1_mb_and_the_package_is_staged():
-    reader = registry.reader_class("kubric")()
+    recipe = Recipe(registry.reader_class("kubric")(), "tfrecord")
 
     def job(number):
         path = f"gs://bucket/renders/{number:06}"
         run = runsets.Run(path, path, {"metadata.json": (100, f"{number:032x}", 0)})
-        return jobs.Convert(reader, Found.of(path[-6:], run, None), "gs://bucket/data", "tfrecord")
+        return convert_job.Convert(recipe, Found.of(path[-6:], run, None), "gs://bucket/data")
 
     job = translated(map(job, range(100_000)), workers=50, sdk_container_image="my/image:1")
     assert 10_000 < job.proto_pipeline.ByteSize() < 200_000
@@ -64,8 +66,8 @@ def test_the_graph_for_100_000_runs_is_under_1_mb_and_the_package_is_staged():
 def test_tasks_are_bounded_in_number_and_cover_every_job_once(tmp_path, monkeypatch):
     monkeypatch.setattr(job_files, "MOST_TASKS", 10)
     monkeypatch.setattr(job_files, "_FILE_BYTES", 30_000)
-    spool = job_files.Spool.inside(str(tmp_path))
-    tasks = spool.write(str(number).__str__ for number in range(1003))
+    spool = job_files.JobFiles.inside(str(tmp_path))
+    tasks = spool.write(Call(str, number) for number in range(1003))
     assert 10 <= len(tasks) <= 10 + len(list(tmp_path.rglob("jobs/*")))
     found = [pair for task in tasks for pair in enumerate(spool.jobs(task), task.first)]
     assert [(n, job().result()) for n, job in found] == [(n, str(n)) for n in range(1003)]

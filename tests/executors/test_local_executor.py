@@ -1,11 +1,11 @@
 """Batching quick jobs changes no result, and hides no crash."""
 
 import contextlib
-import functools
 import os
 import time
 
-from runsets.executors.executor import Crash
+from calls import Call
+from runsets.executors.jobs import Failure
 from runsets.executors.local import LocalExecutor
 
 
@@ -17,7 +17,7 @@ def test_each_job_has_one_result_and_a_crash_is_blamed_on_its_own_job():
         return number**2
 
     with contextlib.closing(LocalExecutor(2)) as executor:
-        results = list(executor.run(functools.partial(job, number) for number in range(500)))
+        results = list(executor.run(Call(job, number) for number in range(500)))
     assert sorted(number for number, _ in results) == list(range(500))
     wrong = {number: type(result) for number, result in results if result != number**2}
-    assert wrong == {300: Crash, 301: Crash, 480: Crash}
+    assert wrong == {300: Failure, 301: Failure, 480: Failure}

@@ -16,7 +16,7 @@ import runsets
 import womd_samples
 from bucket_projects import Flaky, build, portable, short_waits, words  # noqa: F401
 from runsets.fs import files
-from runsets.pipeline import discovery
+from runsets.pipeline.finding import search
 from runsets.store.manifest import Source
 
 each_service = pytest.mark.parametrize("scheme", bucket_servers.SCHEMES)
@@ -86,7 +86,7 @@ def test_a_thousand_folders_cost_a_few_listings(servers, tmp_path):
     folder = notes.write(tmp_path / "notes", *(f"{number:04}/run" for number in range(1010)))
     source, log = bucket_servers.upload(folder, servers.url("gs")), servers.proxy("gs").log
     log.clear()
-    found = discovery.discover(Source(source), notes.Notes(), str(tmp_path / "data"), [])
+    found = search.search(Source(source), notes.Notes(), str(tmp_path / "data")).runs
     assert [run.name for run in found] == [f"{number:04}/run.note" for number in range(1010)]
     assert len(log) < 20
 

@@ -19,7 +19,7 @@ from projects import once_before
 from runsets.fs import files
 from runsets.fs.bucket import version_claims
 from runsets.fs.filesystem import ConflictError
-from runsets.pipeline import update
+from runsets.pipeline import build as pipeline
 from runsets.store.dataset import Dataset
 
 each_service = pytest.mark.parametrize("scheme", bucket_servers.SCHEMES)
@@ -197,7 +197,7 @@ def test_gc_completes_a_snapshot_that_lacks_only_its_manifest(servers, tmp_path)
 @pytest.mark.parametrize("own", [(), ("b",)])
 def test_a_build_keeps_a_setting_made_while_it_ran(servers, tmp_path, monkeypatch, own):
     build(source := notes.write(tmp_path / "notes", "a"), data_dir := servers.url("gs"))
-    once_before(monkeypatch, update, "_finish", lambda: build(None, data_dir, exclude="secret*"))
+    once_before(monkeypatch, pipeline, "publish", lambda: build(None, data_dir, exclude="secret*"))
     build(None, data_dir, exclude=[f"{name}*" for name in own])
     notes.write(source, "secret", *own)
     build(None, data_dir)
@@ -210,6 +210,6 @@ def test_a_number_used_and_removed_while_a_build_ran_is_not_reused(servers, tmp_
         runsets.rm("scenes:2.0.0", data_dir=data_dir)
 
     build(notes.write(tmp_path / "first", "a"), data_dir := servers.url("gs"))
-    once_before(monkeypatch, update, "_finish", publish_and_remove)
+    once_before(monkeypatch, pipeline, "publish", publish_and_remove)
     result = build(notes.write(tmp_path / "second", "b"), data_dir, add=True)
     assert result.dataset == "runset/scenes:3.0.0"

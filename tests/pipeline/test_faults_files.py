@@ -87,7 +87,7 @@ def test_a_damaged_state_file_is_named_with_the_way_out(tallies):
 
 def just_before_publishing(monkeypatch, action):
     monkeypatch.setattr(fcntl, "flock", refusing(errno.ENOLCK))
-    once_before(monkeypatch, publish, "publish", action)
+    once_before(monkeypatch, publish, "_write_snapshot", action)
 
 
 @pytest.mark.parametrize("layout", ["link", "pack"])

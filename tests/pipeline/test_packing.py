@@ -13,9 +13,11 @@ from projects import Project, command, records, text_field
 from runsets import schema
 from runsets.codecs import tf_example
 from runsets.executors.local import LocalExecutor
+from runsets.executors.workers import Workers
 from runsets.fs import disk
-from runsets.pipeline import build, packing, update
-from runsets.pipeline.settings import Request
+from runsets.pipeline import build, publish
+from runsets.pipeline.layouts import packing
+from runsets.pipeline.request import Request
 from runsets.shards import external_shuffle, permutation, scattered_read, tfrecord
 from runsets.store import layout
 from runsets.store.dataset import Dataset
@@ -128,8 +130,8 @@ def test_small_records_take_few_reads_small_jobs_and_bounded_memory(many, monkey
 
     monkeypatch.setattr(disk.Disk, "read_ranges", counted)
     executor = Watching()
-    request = Request(source=many.source, kind=Sized.kind, split="train", layout="pack")
-    result = build.run(Dataset(str(many.data_dir), "watched"), request, executor)
+    request = Request.of(source=many.source, kind=Sized.kind, split="train", layout="pack")
+    result = build.run(Dataset(str(many.data_dir), "watched"), request, Workers(executor))
     size = sum(map(len, in_order(result.path)))
     kinds = collections.Counter(kind for kind, _, _ in executor.seen)
     assert visits.total() <= 3 * kinds["Deal"] + 30  # Not once for each run and window.
@@ -170,7 +172,7 @@ def test_a_damaged_pile_is_an_error(tmp_path, damage):
 
 
 def test_packing_is_suggested_for_many_tiny_shards_only(tmp_path, monkeypatch):
-    monkeypatch.setattr(update, "_MANY_SHARDS", 3)
+    monkeypatch.setattr(publish, "_MANY_SHARDS", 3)
     project = project_of(tmp_path, [[1], [2]])
 
     def advised(name, **options):

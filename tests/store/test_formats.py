@@ -15,7 +15,7 @@ import pytest
 import runsets
 from projects import statuses, tree
 from runsets.fs import documents
-from runsets.pipeline import splits
+from runsets.pipeline.checks import splits
 from runsets.shards import permutation
 from runsets.shards.shard import ShardInfo
 from runsets.store.dataset import State

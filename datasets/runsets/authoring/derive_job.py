@@ -7,14 +7,17 @@ from collections.abc import Callable, Iterable, Iterator, Mapping
 from typing import Any
 
 from runsets import schema
-from runsets.authoring import inheriting, writing
+from runsets.authoring import inheriting
+from runsets.authoring.arguments import without_origin
 from runsets.authoring.spool import Spool
 from runsets.codecs import encoding
 from runsets.codecs.decoding import Decoder
 from runsets.codecs.records import Record, WholeRecord
 from runsets.errors import DataError
+from runsets.executors.jobs import Failure, Job
 from runsets.features import exactness, features_json, inference
-from runsets.pipeline import jobs
+from runsets.pipeline.results import Status
+from runsets.readers.blame import blamed, blaming_the_run
 from runsets.shards.scattered_read import Picks
 from runsets.shards.shard_reader import ShardReader
 from runsets.store import cache, integrity
@@ -34,8 +37,16 @@ class Input:
 
 
 @dataclasses.dataclass(frozen=True)
-class Derive:
-    """Returns the derived run's receipt and whether it was cached, or why the run failed.
+class Derived:
+    """A derived run in the cache, and whether this job put it there or found it."""
+
+    receipt: Receipt
+    status: Status
+
+
+@dataclasses.dataclass(frozen=True)
+class Derive(Job[Derived]):
+    """Applies a function to one run's examples, unless the result is cached.
 
     Attributes:
       function: None copies the examples, to store them under other features.
@@ -48,23 +59,23 @@ class Derive:
     run: RunId
     data_dir: str
 
-    def __call__(self) -> tuple[Receipt, bool] | str:
+    def __call__(self) -> Derived | Failure:
         try:
-            if receipt := integrity.cached(self.run, self.data_dir):
-                return receipt, True
+            receipt = integrity.cached(self.run, self.data_dir)
+            if receipt:
+                return Derived(receipt, "reused")
             # The results wait on disk, because only the last of them settles the features.
             with Spool() as results:
                 counts = collections.Counter[str]()
                 features = self._apply(results, counts)
                 examples = _keyed(results, counts, schema.fields(features))
                 form, records = cache.serialize(self.run, examples, features)
-                return cache.write(self.data_dir, self.run, form, jobs.blamed(records)), False
+                return Derived(cache.write(self.data_dir, self.run, form, blamed(records)), "built")
         except DataError as error:
-            return str(error)
+            return Failure(str(error))
 
-    def status(self, result: tuple[Receipt, bool] | str) -> str:
-        """Returns the Beam counter that a result adds to."""
-        return "failed" if isinstance(result, str) else "reused" if result[1] else "built"
+    def counter(self, result: Derived) -> str:
+        return result.status
 
     def _apply(self, results: Spool, counts: collections.Counter[str]) -> schema.Features:
         """Fills `results` and `counts`, the number of results by key. Returns their features."""
@@ -73,7 +84,8 @@ class Derive:
         for source in self.inputs:
             projector = Projector(features_json.from_json(source.features), source.projection)
             for record in _records(source.picks, whole=projector.whole):
-                origin = {path[7:]: text for path, text in origins.values(record).items()}
+                values = origins.values(record)
+                origin = {path.removeprefix("origin/"): text for path, text in values.items()}
                 with encoding.naming_the_example(origin["key"]):
                     for example, guess in self._results(projector, record, origin):
                         features = guess if features is None else _widened(features, guess)
@@ -86,17 +98,19 @@ class Derive:
         self, projector: Projector, record: Record, origin: dict[str, str]
     ) -> Iterator[tuple[Any, Any]]:
         parent = inheriting.Parent(projector, record)
-        with jobs.blaming_the_run():
+        with blaming_the_run():
             result = self.function(parent.example) if self.function else parent.example
+            if result is None:
+                return
             if isinstance(result, Mapping | str) or not isinstance(result, Iterable):
-                result = [] if result is None else [result]
+                result = [result]
             for example in result:
                 if not isinstance(example, Mapping):
                     raise DataError(f"the function gave {example!r:.60}, expected a dict")
                 given = example.get("origin", {})
                 if not isinstance(given, Mapping) or not given.items() <= origin.items():
                     raise DataError("origin: runsets keeps this field itself, so use another name")
-                yield parent.adopt(writing.without_origin(example), self.declared or None)
+                yield parent.adopt(without_origin(example), self.declared or None)
 
 
 def _records(picks: Picks, *, whole: bool) -> Iterator[Record]:

@@ -1,6 +1,5 @@
 """Changing a dataset from Python: adding a run of examples, a description or metadata."""
 
-import contextlib
 import dataclasses
 import functools
 import json
@@ -8,20 +7,31 @@ from collections.abc import Iterable, Iterator, Mapping
 from typing import Any
 
 from runsets import digests, schema
+from runsets.authoring.arguments import (
+    ORIGIN_IS_TAKEN,
+    Changes,
+    declared_features,
+    target,
+    without_origin,
+)
 from runsets.authoring.spool import Spool
 from runsets.codecs.encoding import Encoder, naming_the_example
 from runsets.errors import DataError, UsageError
-from runsets.features import exactness, features_json, inference, rewriting
+from runsets.executors.local import LocalExecutor
+from runsets.executors.workers import Workers
+from runsets.features import exactness, inference, rewriting
 from runsets.fs import files
-from runsets.pipeline import carrying, update
-from runsets.pipeline.draft import Context, Draft, Outcome
-from runsets.pipeline.results import BuildResult
-from runsets.pipeline.settings import Request, merge
+from runsets.pipeline import carrying, transaction
+from runsets.pipeline.check import check
+from runsets.pipeline.outcomes import Binding, Draft, Outcome
+from runsets.pipeline.publish import publish
+from runsets.pipeline.request import Request
+from runsets.pipeline.results import BuildResult, RunChange
+from runsets.pipeline.transaction import Context
 from runsets.store import cache, integrity, run_names
-from runsets.store.dataset import Dataset, parse
 from runsets.store.layout import check_split_name
 from runsets.store.manifest import Settings
-from runsets.store.receipts import RunId
+from runsets.store.receipts import Receipt, RunId
 
 BUILDER = "written_run"
 
@@ -32,7 +42,7 @@ def write(
     *,
     run: str | None = None,
     split: str | None = "train",
-    features: Any = None,
+    features: object = None,
     replace: bool = False,
     description: str | None = None,
     metadata: Mapping[str, Any] | None = None,
@@ -45,19 +55,26 @@ def write(
 
     The run has no source, so the snapshots own it. docs/writing.md has the details.
 
+    Example:
+      runsets.write("squares", ({"x": x, "y": x * x} for x in range(100)), run="first")
+
     Args:
+      name: The dataset's.
       examples: Nested dicts, or (key, dict) pairs. They need not fit in memory.
       run: The run's name; by default one made from its content.
-      split: None leaves the choice to the dataset's ratios.
+      split: The run's. None leaves the choice to the dataset's ratios.
       features: By default the dataset's, or for a new one inferred from the examples.
       replace: Whether other content may take the place of a written run of this name.
+      description: The dataset's, as for `annotate`.
+      metadata: The dataset's, as for `annotate`.
+      data_dir: Where datasets live, as for `build`.
+      layout: As for `build`.
+      file_format: As for `build`.
       yes: Confirms moving a published run to another split.
     """
     dataset = target(name, data_dir)
-    changes = Changes(Request(layout=layout, file_format=file_format), description, metadata)
-    if run is not None and (
-        not isinstance(run, str) or not run.strip("/") or not run.isprintable()
-    ):
+    changes = Changes(Request.of(layout=layout, file_format=file_format), description, metadata)
+    if run is not None and not _is_run_name(run):
         raise UsageError(f"run: found {run!r}, expected a name on one line.")
     split = None if split is None else check_split_name(split)
     declared = None if features is None else declared_features(features)
@@ -66,8 +83,12 @@ def write(
             spool.append(keyed)
         if not len(spool):
             raise UsageError("There are no examples to write.")
-        propose = functools.partial(_Write(spool, run, split, declared, replace).propose, changes)
-        return update.update(dataset, propose, update.executor(0, None, None), yes=yes)
+        written = _Write(spool, run, split, declared, replace)
+        with transaction.begin(dataset, Workers(LocalExecutor(0)), yes=yes) as attempts:
+            while True:
+                with attempts.next() as context:
+                    settings = changes.applied(carrying.settings(context))
+                    return publish(context, check(context, written.draft(context, settings)))
 
 
 def annotate(
@@ -80,57 +101,25 @@ def annotate(
     """Replaces a dataset's description or JSON metadata, in a new snapshot of the same runs.
 
     Later snapshots inherit both. TFDS shows them as `info.description` and `info.metadata`.
+
+    Example:
+      runsets.annotate("scenes", description="Falling toys.", metadata={"fps": 12})
+
+    Args:
+      name: The dataset's.
+      description: Text. None keeps the present one.
+      metadata: A dict of JSON values. None keeps the present one.
+      data_dir: Where datasets live, as for `build`.
     """
-    dataset, changes = target(name, data_dir), Changes(Request(), description, metadata)
-    dataset.snapshot()
-
-    def propose(context: Context) -> Draft:
-        return carrying.draft(context, changes.applied(carrying.settings(context)))
-
-    return update.update(dataset, propose, update.executor(None, None, None))
-
-
-@dataclasses.dataclass(frozen=True)
-class Changes:
-    """Changes to a dataset's settings, checked on creation. What is None is inherited."""
-
-    request: Request
-    description: str | None
-    metadata: Mapping[str, Any] | None
-
-    def __post_init__(self) -> None:
-        if not isinstance(self.description, str | None):
-            raise UsageError(f"description: found {self.description!r:.60}, expected text.")
-        if not isinstance(self.metadata, Mapping | None):
-            raise UsageError(f"metadata: found {self.metadata!r:.60}, expected a dict.")
-        self.applied(Settings())
-
-    def applied(self, old: Settings) -> Settings:
-        return dataclasses.replace(
-            merge(self.request, old),
-            description=old.description if self.description is None else self.description,
-            metadata=old.metadata if self.metadata is None else _json(self.metadata, "metadata"),
-        )
-
-
-def target(name: str, data_dir: files.PathLike | None) -> Dataset:
-    """Returns the dataset to write to."""
-    dataset, version = parse(str(name), data_dir)
-    if version is not None:
-        raise UsageError(f"A snapshot never changes. Write to {dataset.name}, without a version.")
-    return dataset
-
-
-def declared_features(features: Any) -> schema.Features:
-    """Returns features that a user declared, without `origin`."""
-    found = features_json.declared(features)
-    if found.get("origin", schema.ORIGIN) != schema.ORIGIN:
-        raise UsageError("origin: runsets adds a field of this name to every example. Rename it.")
-    return without_origin(found)
-
-
-def without_origin(values: Mapping[str, Any]) -> dict[str, Any]:
-    return {key: value for key, value in values.items() if key != "origin"}
+    dataset = target(name, data_dir)
+    changes = Changes(Request.of(), description, metadata)
+    dataset.snapshot()  # Raises unless there is one.
+    with transaction.begin(dataset, Workers(LocalExecutor())) as attempts:
+        while True:
+            with attempts.next() as context:
+                settings = changes.applied(carrying.settings(context))
+                draft = Draft(settings, carrying.all_runs(context, settings))
+                return publish(context, check(context, draft))
 
 
 @dataclasses.dataclass(frozen=True)
@@ -141,37 +130,44 @@ class _Write:
     declared: schema.Features | None
     replace: bool
 
-    def propose(self, changes: Changes, context: Context) -> Draft:
-        settings = changes.applied(carrying.settings(context))
-        draft = carrying.draft(context, settings, but=self.run)
+    def draft(self, context: Context, settings: Settings) -> Draft:
+        """Puts the run into the cache, and returns the dataset with it."""
+        others = [each for each in carrying.all_runs(context, settings) if each.name != self.run]
         # The published features bind unless this run is all that will be left.
-        bound = any(outcome.entry and outcome.entry.examples for outcome in draft.outcomes)
+        bound = any(outcome.entry and outcome.entry.examples for outcome in others)
+        outcome = self._outcome(context, self._cached(context, settings, bound=bound))
+        outcomes = [*(each for each in others if each.name != outcome.name), outcome]
+        return Draft(settings, outcomes, Binding.ALWAYS if bound else Binding.WHILE_A_RUN_HAS_THEM)
+
+    def _cached(self, context: Context, settings: Settings, *, bound: bool) -> Receipt:
+        data_dir = context.dataset.data_dir
         features = self._features(context, bound=bound)
         with Spool() as records:
             digest = self._encode(features, records, context.dataset.name if bound else None)
-            run = RunId(
-                BUILDER, self.run or f"written-{digest[:12]}", digest, "", settings.file_format
-            )
+            name = self.run or f"written-{digest[:12]}"
+            run = RunId(BUILDER, name, digest, recipe="", file_format=settings.file_format)
             self._check_name(context, settings, run)
-            cached = integrity.cached(run, context.dataset.data_dir)
-            receipt = cached or cache.write(
-                context.dataset.data_dir, run, *cache.serialize(run, records, features)
-            )
-        old = context.published.get(run.name)
-        same = old is not None and old.digest == digest
-        reason = "unchanged" if same else "replaced" if old else "new"
-        outcome = Outcome.converted(
-            receipt, "reused" if same else "built", reason, split=self.split
-        )
-        draft.outcomes = [*(each for each in draft.outcomes if each.name != run.name), outcome]
-        draft.recipe = None if bound else "unbound"
-        return draft
+            receipt = integrity.cached(run, data_dir)
+            if receipt:
+                return receipt
+            form, serialized = cache.serialize(run, records, features)
+            return cache.write(data_dir, run, form, serialized)
+
+    def _outcome(self, context: Context, receipt: Receipt) -> Outcome:
+        outcome = functools.partial(Outcome.cached, receipt, source_split=self.split)
+        old = context.published.get(receipt.run.name)
+        if old is None:
+            return outcome("built", RunChange.NEW, "new")
+        if old.digest != receipt.run.digest:
+            return outcome("built", RunChange.CHANGED, "replaced")
+        return outcome("reused", RunChange.UNCHANGED, "unchanged")
 
     def _features(self, context: Context, *, bound: bool) -> schema.Features:
-        declared = self.declared and exactness.exact(self.declared)
+        declared = exactness.exact(self.declared) if self.declared else None
         if bound and context.previous:
             published = without_origin(context.previous.features)
-            if declared and (lines := schema.differences(declared, published)):
+            lines = schema.differences(declared, published) if declared else []
+            if lines:
                 raise DataError(
                     f"The declared features do not match those of {context.dataset.name}:\n"
                     + "".join(f"  {line}\n" for line in lines)
@@ -214,6 +210,10 @@ class _Write:
             )
 
 
+def _is_run_name(name: object) -> bool:
+    return isinstance(name, str) and bool(name.strip("/")) and name.isprintable()
+
+
 def _keyed(examples: Iterable[Any]) -> Iterator[tuple[str, Mapping[str, Any]]]:
     if isinstance(examples, Mapping | str) or not isinstance(examples, Iterable):
         raise UsageError(f"Found {examples!r:.60}, expected a list of examples, each a dict.")
@@ -223,24 +223,5 @@ def _keyed(examples: Iterable[Any]) -> Iterator[tuple[str, Mapping[str, Any]]]:
             raise DataError(f"example {number}: found {item!r:.60}, expected a dict.")
         origin = example.get("origin", schema.ORIGIN)
         if not isinstance(origin, Mapping) or origin.keys() != schema.ORIGIN.keys():
-            raise DataError(
-                "origin: runsets adds a field of this name to every example. Rename it."
-            )
+            raise DataError(ORIGIN_IS_TAKEN)
         yield str(key), without_origin(example)
-
-
-def _json(value: Any, path: str) -> Any:
-    """Returns a copy of a value, or raises if JSON would change or refuse it."""
-    if isinstance(value, Mapping) and all(isinstance(key, str) for key in value):
-        return {key: _json(child, f"{path}/{key}") for key, child in value.items()}
-    if isinstance(value, list | tuple):
-        return [_json(child, f"{path}/{number}") for number, child in enumerate(value)]
-    if hasattr(value, "tolist"):
-        return _json(value.tolist(), path)
-    if not isinstance(value, Mapping):
-        with contextlib.suppress(TypeError, ValueError):
-            return json.loads(json.dumps(value, allow_nan=False))
-    raise UsageError(
-        f"{path}: found {value!r:.60}, expected JSON: text, finite numbers, lists, and dicts "
-        "whose keys are text."
-    )

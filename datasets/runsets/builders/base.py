@@ -8,8 +8,8 @@ import tensorflow_datasets as tfds
 from runsets.builders import compat
 from runsets.errors import UsageError
 from runsets.executors.executor import Executor
+from runsets.executors.workers import executor_for
 from runsets.features import features_json
-from runsets.pipeline import update
 from runsets.store import tfds_files
 from runsets.store.receipts import Receipt
 
@@ -27,7 +27,14 @@ class Builder(compat.MovableBuilder, skip_registration=True):  # type: ignore[ca
     ) -> None:
         """Brings the data up to date. Nothing published is deleted, in any download mode.
 
-        Of `download_config`, the Beam runner and options are used.
+        Example:
+          builder = runsets.Runset(source="renders")
+          builder.download_and_prepare(file_format="array_record")
+
+        Args:
+          download_config: A `tfds.download.DownloadConfig`. Its Beam runner and options are used.
+          file_format: tfrecord or array_record, by name or as TFDS's enum.
+          **unused: TFDS's other keywords, which concern downloads.
         """
         config = download_config or tfds.download.DownloadConfig()
         if config.max_examples_per_split is not None:
@@ -41,9 +48,7 @@ class Builder(compat.MovableBuilder, skip_registration=True):  # type: ignore[ca
                 "Build without it; a change gives a new snapshot."
             )
         workers = getattr(self.builder_config, "workers", 0)
-        self._prepare(
-            update.executor(workers, config.beam_runner, config.beam_options), file_format
-        )
+        self._prepare(executor_for(workers, config.beam_runner, config.beam_options), file_format)
 
     def _prepare(self, executor: Executor, file_format: Any) -> None:
         raise NotImplementedError

@@ -1,7 +1,7 @@
 """The builders' configs. Every setting lives here, since only the config survives pickling."""
 
 import dataclasses
-from collections.abc import Mapping, Sequence
+from collections.abc import Mapping
 from typing import Any, TypeVar
 
 import tensorflow_datasets as tfds
@@ -9,8 +9,9 @@ import tensorflow_datasets as tfds
 from runsets.arguments import Pairs
 from runsets.errors import UsageError, suggestion
 from runsets.fs import files
-from runsets.pipeline import sources
-from runsets.pipeline.settings import Sources
+from runsets.pipeline.finding import sources
+from runsets.pipeline.finding.sources import Sources
+from runsets.pipeline.settings import SETTINGS, TYPES
 from runsets.store import layout
 
 # `tfds build --config` is refused for a builder that lists no config, so each lists one that
@@ -42,27 +43,27 @@ class RunConfig(tfds.core.BuilderConfig):  # type: ignore[misc]
     run_name: str | None = None
 
 
+_WithSettings: Any = dataclasses.make_dataclass(
+    "_WithSettings",
+    [(name, TYPES[name], setting.default) for name, setting in SETTINGS.items()],
+    eq=False,
+    kw_only=True,
+)
+
+
 @dataclasses.dataclass(eq=False, kw_only=True)
-class RunsetConfig(tfds.core.BuilderConfig):  # type: ignore[misc]
-    """A dataset. The fields are the keywords of `runsets.build`, and are inherited alike.
+class RunsetConfig(_WithSettings, tfds.core.BuilderConfig):  # type: ignore[misc]
+    """A dataset. It has a field for each setting of `runsets.build`, which is inherited alike.
 
     `name` defaults to the source's folder name. A `version` pins a published snapshot.
+
+    Example:
+      config = runsets.RunsetConfig(name="scenes", source="renders", split="train=0.8,test=0.2")
+      train = tfds.load("runset", builder_kwargs={"config": config}, split="train")
     """
 
     name: str = PLACEHOLDER
     source: Sources | None = None
-    add: bool = False
-    kind: str | None = None
-    options: Pairs | None = None
-    split: Pairs | None = None
-    group_by: str | None = None
-    assign: Pairs | None = None
-    exclude: str | Sequence[str] | None = None
-    on_error: str | None = None
-    layout: str | None = None
-    file_format: str | None = None
-    seed: int | None = None
-    reset: bool = False
     yes: bool = False
     workers: int | None = None
 

@@ -1,8 +1,8 @@
 """The master builder, whose configs are datasets and whose versions are snapshots."""
 
 import dataclasses
-from collections.abc import Callable, Iterable, Iterator, Sequence
-from typing import Any, ClassVar
+from collections.abc import Iterator, Sequence
+from typing import Any, ClassVar, NoReturn
 
 import tensorflow_datasets as tfds
 
@@ -11,9 +11,14 @@ from runsets.builders.configs import PLACEHOLDER, RunsetConfig
 from runsets.errors import NotFoundError, RunsetsError, UsageError
 from runsets.executors.executor import Executor
 from runsets.executors.local import LocalExecutor
+from runsets.executors.workers import Workers
 from runsets.fs import files, markers
-from runsets.pipeline import build, restore, settings, sources
+from runsets.pipeline import build
+from runsets.pipeline.finding import sources
+from runsets.pipeline.layouts import restore
+from runsets.pipeline.request import Request
 from runsets.pipeline.results import BuildResult
+from runsets.pipeline.settings import SETTINGS
 from runsets.store import layout, receipts
 from runsets.store.dataset import Dataset
 from runsets.store.manifest import RunEntry
@@ -26,6 +31,16 @@ class Runset(base.Builder):
     It stands for the latest snapshot, and after preparing for the one then current. With a
     `version` it stands for that snapshot, and never builds again. Keywords beside TFDS's own
     are fields of `RunsetConfig`.
+
+    Example:
+      builder = runsets.Runset(source="renders", name="scenes")
+      builder.download_and_prepare()
+      train = builder.as_dataset(split="train")
+
+    Args:
+      data_dir: Where datasets live. By default TFDS's.
+      config: A `RunsetConfig`, or a dataset's name.
+      version: A snapshot's, such as `2.0.0`.
 
     Attributes:
       result: Of the last `download_and_prepare`, if that built.
@@ -59,13 +74,17 @@ class Runset(base.Builder):
         Runset.__init__(self, **state)
 
     def is_prepared(self) -> bool:
-        """Whether the snapshot is published and, going by file listings alone, current."""
+        """Returns whether the snapshot is published and, going by file listings alone, current.
+
+        Example:
+          runsets.Runset(config="scenes").is_prepared()
+        """
         if not self._dataset or not self._is_published():
             return False
         if self._wanted:
             return True
         try:
-            plan = build.run(self._dataset, self._request(None), _NoWork(), dry_run=True)
+            plan = build.run(self._dataset, self._request(None), Workers(_NoWork()), dry_run=True)
         except RunsetsError:
             return False
         return not plan.published and plan.path == self._dataset.path(self.version.major)
@@ -76,7 +95,7 @@ class Runset(base.Builder):
             self._wanted = None
             return published[-1] if published else 1
         # With a source and nothing published, the pin is the version about to be built.
-        candidates = published or ([1] if config.source else [])
+        candidates = [1] if config.source and not published else published
         wanted = str(self._wanted)
         matching = [n for n in candidates if tfds.core.Version(f"{n}.0.0").match(wanted)]
         if not matching:
@@ -89,10 +108,12 @@ class Runset(base.Builder):
     def _is_published(self) -> bool:
         return files.exists(f"{self.data_dir}/{markers.MANIFEST}")
 
-    def _request(self, file_format: Any) -> settings.Request:
-        names = (field.name for field in dataclasses.fields(settings.Request))
-        request = settings.Request(**{name: getattr(self.builder_config, name) for name in names})
-        return dataclasses.replace(request, file_format=file_format or request.file_format)
+    def _request(self, file_format: Any) -> Request:
+        config = self.builder_config
+        keywords = {name: getattr(config, name) for name in SETTINGS}
+        if file_format:
+            keywords["file_format"] = file_format
+        return Request.of(config.source, **keywords)
 
     def _prepare(self, executor: Executor, file_format: Any) -> None:
         if not self._dataset:
@@ -103,7 +124,8 @@ class Runset(base.Builder):
         if self._wanted and self._is_published():
             return
         config, request = self.builder_config, self._request(file_format)
-        self.result = build.run(self._dataset, request, executor, yes=config.yes, progress=True)
+        workers = Workers(executor, show_progress=True)
+        self.result = build.run(self._dataset, request, workers, yes=config.yes)
         config = dataclasses.replace(config, version=None)
         self.point_at(self._root, config, files.base_name(str(self.result.path)))
 
@@ -127,11 +149,8 @@ class Runset(base.Builder):
             yield from base.cached_examples(receipt, self._root)
 
 
-class _NoWork:
+class _NoWork(LocalExecutor):
     """An executor for asking whether a build has anything to read: it refuses the first job."""
 
-    def run(self, jobs: Iterable[Callable[[], Any]]) -> Iterator[Any]:
+    def run(self, jobs: object) -> NoReturn:
         raise RunsetsError("The dataset may be out of date.")
-
-    def close(self) -> None:
-        pass

@@ -6,13 +6,14 @@ from collections.abc import Iterator
 from typing import Any, ClassVar
 
 from runsets.arguments import pairs
-from runsets.builders import base, configs
+from runsets.builders import base, configs, single_run
 from runsets.builders.configs import PLACEHOLDER, RunConfig
 from runsets.errors import NotFoundError, UsageError, suggestion
 from runsets.executors.executor import Executor
 from runsets.executors.local import LocalExecutor
 from runsets.fs import files
-from runsets.pipeline import settings, single
+from runsets.pipeline import settings
+from runsets.pipeline.recipe import Recipe
 from runsets.readers import options, registry
 from runsets.store import layout, receipts
 
@@ -24,6 +25,16 @@ class RunBuilder(base.Builder, skip_registration=True):  # type: ignore[call-arg
     reuses it. Keywords beside TFDS's own are fields of `RunConfig`.
 
     For a reader of your own, subclass this with the reader's `builder` as its TFDS name.
+
+    Example:
+      builder = runsets.KubricRun(source="renders/0")
+      builder.download_and_prepare()
+      examples = builder.as_dataset(split="train")
+
+    Args:
+      data_dir: Where the cache lives. By default TFDS's.
+      config: A `RunConfig`, or the UUID of a run that is converted already.
+      version: Always 1.0.0.
 
     Attributes:
       KINDS: The kinds that it reads. The first is the default.
@@ -46,10 +57,15 @@ class RunBuilder(base.Builder, skip_registration=True):  # type: ignore[call-arg
         self._choose(configs.combine(RunConfig, config, fields))
 
     def is_prepared(self) -> bool:
+        """Returns whether the run is in the cache.
+
+        Example:
+          runsets.KubricRun(source="renders/0").is_prepared()
+        """
         return self._receipt() is not None
 
     def _choose(self, config: RunConfig) -> None:
-        self._run: single.SingleRun | None = None
+        self._run: single_run.SingleRun | None = None
         if config.source is not None:
             config = dataclasses.replace(config, source=files.normalize(config.source))
             folder = layout.run_folder(self._root, self.name, config.name)
@@ -66,18 +82,15 @@ class RunBuilder(base.Builder, skip_registration=True):  # type: ignore[call-arg
             layout.check_dataset_name(config.name)
         self.point_at(self._root, config, layout.RUN_VERSION)
 
-    def _find(self, config: RunConfig) -> single.SingleRun:
+    def _find(self, config: RunConfig) -> single_run.SingleRun:
         kind = config.kind or self.KINDS[0]
         if kind not in self.KINDS:
             raise UsageError(f"{self.name} does not read {kind}. {suggestion(kind, self.KINDS)}")
         chosen = dict(pairs(config.options, "option"))
-        return single.SingleRun(
-            options.configure(registry.reader_class(kind), chosen),
-            str(config.source),
-            self._root,
-            file_format=settings.file_format(config.file_format or "tfrecord"),
-            part=config.part,
-            name=config.run_name,
+        reader = options.configure(registry.reader_class(kind), chosen)
+        recipe = Recipe(reader, settings.file_format_name(config.file_format or "tfrecord"))
+        return single_run.find(
+            recipe, str(config.source), self._root, part=config.part, name=config.run_name
         )
 
     def _prepare(self, executor: Executor, file_format: Any) -> None:

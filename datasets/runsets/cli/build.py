@@ -3,6 +3,7 @@
 import functools
 import logging
 import sys
+from collections.abc import Callable
 from typing import Any
 
 import click
@@ -11,6 +12,23 @@ import runsets
 from runsets.cli import output, summary
 from runsets.pipeline import results
 from runsets.pipeline.results import BuildError, BuildResult, ConfirmationError
+from runsets.pipeline.settings import SETTINGS, Takes
+
+
+def _settings(command: Callable[..., None]) -> Callable[..., None]:
+    """Adds a flag for each of the build's settings."""
+    for name, setting in reversed(SETTINGS.items()):
+        flag, _, metavar = setting.usage.partition(" ")
+        if setting.takes is Takes.NOTHING:
+            option = click.option(flag, name, is_flag=True, help=setting.help)
+        elif setting.takes is Takes.TEXT_EACH_TIME:
+            text = f"{setting.help} Repeatable."
+            option = click.option(flag, name, multiple=True, metavar=metavar, help=text)
+        else:
+            kind = int if setting.takes is Takes.INTEGER else str
+            option = click.option(flag, name, type=kind, metavar=metavar, help=setting.help)
+        command = option(command)
+    return command
 
 
 @click.command()
@@ -18,51 +36,9 @@ from runsets.pipeline.results import BuildError, BuildResult, ConfirmationError
 @click.option(
     "--name", metavar="NAME", help="The dataset's name. Default: the source's folder name."
 )
-@click.option(
-    "--add", is_flag=True, help="Add these sources to the dataset's, instead of replacing them."
-)
-@click.option(
-    "--kind",
-    metavar="KIND",
-    help="kubric, movi_a to movi_f, klevr, l5kit, womd, hdf5 or tfds. Default: detected.",
-)
-@click.option(
-    "--option",
-    "options",
-    multiple=True,
-    metavar="KEY=VALUE",
-    help="A setting of the kind's reader; KEY= unsets it. Repeatable.",
-)
-@click.option(
-    "--split", metavar="RATIOS", help="Default: the source's own splits, else train=0.9,test=0.1."
-)
-@click.option(
-    "--group-by", metavar="REGEX", help="Runs whose names give the same match share a split."
-)
-@click.option(
-    "--assign",
-    multiple=True,
-    metavar="SPLIT=GLOB",
-    help="Put the runs so named in a split. Repeatable.",
-)
-@click.option(
-    "--exclude", multiple=True, metavar="GLOB", help="Leave out the runs so named. Repeatable."
-)
-@click.option(
-    "--on-error",
-    metavar="fail|skip",
-    help="On a bad run, publish nothing (default) or leave it out.",
-)
-@click.option(
-    "--layout",
-    metavar="link|pack",
-    help="Link each run's shards (default), or shuffle into even shards.",
-)
-@click.option("--file-format", metavar="FORMAT", help="tfrecord (default) or array_record.")
-@click.option("--seed", type=int, metavar="N", help="The seed of pack's shuffle. Default: 0.")
+@_settings
 @output.executing
 @click.option("--dry-run", is_flag=True, help="Print the plan, and write nothing.")
-@click.option("--reset", is_flag=True, help="Forget the inherited settings.")
 @click.option("--yes", is_flag=True, help="Confirm a build that drops or moves published runs.")
 @output.common
 def build(data_dir: str | None, as_json: bool, **arguments: Any) -> None:

@@ -5,31 +5,36 @@ import json
 
 from runsets.cli import output
 from runsets.errors import count
-from runsets.pipeline.results import BuildResult
+from runsets.pipeline.results import BuildResult, RunChange
 from runsets.store import layout
 
 _MOST_ROWS = 20
+_VERBS = {"built": "convert", "reused": "reuse", "removed": "remove", "failed": "fail"}
 
 
 def plan(result: BuildResult) -> str:
     """Returns the runs that changed, with why, and the totals. A dry run lists them all."""
-    changed = [run for run in result.runs if run.reason != "unchanged" and run.status != "failed"]
+    changed = [
+        run
+        for run in result.runs
+        if run.change is not RunChange.UNCHANGED and run.status != "failed"
+    ]
     # What happens to published runs matters more than the many new ones.
-    changed.sort(key=lambda run: run.reason.startswith("new"))
+    changed.sort(key=lambda run: run.change is RunChange.NEW)
     shown = changed if result.dry_run else changed[:_MOST_ROWS]
-    verbs = {"built": "convert", "reused": "reuse", "removed": "remove", "failed": "fail"}
-    verbs = verbs if result.dry_run else {status: status for status in verbs}
-    rows = [(verbs[run.status], run.name, run.split or "", run.reason) for run in shown]
+    rows = [
+        (
+            _VERBS[run.status] if result.dry_run else run.status,
+            run.name,
+            run.split or "",
+            run.reason,
+        )
+        for run in shown
+    ]
     lines = [output.table(rows, indent="  ")] if rows else []
     if len(changed) > len(shown):
         lines.append(f"  and {len(changed) - len(shown):,} more; --json lists them all")
-    totals = collections.Counter[str](run.status for run in result.runs)
-    form = "{verb} {total:,}" if result.dry_run else "{total:,} {verb}"
-    parts = [form.format(verb=verb, total=totals[s]) for s, verb in verbs.items() if totals[s]]
-    lines.append(
-        f"{'Plan for ' * result.dry_run}{count(len(result.runs), 'run')}: {', '.join(parts)}"
-    )
-    return "\n".join(lines)
+    return "\n".join([*lines, _totals(result)])
 
 
 def closing(result: BuildResult, data_dir: str | None) -> str:
@@ -41,7 +46,8 @@ def closing(result: BuildResult, data_dir: str | None) -> str:
     function = "tfds.data_source" if result.file_format == "array_record" else "tfds.load"
     arguments = [json.dumps(result.dataset), f"split={json.dumps(next(iter(result.splits)))}"]
     # A notebook may not have this shell's TFDS_DATA_DIR.
-    if (folder := layout.data_dir(data_dir)) != layout.data_dir(layout.DEFAULT_DATA_DIR):
+    folder = layout.data_dir(data_dir)
+    if folder != layout.data_dir(layout.DEFAULT_DATA_DIR):
         arguments.append(f"data_dir={json.dumps(folder, ensure_ascii=False)}")
     if folder.startswith(("s3://", "az://")):  # TensorFlow reads neither.
         function = "runsets.open"
@@ -49,3 +55,14 @@ def closing(result: BuildResult, data_dir: str | None) -> str:
         f"{state} (examples: {output.splits(result.splits)}). Load it with:\n"
         f"{function}({', '.join(arguments)})"
     )
+
+
+def _totals(result: BuildResult) -> str:
+    counts = collections.Counter[str](run.status for run in result.runs)
+    totals = {status: counts[status] for status in _VERBS if counts[status]}
+    runs = count(len(result.runs), "run")
+    if result.dry_run:
+        parts = [f"{_VERBS[status]} {total:,}" for status, total in totals.items()]
+        return f"Plan for {runs}: {', '.join(parts)}"
+    parts = [f"{total:,} {status}" for status, total in totals.items()]
+    return f"{runs}: {', '.join(parts)}"

@@ -10,6 +10,7 @@ import time
 from collections.abc import Callable, Iterator
 from typing import Generic, TypeVar
 
+from runsets.executors.jobs import Failure, Job
 from runsets.fs.group_commit import Group
 from runsets.readers import open_files
 
@@ -24,19 +25,16 @@ _SHARE = 16
 
 @dataclasses.dataclass(frozen=True)
 class Batch(Generic[_T]):
-    """Numbered jobs. Calling it returns the results of the first few, at least one.
+    """Numbered jobs. Calling it returns the results of the first few, at least one."""
 
-    A job with a method `begin(group)` is run by calling that, and later the function it returns.
-    """
+    jobs: list[tuple[int, Job[_T]]]
 
-    jobs: list[tuple[int, Callable[[], _T]]]
-
-    def __call__(self) -> list[_T]:
+    def __call__(self) -> list[_T | Failure]:
         deadline = time.monotonic() + _SECONDS
-        endings: list[Callable[[], _T]] = []
+        endings: list[Callable[[], _T | Failure]] = []
         with Group() as group, open_files.between_runs():
             for _, job in self.jobs:
-                endings.append(_begin(job, group))
+                endings.append(job.begin(group))
                 if time.monotonic() > deadline:
                     break
             with group.committing():
@@ -46,10 +44,11 @@ class Batch(Generic[_T]):
 class Batches(Generic[_T]):
     """The jobs that are waiting, in batches as large as workers have been able to finish."""
 
-    def __init__(self, jobs: Iterator[tuple[int, Callable[[], _T]]]) -> None:
+    def __init__(self, jobs: Iterator[tuple[int, Job[_T]]]) -> None:
         self._jobs = jobs
         self._again: collections.deque[Batch[_T]] = collections.deque()
-        self._size, self._done = 1, 0
+        self._size = 1
+        self._done = 0
 
     def take(self) -> Batch[_T] | None:
         if self._again:
@@ -57,9 +56,12 @@ class Batches(Generic[_T]):
         jobs = list(itertools.islice(self._jobs, self._size))
         return Batch(jobs) if jobs else None
 
-    def finish(self, batch: Batch[_T], results: list[_T]) -> list[tuple[int, _T]]:
+    def finish(
+        self, batch: Batch[_T], results: list[_T | Failure]
+    ) -> list[tuple[int, _T | Failure]]:
         """Returns the results by number, and queues the jobs that were not reached."""
-        done, rest = len(results), batch.jobs[len(results) :]
+        done = len(results)
+        rest = batch.jobs[done:]
         self._again.extend(Batch(rest[i : i + done]) for i in range(0, len(rest), done))
         self._done += done
         size = done if rest else done + 1 + done // 8
@@ -72,11 +74,3 @@ class Batches(Generic[_T]):
             return [batch.jobs[0][0]]
         self._again.extend(Batch([job]) for job in batch.jobs)
         return []
-
-
-def _begin(job: Callable[[], _T], group: Group) -> Callable[[], _T]:
-    if hasattr(job, "begin"):
-        ending: Callable[[], _T] = job.begin(group)
-        return ending
-    result = job()
-    return lambda: result

@@ -4,16 +4,17 @@ import contextlib
 import gc
 import itertools
 import os
+import re
 import signal
 import sys
 import threading
 import time
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Iterable, Iterator
 from typing import Any, TypeVar
 
 from runsets.errors import UsageError
 from runsets.executors.batches import Batch, Batches
-from runsets.executors.executor import Crash
+from runsets.executors.jobs import Failure, Job
 
 _T = TypeVar("_T")
 
@@ -40,18 +41,26 @@ class LocalExecutor:
         self._workers = workers
         self._pools: list[Any] = []
 
-    def run(self, jobs: Iterable[Callable[[], _T]]) -> Iterator[tuple[int, _T | Crash]]:
+    def begin(self, data_dir: str, *, dry_run: bool) -> bool:
+        return dry_run
+
+    def check_visible(self, what: str, path: str) -> None:
+        """The workers see all that this process does."""
+
+    def run(self, jobs: Iterable[Job[_T]]) -> Iterator[tuple[int, _T | Failure]]:
         waiting = enumerate(jobs)
         if self._workers == 0:
             yield from ((number, job()) for number, job in waiting)
-        elif first := next(waiting, None):
+            return
+        first = next(waiting, None)
+        if first:  # Else loky need not be imported.
             yield from self._in_processes(Batches(itertools.chain([first], waiting)))
 
     def close(self) -> None:
         while self._pools:
             self._retire(self._pools[-1])
 
-    def _in_processes(self, queue: Batches[_T]) -> Iterator[tuple[int, _T | Crash]]:
+    def _in_processes(self, queue: Batches[_T]) -> Iterator[tuple[int, _T | Failure]]:
         from concurrent import futures
 
         import loky
@@ -59,10 +68,13 @@ class LocalExecutor:
 
         workers = self._workers or loky.cpu_count()
         idle = list(self._pools)
-        running: dict[futures.Future[list[_T]], tuple[Batch[_T], Any]] = {}
-        finished: list[tuple[int, _T | Crash]] = []
+        running: dict[futures.Future[list[_T | Failure]], tuple[Batch[_T], Any]] = {}
+        finished: list[tuple[int, _T | Failure]] = []
         while True:
-            while len(running) < workers and (batch := queue.take()):
+            while len(running) < workers:
+                batch = queue.take()
+                if batch is None:
+                    break
                 future, pool = self._submit(batch, idle)
                 running[future] = (batch, pool)
             yield from finished
@@ -78,20 +90,20 @@ class LocalExecutor:
                     finished += [(number, _crash(error)) for number in queue.blame(batch)]
                     self._retire(pool)
 
-    def _submit(self, job: Callable[[], Any], idle: list[Any]) -> tuple[Any, Any]:
-        """Gives a job to an idle pool or else a new one. Returns its future and that pool."""
+    def _submit(self, batch: Batch[_T], idle: list[Any]) -> tuple[Any, Any]:
+        """Gives a batch to an idle pool or else a new one. Returns its future and that pool."""
         from loky.process_executor import TerminatedWorkerError
 
         while idle:
             pool = idle.pop()
             try:
-                return pool.submit(job), pool
+                return pool.submit(batch), pool
             except TerminatedWorkerError:  # It died while it had no job.
                 self._retire(pool)
         pool = self._start()
         # The worker inherits this, and so stays quiet until it can ignore Ctrl-C for itself.
         with _ctrl_c_deferred():
-            return pool.submit(job), pool
+            return pool.submit(batch), pool
 
     def _retire(self, pool: Any) -> None:
         self._pools.remove(pool)
@@ -125,12 +137,11 @@ def _ctrl_c_deferred() -> Iterator[None]:
         signal.pthread_sigmask(signal.SIG_SETMASK, before)
 
 
-def _crash(error: Exception) -> Crash:
-    import re
-
+def _crash(error: Exception) -> Failure:
+    # loky has joined the process by now, and gives its exit code in words alone.
     code = re.search(r"exit codes of the workers are \{(.*?)\}", str(error))
     how = f" with {code[1]}" if code else ""
-    return Crash(
+    return Failure(
         f"its worker process died{how}. If memory ran out, use fewer --workers or smaller examples"
     )
 

@@ -8,19 +8,19 @@ from typing import Any
 import numpy as np
 
 from runsets.errors import DataError
-from runsets.executors.executor import Crash
+from runsets.executors.jobs import Failure, Job
+from runsets.executors.workers import Workers
 from runsets.features import features_json
 from runsets.fs import files
-from runsets.pipeline import publish
-from runsets.pipeline.draft import Context
-from runsets.shards import permutation
 from runsets.shards.shard import ShardInfo, ShardPaths
 from runsets.shards.shard_reader import ShardReader
-from runsets.store import integrity, layout
+from runsets.store import integrity, layout, snapshot_files
+from runsets.store.record_owners import RecordOwners
 from runsets.store.snapshot import Snapshot
 
 # One job checks shards up to this size or number, so that tiny ones do not cost a job each.
-_JOB_BYTES, _JOB_SHARDS = 2**25, 256
+_JOB_BYTES = 2**25
+_JOB_SHARDS = 256
 
 
 @dataclasses.dataclass(frozen=True)
@@ -42,7 +42,7 @@ class Shard:
 
 
 @dataclasses.dataclass(frozen=True)
-class Check:
+class Check(Job[list[Shard]]):
     """Returns the damaged ones among some shards. With `features` it decodes every record."""
 
     shards: list[Shard]
@@ -63,13 +63,13 @@ def all_shards(snapshot: Snapshot) -> list[Shard]:
 
 
 def damaged_shards(
-    context: Context, snapshot: Snapshot, shards: Sequence[Shard], *, deep: bool = False
+    workers: Workers, snapshot: Snapshot, shards: Sequence[Shard], *, deep: bool = False
 ) -> list[Shard]:
     """Reads these shards of a snapshot in full, and returns the damaged ones."""
     jobs = [Check(batch, snapshot.manifest.features if deep else None) for batch in batches(shards)]
     found = []
-    for number, result in context.run("Verifying", jobs, len(jobs), "parts"):
-        if isinstance(result, Crash):
+    for number, result in workers.run("Verifying", jobs, len(jobs), "parts"):
+        if isinstance(result, Failure):
             problem = f"could not be checked: {result.reason}"
             result = [dataclasses.replace(shard, data=problem) for shard in jobs[number].shards]
         found += result
@@ -92,7 +92,7 @@ def batches(shards: Iterable[Shard]) -> Iterator[list[Shard]]:
 def damaged_descriptions(snapshot: Snapshot) -> dict[str, str]:
     """Returns what is wrong with each damaged file that describes a snapshot to TFDS."""
     found = {}
-    for name, expected in publish.descriptions(snapshot.manifest).items():
+    for name, expected in snapshot_files.descriptions(snapshot.manifest).items():
         try:
             if not _says_the_same(files.read(f"{snapshot.path}/{name}"), expected, name):
                 found[name] = "does not agree with the manifest"
@@ -103,36 +103,32 @@ def damaged_descriptions(snapshot: Snapshot) -> dict[str, str]:
     return found
 
 
-class Owners:
-    """Tells which run each record of a snapshot belongs to."""
+class DamagedRuns:
+    """Tells which runs the damage in a snapshot's shards touches."""
 
     def __init__(self, snapshot: Snapshot) -> None:
         self._snapshot = snapshot
-        self._names: dict[str, list[str]] = {}
-        sizes: dict[str, list[int]] = {}
-        for run in snapshot.manifest.runs:
-            self._names.setdefault(run.split, []).append(run.name)
-            sizes.setdefault(run.split, [0]).append(run.examples)
-        self._starts = {split: np.cumsum(each) for split, each in sizes.items()}
+        self._owners = RecordOwners(snapshot)
 
     def records(self, shard: Shard) -> dict[int, tuple[str, int]]:
         """Returns each damaged record's run, and its number within that run."""
         numbers = range(shard.info.examples) if shard.records is None else shard.records
-        settings, starts = self._snapshot.manifest.settings, self._starts[shard.split]
         first = self._snapshot.shard_starts(shard.split)[shard.number]
-        linked = np.asarray(numbers, np.int64) + first
-        if settings.layout == "pack":
-            linked = permutation.packed_to_linked(linked, int(starts[-1]), settings.seed)
-        runs = np.searchsorted(starts, linked, side="right") - 1
-        names = (self._names[shard.split][run] for run in runs.tolist())
-        places = zip(names, (linked - starts[runs]).tolist(), strict=True)
-        return dict(zip(numbers, places, strict=True))
+        positions = np.asarray(numbers, np.int64) + first
+        runs, owners, within = self._owners.locate(shard.split, positions)
+        return {
+            number: (runs[owner].name, place)
+            for number, owner, place in zip(numbers, owners.tolist(), within.tolist(), strict=True)
+        }
 
-    def runs(self, shard: Shard) -> list[str]:
-        """Returns the runs that have a damaged record in a shard."""
-        if self._snapshot.manifest.settings.layout == "link":
-            shard = dataclasses.replace(shard, records=(0,))  # All its records are one run's.
-        return sorted({name for name, _ in self.records(shard).values()}, key=layout.sort_key)
+    def names(self, *shards: Shard) -> list[str]:
+        """Returns the runs that have a damaged record in any of the shards."""
+        names: set[str] = set()
+        for shard in shards:
+            if self._snapshot.manifest.settings.layout == "link":
+                shard = dataclasses.replace(shard, records=(0,))  # All its records are one run's.
+            names.update(name for name, _ in self.records(shard).values())
+        return sorted(names, key=layout.sort_key)
 
 
 def _says_the_same(found: bytes, expected: bytes, name: str) -> bool:
@@ -173,8 +169,9 @@ def _bad_records(
     except (DataError, OSError) as error:
         if len(numbers) == 1:
             return {numbers[0]: str(error)}
-        halves = (numbers[: len(numbers) // 2], numbers[len(numbers) // 2 :])
-        return {n: why for half in halves for n, why in _bad_records(reader, half, decode).items()}
+        middle = len(numbers) // 2
+        first, second = numbers[:middle], numbers[middle:]
+        return _bad_records(reader, first, decode) | _bad_records(reader, second, decode)
     return {}
 
 

@@ -1,22 +1,27 @@
 """Giving a damaged snapshot back the bytes that its manifest records, or else a successor."""
 
 import contextlib
-import functools
 from collections.abc import Iterator, Mapping, Sequence
 
 from runsets.errors import DataError, RunsetsError
+from runsets.executors.jobs import Failure
+from runsets.executors.workers import Workers
 from runsets.fs import files
-from runsets.fs.filesystem import temporary
 from runsets.maintenance import inspection, reconversion
 from runsets.maintenance.inspection import Shard
-from runsets.pipeline import carrying, publish, update
-from runsets.pipeline.draft import Context, Draft, Outcome
-from runsets.shards import array_records, tfrecord
+from runsets.pipeline import carrying, transaction
+from runsets.pipeline.check import check
+from runsets.pipeline.outcomes import Draft, Outcome
+from runsets.pipeline.publish import publish
+from runsets.pipeline.results import BuildResult, RunChange
+from runsets.pipeline.transaction import Context
+from runsets.shards import array_records, scratch, tfrecord
 from runsets.shards.shard import ShardInfo, ShardPaths
 from runsets.shards.shard_reader import ShardReader
-from runsets.shards.shard_writer import ShardWriter
 from runsets.store import dataset as datasets
-from runsets.store import integrity, layout
+from runsets.store import integrity, layout, snapshot_files
+from runsets.store.dataset import Dataset
+from runsets.store.manifest import RunEntry
 from runsets.store.receipts import Receipt
 from runsets.store.snapshot import Snapshot
 
@@ -29,18 +34,20 @@ class Repair:
       warnings: Why something could not be.
     """
 
-    def __init__(self, context: Context, snapshot: Snapshot) -> None:
-        self._context, self._snapshot = context, snapshot
-        self._data_dir = context.dataset.data_dir
-        self._owners = inspection.Owners(snapshot)
-        self._receipts: dict[str, Receipt | str] = {}
+    def __init__(self, dataset: Dataset, snapshot: Snapshot, workers: Workers) -> None:
+        self._dataset = dataset
+        self._snapshot = snapshot
+        self._workers = workers
+        self._data_dir = dataset.data_dir
+        self._touched = inspection.DamagedRuns(snapshot)
+        self._receipts: dict[str, Receipt | Failure] = {}
         self._holders: dict[ShardInfo, list[ShardPaths]] = {}
         self.restored: list[str] = []
         self.warnings: list[str] = []
 
     def in_place(self, damaged: Sequence[Shard], *, deep: bool) -> list[Shard]:
         """Restores what can be, the cheapest way first. Returns the shards still damaged."""
-        expected = publish.descriptions(self._snapshot.manifest)
+        expected = snapshot_files.descriptions(self._snapshot.manifest)
         for name in inspection.damaged_descriptions(self._snapshot):
             path = f"{self._snapshot.path}/{name}"
             files.system(path).replace(path, expected[name])
@@ -49,34 +56,29 @@ class Repair:
         left = [shard for shard in damaged if not self._from_copies(shard.info)]
         # Records that are all readable need only new framing, or a new index.
         left = [s for s in left if s.records or not self._rewrite(s, _own_records(s))]
-        names = sorted({name for shard in left for name in self._owners.runs(shard)})
-        self._receipts = reconversion.receipts(self._context, self._snapshot, names)
+        names = self._touched.names(*left)
+        self._receipts = reconversion.receipts(self._dataset, self._snapshot, self._workers, names)
         self._find_holders(left)  # The cache may hold other bytes now.
         for shard in left:
-            usable = all(isinstance(self._receipts[n], Receipt) for n in self._owners.runs(shard))
+            usable = all(isinstance(self._receipts[n], Receipt) for n in self._touched.names(shard))
             if not self._from_copies(shard.info) and usable:
                 self._rewrite(shard, self._mended_records(shard))
-        return inspection.damaged_shards(self._context, self._snapshot, damaged, deep=deep)
+        return inspection.damaged_shards(self._workers, self._snapshot, damaged, deep=deep)
 
     def supersede(self, left: Sequence[Shard]) -> str | None:
         """Publishes the snapshot again with its runs' new conversions, if all of them have one."""
-        names = sorted({name for shard in left for name in self._owners.runs(shard)})
-        found = {
-            name: self._receipts.get(name, "its bytes are as they were written") for name in names
-        }
-        fresh = {name: each for name, each in found.items() if isinstance(each, Receipt)}
-        self.warnings += [
-            f"Run {name} cannot be repaired: {why}."
-            for name, why in found.items()
-            if name not in fresh
-        ]
+        names = sorted(self._touched.names(*left))
+        fresh = {}
+        for name in names:
+            found = self._receipts.get(name, Failure("its bytes are as they were written"))
+            if isinstance(found, Failure):
+                self.warnings.append(f"Run {name} cannot be repaired: {found.reason}.")
+            else:
+                fresh[name] = found
         if len(fresh) < len(names):
             return None
-        context, propose = self._context, functools.partial(self._successor, fresh)
         try:
-            result = update.update(
-                context.dataset, propose, context.executor, progress=context.progress
-            )
+            result = self._publish_successor(fresh)
         except RunsetsError as error:
             self.warnings.append(f"Converting again gave other bytes. {error}")
             return None
@@ -87,6 +89,12 @@ class Repair:
         )
         return result.dataset
 
+    def _publish_successor(self, fresh: Mapping[str, Receipt]) -> BuildResult:
+        with transaction.begin(self._dataset, self._workers) as attempts:
+            while True:
+                with attempts.next() as context:
+                    return publish(context, check(context, self._successor(fresh, context)))
+
     def _successor(self, fresh: Mapping[str, Receipt], context: Context) -> Draft:
         if not context.previous or context.previous.path != self._snapshot.path:
             raise DataError(
@@ -94,12 +102,8 @@ class Repair:
                 "this one's manifest names, and repair it again."
             )
         outcomes = [
-            Outcome.converted(
-                fresh[name], "built", "repaired", source=e.source, split=e.source_split
-            )
-            if name in fresh
-            else Outcome.carried(e)
-            for name, e in context.published.items()
+            _repaired(entry, fresh[name]) if name in fresh else Outcome.carried(entry)
+            for name, entry in context.published.items()
         ]
         settings = carrying.settings(context)
         return Draft(settings, outcomes + carrying.left_out(context, settings), force=True)
@@ -107,8 +111,10 @@ class Repair:
     def _find_holders(self, damaged: Sequence[Shard]) -> None:
         """Lists every place of each damaged shard: hard links share damage, and copies cure it."""
         self._holders = {shard.info: [] for shard in damaged}
+        if not damaged:
+            return
         others = [self._snapshot]
-        for dataset in datasets.datasets(self._data_dir) if damaged else ():
+        for dataset in datasets.datasets(self._data_dir):
             for version in dataset.versions():
                 with contextlib.suppress(RunsetsError):
                     if dataset.path(version) != self._snapshot.path:
@@ -117,9 +123,10 @@ class Repair:
             for shard in inspection.all_shards(snapshot):
                 self._holders.get(shard.info, []).append(shard.paths)
         file_format = self._snapshot.manifest.settings.file_format
-        for name in {name for shard in damaged for name in self._owners.runs(shard)}:
+        for name in self._touched.names(*damaged):
             run = self._snapshot.runs[name].identity(file_format)
-            if receipt := integrity.receipt_of(run, self._data_dir):
+            receipt = integrity.receipt_of(run, self._data_dir)
+            if receipt:
                 paths = receipt.shard_paths(self._data_dir)
                 for each, info in zip(paths, receipt.shards, strict=True):
                     self._holders.get(info, []).append(each)
@@ -134,39 +141,33 @@ class Repair:
     def _spread(self, paths: Sequence[str], checksum: str) -> bool:
         damaged = [path for path in paths if integrity.problem(path, checksum)]
         sound = next((path for path in paths if path not in damaged), None)
-        for path in damaged if sound else ():
+        if sound is None:
+            return False
+        for path in damaged:
             try:
-                integrity.overwrite(sound or "", path)
+                integrity.overwrite(sound, path)
                 self.restored.append(path)
             except OSError as error:
                 if path.startswith(f"{self._snapshot.path}/"):
                     raise
                 self.warnings.append(f"{path} has the same damage, and stays so: {error}.")
-        return bool(sound)
+        return True
 
     def _rewrite(self, shard: Shard, records: Iterator[bytes]) -> bool:
         """Writes a shard anew, and uses it if that gives its old bytes."""
-        file_format, scratch = shard.paths.file_format, f"{self._data_dir}/{layout.MASTER}"
-        system, folder = files.system(scratch), temporary(scratch)
-        names = ShardPaths("shard", "index", file_format)
+        folder = f"{self._data_dir}/{layout.MASTER}"
         try:
-            with system.stage(folder, scratch=scratch) as stage:
-                paths = (stage.local_path(names.data), stage.local_path(names.index))
-                with ShardWriter(*paths, file_format=file_format) as writer:
-                    for record in records:
-                        writer.write(record)
-                    if writer.finish() != shard.info:
-                        return False
-                stage.commit(last=())
-            return self._from_copies(shard.info, names.inside(folder))
+            new = scratch.write(records, file_format=shard.paths.file_format, scratch=folder)
         except DataError:
             return False
+        try:
+            return new.info == shard.info and self._from_copies(shard.info, new.paths)
         finally:
-            system.remove(folder)
+            files.system(folder).remove(new.folder)
 
     def _mended_records(self, shard: Shard) -> Iterator[bytes]:
         """Yields a shard's records: its own where they are sound, the others from the cache."""
-        lost = self._owners.records(shard)
+        lost = self._touched.records(shard)
         kept = [number for number in range(shard.info.examples) if number not in lost]
         own = ShardReader(shard.paths).records(kept) if kept else iter(())
         for number in range(shard.info.examples):
@@ -180,6 +181,17 @@ class Repair:
                 return next(ShardReader(paths).records([number]))
             number -= info.examples
         raise DataError(f"Run {name} has fewer examples than it had.")
+
+
+def _repaired(old: RunEntry, receipt: Receipt) -> Outcome:
+    return Outcome.cached(
+        receipt,
+        "built",
+        RunChange.CHANGED,
+        "repaired",
+        source=old.source,
+        source_split=old.source_split,
+    )
 
 
 def _own_records(shard: Shard) -> Iterator[bytes]:

@@ -5,15 +5,15 @@ import dataclasses
 import itertools
 import os
 
+from runsets.executors.local import LocalExecutor
+from runsets.executors.workers import Workers
 from runsets.fs import files, markers
 from runsets.fs.os_errors import storage_errors
 from runsets.maintenance import inspection
 from runsets.maintenance.inspection import Shard
-from runsets.pipeline import update
-from runsets.pipeline.draft import Context
 from runsets.store import dataset as datasets
 from runsets.store import layout
-from runsets.store.dataset import Dataset, State
+from runsets.store.dataset import Dataset
 from runsets.store.snapshot import Snapshot
 
 
@@ -66,36 +66,46 @@ def verify(
 
     Damage is returned, not raised. Without `repair` nothing is written.
 
+    Example:
+      if not runsets.verify("scenes").ok:
+          runsets.verify("scenes", repair=True)
+
     Args:
+      dataset: The snapshot.
+      data_dir: Where datasets live, as for `build`.
       deep: Also decode every example.
       repair: Restore damaged files from sound copies, else by converting their runs again.
+      workers: How many processes read; by default one for each core. 0 works in this one.
+      progress: Whether to show progress on stderr.
 
     Raises:
       DataError: The manifest itself is damaged.
     """
     snapshot = datasets.resolve(dataset, data_dir)
-    home, shards = datasets.home(snapshot, data_dir), inspection.all_shards(snapshot)
+    home = datasets.home(snapshot, data_dir)
+    shards = inspection.all_shards(snapshot)
     if workers is None and len(list(itertools.islice(inspection.batches(shards), 2))) < 2:
         workers = 0  # One job is done sooner than a worker starts.
-    with contextlib.closing(update.executor(workers, None, None)) as executor:
-        context = Context(home, snapshot, State(), executor, progress=progress)
-        damaged = inspection.damaged_shards(context, snapshot, shards, deep=deep)
+    with contextlib.closing(LocalExecutor(workers)) as executor:
+        pool = Workers(executor, progress)
+        damaged = inspection.damaged_shards(pool, snapshot, shards, deep=deep)
         result = _result(snapshot, damaged, deep)
         if repair and not result.ok:
-            result = _repaired(context, snapshot, damaged, deep)
+            result = _repaired(home, snapshot, pool, damaged, deep)
     unpinned = os.fspath(dataset).removeprefix(f"{layout.MASTER}/") == home.name
-    if unpinned and (strays := _strays(home, snapshot)):
+    strays = _strays(home, snapshot) if unpinned else ()
+    if strays:
         return dataclasses.replace(result, ok=False, damage=result.damage + strays)
     return result
 
 
 def _repaired(
-    context: Context, snapshot: Snapshot, damaged: list[Shard], deep: bool
+    home: Dataset, snapshot: Snapshot, workers: Workers, damaged: list[Shard], deep: bool
 ) -> Verification:
-    from runsets.maintenance.repair import Repair
+    from runsets.maintenance.repair import Repair  # It imports the whole pipeline.
 
-    repair = Repair(context, snapshot)
-    with storage_errors(context.dataset.data_dir), context.dataset.locked():
+    repair = Repair(home, snapshot, workers)
+    with storage_errors(home.data_dir), home.locked():
         left = repair.in_place(damaged, deep=deep)
     successor = repair.supersede(left) if left else None
     result = _result(snapshot, left, deep)
@@ -109,12 +119,15 @@ def _repaired(
 
 
 def _result(snapshot: Snapshot, damaged: list[Shard], deep: bool) -> Verification:
-    manifest, owners = snapshot.manifest, inspection.Owners(snapshot)
-    damage = [Damage(*each) for each in inspection.damaged_descriptions(snapshot).items()]
+    manifest = snapshot.manifest
+    touched = inspection.DamagedRuns(snapshot)
+    damage = [Damage(name, why) for name, why in inspection.damaged_descriptions(snapshot).items()]
     for shard in damaged:
-        runs = tuple(owners.runs(shard))
-        problems = ((shard.paths.data, shard.data), (shard.paths.index, shard.index))
-        damage += [Damage(files.base_name(path), why, runs) for path, why in problems if why]
+        runs = tuple(touched.names(shard))
+        if shard.data:
+            damage.append(Damage(files.base_name(shard.paths.data), shard.data, runs))
+        if shard.index:
+            damage.append(Damage(files.base_name(shard.paths.index), shard.index, runs))
     names = {name for each in damage for name in each.runs}
     return Verification(
         dataset=manifest.dataset,

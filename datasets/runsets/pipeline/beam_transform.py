@@ -3,8 +3,8 @@
 import contextlib
 import dataclasses
 import pickle
-from collections.abc import Callable, Iterable, Iterator, Sequence
-from typing import Any
+from collections.abc import Iterable, Iterator, Sequence
+from typing import Any, TypeVar, Unpack
 
 import apache_beam as beam
 import cloudpickle
@@ -12,20 +12,29 @@ import cloudpickle
 from runsets import digests
 from runsets.errors import UsageError, suggestion
 from runsets.executors.beam import dataflow, runner_options, worker
-from runsets.executors.beam.executor import spool_for, spread_over_dask
-from runsets.executors.beam.job_files import Spool, Task
+from runsets.executors.beam.executor import job_files_for, spread_over_dask
+from runsets.executors.beam.job_files import JobFiles, Task
+from runsets.executors.jobs import Failure, Job
 from runsets.executors.local import LocalExecutor
+from runsets.executors.workers import Workers
 from runsets.fs import files
 from runsets.fs.os_errors import storage_errors
-from runsets.pipeline import build, jobs, sources
-from runsets.pipeline.draft import Context
-from runsets.pipeline.plan import Plan
+from runsets.pipeline import build
+from runsets.pipeline.convert_job import Convert
+from runsets.pipeline.discover import discover
+from runsets.pipeline.finding import sources
+from runsets.pipeline.finding.sources import Sources
+from runsets.pipeline.plan import make_plan
+from runsets.pipeline.request import Request, lists_the_settings
 from runsets.pipeline.results import BuildResult
-from runsets.pipeline.settings import Request, Sources, merge
+from runsets.pipeline.settings import SETTINGS, Keywords
+from runsets.pipeline.transaction import Context
 from runsets.readers import registry
 from runsets.readers.reader import Reader
 from runsets.store import layout
 from runsets.store.dataset import Dataset
+
+_T = TypeVar("_T")
 
 
 class BuildRunset(beam.PTransform):  # type: ignore[misc]
@@ -33,9 +42,9 @@ class BuildRunset(beam.PTransform):  # type: ignore[misc]
 
     Apply it to a pipeline. The runs are listed at that moment; the workers convert them, and
     the last step publishes the snapshot, or fails the pipeline where `runsets.build` would raise.
-    The keywords are those of `runsets.build` that shape the data, and `yes`.
     """
 
+    @lists_the_settings
     def __init__(
         self,
         source: Sources | None = None,
@@ -43,96 +52,106 @@ class BuildRunset(beam.PTransform):  # type: ignore[misc]
         name: str | None = None,
         data_dir: files.PathLike | None = None,
         yes: bool = False,
-        **settings: Any,
+        **settings: Unpack[Keywords],
     ) -> None:
+        """Takes the keywords of `runsets.build` that shape the data.
+
+        Example:
+          with beam.Pipeline("FnApiRunner") as pipeline:
+              results = pipeline | runsets.BuildRunset("renders", name="scenes")
+
+        Args:
+          source: As for `runsets.build`.
+          name: The dataset's. By default the first source's folder name.
+          data_dir: Where datasets live. The workers must be able to reach it.
+          yes: Confirms dropping or moving published runs.
+          **settings
+        """
         super().__init__()
-        known = [field.name for field in dataclasses.fields(Request)]
-        if unknown := sorted(settings.keys() - known):
-            raise UsageError(f"BuildRunset takes no {unknown[0]}. {suggestion(unknown[0], known)}")
-        given = sources.parse(source)
-        # Absolute, since the worker that publishes may have another working directory.
-        absolute = [f"{each.label}={each.path}" if each.label else each.path for each in given]
-        self._request = Request(source=absolute, **settings)
-        self._data_dir = layout.data_dir(data_dir)
-        self._name = layout.check_dataset_name(name or sources.default_name(given))
+        unknown = sorted(settings.keys() - SETTINGS.keys())
+        if unknown:
+            hint = suggestion(unknown[0], ["source", *SETTINGS])
+            raise UsageError(f"BuildRunset takes no {unknown[0]}. {hint}")
+        self._request = Request.of(source, **settings)
+        name = name or sources.default_name(self._request.sources)
+        self._dataset = Dataset(layout.data_dir(data_dir), name)
         self._yes = yes
 
     def default_label(self) -> str:
-        return f"BuildRunset({self._name})"
+        return f"BuildRunset({self._dataset.name})"
 
     def expand(self, start: Any) -> Any:
         if not isinstance(start, beam.pvalue.PBegin):
             raise UsageError("BuildRunset takes no input. Apply it to the pipeline itself.")
         runner, options = start.pipeline.runner, start.pipeline.options
+        data_dir = self._dataset.data_dir
         runner_options.refuse_download(runner, options)
-        remote = runner_options.is_a(runner, runner_options.DATAFLOW)
-        if remote:
-            dataflow.check_visible("data directory", self._data_dir)
+        on_dataflow = runner_options.is_a(runner, runner_options.DATAFLOW)
+        if on_dataflow:
+            dataflow.check_visible("data directory", data_dir)
             dataflow.ship_package(options)
         elif runner_options.is_a(runner, runner_options.DASK):
             spread_over_dask(options)
-        spool = spool_for(runner, self._data_dir)
-        with storage_errors(self._data_dir):
-            reader, pending = self._plan(on_dataflow=remote)
-            tasks = spool.write(pending, dry_run=remote and runner_options.is_dry_run(options))
+        job_files = job_files_for(runner, data_dir)
+        with storage_errors(data_dir):
+            reader, jobs = self._plan(on_dataflow=on_dataflow)
+            dry_run = on_dataflow and runner_options.is_dry_run(options)
+            tasks = job_files.write(jobs, dry_run=dry_run)
         publish = _Publish(
-            self._data_dir,
-            self._name,
-            self._request,
-            self._yes,
-            cloudpickle.dumps(reader),
-            spool,
-            tasks,
+            self._dataset, self._request, self._yes, cloudpickle.dumps(reader), job_files, tasks
         )
         return (
-            worker.run_tasks(start, spool, tasks)
+            worker.run_tasks(start, job_files, tasks)
             | "Key" >> beam.Map(lambda _: (0, 0))
             | "Wait" >> beam.GroupByKey()
             | "Publish" >> beam.Map(publish.run)
         )
 
-    def _plan(self, *, on_dataflow: bool) -> tuple[type[Reader], list[jobs.Convert]]:
-        dataset = Dataset(self._data_dir, self._name)
+    def _plan(self, *, on_dataflow: bool) -> tuple[type[Reader], Sequence[Convert]]:
+        dataset = self._dataset
         previous = dataset.latest()
         state = dataset.state(previous)
-        settings = merge(self._request, state.settings)
+        settings = self._request.merged_with(state.settings)
         if not settings.sources:
-            raise UsageError(f"{self._name} has no sources to refresh it from. Give a source.")
-        for source in settings.sources if on_dataflow else ():
-            dataflow.check_visible("source", source.path)
+            raise UsageError(f"{dataset.name} has no sources to refresh it from. Give a source.")
+        if on_dataflow:
+            for source in settings.sources:
+                dataflow.check_visible("source", source.path)
         with contextlib.closing(LocalExecutor()) as executor:
-            plan = Plan(Context(dataset, previous, state, executor), settings)
-        return registry.reader_class(str(plan.settings.kind)), plan.pending()
+            context = Context(dataset, previous, state, Workers(executor))
+            found = discover(context, settings)
+        plan = make_plan(context, found, reset=self._request.resets)
+        return type(found.recipe.reader), plan.jobs
 
 
 @dataclasses.dataclass(frozen=True)
 class _Publish:
     """An ordinary build that finds its runs converted. `reader` is their pickled reader class."""
 
-    data_dir: str
-    name: str
+    dataset: Dataset
     request: Request
     yes: bool
     reader: bytes
-    spool: Spool
+    job_files: JobFiles
     tasks: Sequence[Task]
 
     def run(self, _: object) -> BuildResult:
-        worker.end_children(self.spool)
-        self.spool.extend_import_path()
+        worker.end_children(self.job_files)
+        self.job_files.extend_import_path()
         reader = pickle.loads(self.reader)
         if not reader.__module__.startswith("runsets."):
             registry.register_reader(reader)
-        dataset = Dataset(self.data_dir, self.name)
+        worker.allow_children()
         try:
-            return build.run(dataset, self.request, _Replay(dict(self._results())), yes=self.yes)
+            workers = Workers(_Replay(dict(self._results())))
+            return build.run(self.dataset, self.request, workers, yes=self.yes)
         finally:
-            self.spool.remove()
+            self.job_files.remove()
 
     def _results(self) -> Iterator[tuple[str, Any]]:
-        for task in self.spool.answered(self.tasks):
-            answers = self.spool.answers(task) or ()
-            for job, answer in zip(self.spool.pickled_jobs(task), answers, strict=False):
+        for task in self.job_files.answered(self.tasks):
+            answers = self.job_files.answers(task) or ()
+            for job, answer in zip(self.job_files.pickled_jobs(task), answers, strict=False):
                 yield _key(pickle.loads(job)), answer.result()
 
 
@@ -140,25 +159,25 @@ class _Replay(LocalExecutor):
     """Answers the jobs that the pipeline ran. It runs the rest, such as a run changed since."""
 
     def __init__(self, results: dict[str, Any]) -> None:
-        worker.allow_children()
         super().__init__()
         self._results = results
 
-    def run(self, jobs: Iterable[Callable[[], Any]]) -> Iterator[tuple[int, Any]]:
-        rest = []
+    def run(self, jobs: Iterable[Job[_T]]) -> Iterator[tuple[int, _T | Failure]]:
+        numbers, rest = [], []
         for number, job in enumerate(jobs):
-            if (key := _key(job)) in self._results:
+            key = _key(job) if isinstance(job, Convert) else None
+            if key in self._results:
                 yield number, self._results[key]
             else:
-                rest.append((number, job))
-        for i, result in super().run(job for _, job in rest):
-            yield rest[i][0], result
+                numbers.append(number)
+                rest.append(job)
+        for place, result in super().run(rest):
+            yield numbers[place], result
 
 
-def _key(job: object) -> str:
-    """Returns what two Convert jobs have in common if one's result holds for the other."""
-    if not isinstance(job, jobs.Convert):
-        return ""
-    run, published = job.found.unpack(), job.published and job.published.uuid
-    listing = [run.path, dict(run.files), run.detail]
-    return digests.of_json([run.name, listing, jobs.recipe(job.reader), job.file_format, published])
+def _key(job: Convert) -> str:
+    """Returns what two jobs have in common if one's result holds for the other."""
+    run, recipe = job.found.unpack(), job.recipe
+    listing = [run.path, dict(run.files), run.detail, run.split]
+    published = job.published.uuid if job.published else None
+    return digests.of_json([run.name, listing, recipe.digest, recipe.file_format, published])

@@ -1,124 +1,141 @@
-"""Building or refreshing a dataset from its sources."""
+"""Building or refreshing a dataset from its sources. `run` shows the whole build."""
 
-import functools
-from collections.abc import Sequence
-from typing import Any
+from typing import Unpack
 
-from runsets.arguments import Pairs
 from runsets.errors import NotFoundError, suggestion
-from runsets.executors.executor import Executor
+from runsets.executors.workers import Workers, executor_for
 from runsets.fs import files
-from runsets.pipeline import carrying, sources, update
-from runsets.pipeline.draft import Context, Draft, Outcome
-from runsets.pipeline.plan import Plan
+from runsets.pipeline import carrying, transaction
+from runsets.pipeline.check import check
+from runsets.pipeline.convert import convert
+from runsets.pipeline.discover import discover
+from runsets.pipeline.finding import sources
+from runsets.pipeline.finding.sources import Sources
+from runsets.pipeline.plan import Plan, make_plan
+from runsets.pipeline.publish import publish
+from runsets.pipeline.request import Request, lists_the_settings
 from runsets.pipeline.results import BuildResult
-from runsets.pipeline.review import Review
-from runsets.pipeline.settings import Request, Sources, merge
-from runsets.store import run_names
+from runsets.pipeline.settings import SETTINGS, Keywords
+from runsets.pipeline.transaction import Context
+from runsets.store import layout
 from runsets.store.dataset import Dataset, datasets
-from runsets.store.layout import data_dir as resolve_data_dir
 from runsets.store.manifest import Settings
 
 
+@lists_the_settings
 def build(
     source: Sources | None = None,
     *,
     name: str | None = None,
     data_dir: files.PathLike | None = None,
-    add: bool = False,
-    kind: str | None = None,
-    options: Pairs | None = None,
-    split: Pairs | None = None,
-    group_by: str | None = None,
-    assign: Pairs | None = None,
-    exclude: str | Sequence[str] | None = None,
-    on_error: str | None = None,
-    layout: str | None = None,
-    file_format: str | None = None,
-    seed: int | None = None,
     workers: int | None = None,
-    runner: Any = None,
-    beam_options: Any = None,
+    runner: object = None,
+    beam_options: object = None,
     dry_run: bool = False,
-    reset: bool = False,
     yes: bool = False,
     progress: bool = True,
+    **settings: Unpack[Keywords],
 ) -> BuildResult:
     """Converts the new and changed runs, and publishes a snapshot if anything changed.
 
-    The keywords are the options of `runsets build`, which docs/building.md describes. Settings
-    that shape the data and are left out here are inherited from the dataset's last build.
-    `options`, `split`, `assign` and `beam_options` take a dict or the command line's text.
+    Settings that shape the data and are left out are inherited from the dataset's last build.
+    Those that take `KEY=VALUE` on the command line take that text, a list of such, or a dict.
+    docs/building.md has the details.
+
+    Example:
+      result = runsets.build("renders", name="scenes", split={"train": 0.8, "test": 0.2})
+      train = tfds.load(result.dataset, split="train")
+      runsets.build(name="scenes")  # Later: converts only what is new.
+
+    Args:
+      source: A run, a folder of runs, a glob or a bucket's URL; a list of those, or a dict of
+        them by label. By default the dataset's own sources.
+      name: The dataset's. By default the first source's folder name.
+      data_dir: Where datasets live. By default $TFDS_DATA_DIR, else ~/tensorflow_datasets.
+      workers: How many processes convert; by default one for each core. 0 works in this one.
+      runner: An Apache Beam runner, or its name, to convert on.
+      beam_options: Beam's options, as a dict, flags or PipelineOptions.
+      dry_run: Returns the plan, and writes nothing.
+      yes: Confirms dropping or moving published runs.
+      progress: Whether to show progress on stderr.
+      **settings
 
     Raises:
       BuildError: Runs failed, and nothing was published. Its `result` lists every run.
       ConfirmationError: Published runs would be dropped or moved, and `yes` is not set.
       UsageError, NotFoundError, StorageError: As their names say.
     """
-    request = Request(
-        source=source,
-        add=add,
-        kind=kind,
-        options=options,
-        split=split,
-        group_by=group_by,
-        assign=assign,
-        exclude=exclude,
-        on_error=on_error,
-        layout=layout,
-        file_format=file_format,
-        seed=seed,
-        reset=reset,
-    )
-    name = sources.default_name(request.sources()) if name is None else name
-    dataset = Dataset(resolve_data_dir(data_dir), name)
-    executor = update.executor(workers, runner, beam_options)
-    return run(dataset, request, executor, dry_run=dry_run, yes=yes, progress=progress)
+    for keyword in settings:
+        if keyword not in SETTINGS:
+            raise TypeError(f"build() got an unexpected keyword argument {keyword!r}")
+    request = Request.of(source, **settings)
+    if name is None:
+        name = sources.default_name(request.sources)
+    dataset = Dataset(layout.data_dir(data_dir), name)
+    pool = Workers(executor_for(workers, runner, beam_options), progress)
+    return run(dataset, request, pool, dry_run=dry_run, yes=yes)
 
 
-def run(dataset: Dataset, request: Request, executor: Executor, **flags: bool) -> BuildResult:
-    """Builds as `build` does, on any executor. `flags` are those of `update.update`."""
-    for source in merge(request, Settings()).sources:
-        sources.expand(source.path)  # Bad arguments are refused before anything is written.
-    propose = functools.partial(_propose, request)
-    return update.update(dataset, propose, executor, reset=request.reset, **flags)
+def run(
+    dataset: Dataset,
+    request: Request,
+    workers: Workers,
+    *,
+    dry_run: bool = False,
+    yes: bool = False,
+) -> BuildResult:
+    """Builds as `build` does, on any executor."""
+    _refuse_bad_arguments(request)
+    with transaction.begin(dataset, workers, dry_run=dry_run, yes=yes) as attempts:
+        while True:
+            with attempts.next() as context:
+                settings = request.merged_with(context.state.settings)
+                if not settings.sources:
+                    return _refresh_without_sources(context, settings)
+
+                found = discover(context, settings)
+                plan = make_plan(context, found, reset=request.resets)
+                _ask_before_converting(context, plan)
+                draft = convert(context, plan, dry_run=context.dry_run)
+                del found, plan  # The listings of many runs are large.
+                verdict = check(context, draft)
+                return publish(context, verdict)
 
 
-def _propose(request: Request, context: Context) -> Draft:
-    settings = merge(request, context.state.settings)
-    if not settings.sources:
-        if not context.previous:
-            dataset = context.dataset
-            names = [each.name for each in datasets(dataset.data_dir)]
-            raise NotFoundError(
-                f"No dataset {dataset.name} in {dataset.data_dir} to refresh. "
-                f"{suggestion(dataset.name, names)} To start one, give a source."
-            )
-        return _with_owned(context, Draft(settings, carrying.left_out(context, settings)))
-    plan = Plan(context, settings)
-    if not context.dry_run and not context.confirmed and _may_need_confirming(context, plan):
-        # Asking now spares converting a wrong source in full.
-        review = Review(context, _with_owned(context, plan.draft(dry_run=True)))
-        if not review.errors:
-            update.require_confirmation(context, review)
-    return _with_owned(context, plan.draft(dry_run=context.dry_run))
+def _refuse_bad_arguments(request: Request) -> None:
+    """Raises for a bad setting or an absent source, before anything is written."""
+    for source in request.merged_with(Settings()).sources:
+        sources.expand(source.path)
+
+
+def _refresh_without_sources(context: Context, settings: Settings) -> BuildResult:
+    """Applies the settings to a dataset whose runs were all written or derived in Python."""
+    dataset = context.dataset
+    if not context.previous:
+        names = [each.name for each in datasets(dataset.data_dir)]
+        raise NotFoundError(
+            f"No dataset {dataset.name} in {dataset.data_dir} to refresh. "
+            f"{suggestion(dataset.name, names)} To start one, give a source."
+        )
+    return publish(context, check(context, carrying.owned_draft(context, settings)))
+
+
+def _ask_before_converting(context: Context, plan: Plan) -> None:
+    """Raises ConfirmationError now if it would come later, to spare converting a wrong source."""
+    if context.dry_run or context.confirmed or not _may_need_confirming(context, plan):
+        return
+    verdict = check(context, convert(context, plan, dry_run=True))
+    if not verdict.errors:
+        verdict.require_confirmation(context)
 
 
 def _may_need_confirming(context: Context, plan: Plan) -> bool:
     if not context.previous:
         return False
-    old, new = context.previous.manifest.settings, plan.settings
-    names = {found.name for found in plan.runs}
-    gone = (run.source and name not in names for name, run in context.published.items())
-    return (old.split, old.group_by, old.assign) != (new.split, new.group_by, new.assign) or (
-        sum(map(bool, gone)) > 1
-    )
-
-
-def _with_owned(context: Context, draft: Draft) -> Draft:
-    """Adds the published runs that have no source, which only --exclude removes."""
-    excluded = run_names.matcher(draft.settings.exclude)
-    owned = [run for run in context.published.values() if run.source is None]
-    draft.removals.update((run.name, "excluded") for run in owned if excluded(run.name))
-    draft.outcomes += [Outcome.carried(run) for run in owned if not excluded(run.name)]
-    return draft
+    old, new = context.previous.manifest.settings, plan.draft.settings
+    if (old.split, old.group_by, old.assign) != (new.split, new.group_by, new.assign):
+        return True
+    found = {outcome.name for outcome in plan.draft.outcomes}
+    found.update(job.found.name for job in plan.jobs)
+    gone = [name for name, run in context.published.items() if run.source and name not in found]
+    return len(gone) > 1

@@ -1,9 +1,11 @@
-"""Carrying the latest snapshot into the next, for changes that read no source."""
+"""Carrying the latest snapshot's runs into the next, without reading any source."""
 
 import dataclasses
 
-from runsets.pipeline.draft import Context, Draft, Outcome
-from runsets.pipeline.review import Review
+from runsets.pipeline.check import check
+from runsets.pipeline.outcomes import Draft, Outcome
+from runsets.pipeline.results import RunChange
+from runsets.pipeline.transaction import Context
 from runsets.store import run_names
 from runsets.store.manifest import Settings
 
@@ -20,20 +22,41 @@ def settings(context: Context) -> Settings:
     differ = (
         (own.kind, own.options) != (inherited.kind, inherited.options)
         or any(map(run_names.matcher(inherited.exclude), context.published))
-        or Review(context, draft(context, inherited)).changes_anything
+        or check(context, Draft(inherited, all_runs(context, inherited))).changes_anything
     )
     return dataclasses.replace(own, sources=inherited.sources) if differ else inherited
 
 
-def draft(context: Context, chosen: Settings, but: str | None = None) -> Draft:
-    """Returns a draft of the published runs as they are, and of those that were left out."""
-    outcomes = [*map(Outcome.carried, context.published.values()), *left_out(context, chosen)]
-    return Draft(chosen, [outcome for outcome in outcomes if outcome.name != but])
+def all_runs(context: Context, chosen: Settings) -> list[Outcome]:
+    """Returns the published runs as they are, and those that were left out."""
+    published = [Outcome.carried(run) for run in context.published.values()]
+    return published + left_out(context, chosen)
 
 
 def left_out(context: Context, chosen: Settings) -> list[Outcome]:
     """Returns the runs that the latest snapshot skipped, so that the next records them too."""
     if not context.previous or chosen.on_error != "skip":
         return []
-    excluded, reasons = run_names.matcher(chosen.exclude), context.previous.manifest.left_out
-    return [Outcome(name, "", "failed", why) for name, why in reasons.items() if not excluded(name)]
+    is_excluded = run_names.matcher(chosen.exclude)
+    return [
+        Outcome(name, builder="", status="failed", change=RunChange.CHANGED, reason=reason)
+        for name, reason in context.previous.manifest.left_out.items()
+        if not is_excluded(name)
+    ]
+
+
+def owned_runs(context: Context, chosen: Settings) -> list[Outcome]:
+    """Returns the published runs that have no source. Only --exclude removes such a run."""
+    is_excluded = run_names.matcher(chosen.exclude)
+    return [
+        Outcome.carried(run)
+        for run in context.published.values()
+        if run.source is None and not is_excluded(run.name)
+    ]
+
+
+def owned_draft(context: Context, chosen: Settings) -> Draft:
+    """Returns the draft of a dataset that has no sources."""
+    excluded = filter(run_names.matcher(chosen.exclude), context.published)
+    outcomes = left_out(context, chosen) + owned_runs(context, chosen)
+    return Draft(chosen, outcomes, removals=dict.fromkeys(excluded, "excluded"))

@@ -1,122 +1,139 @@
-"""Publishing a snapshot from runs that are converted, checked and placed in splits."""
+"""Step 5, publish: making the next snapshot out of runs that are converted and checked."""
 
 import contextlib
+import dataclasses
 import datetime
 import functools
-from collections.abc import Iterator, Sequence
-from typing import Any
+import logging
+from collections.abc import Sequence
 
-from runsets.errors import DataError, abridged
-from runsets.fs import documents, files, markers
-from runsets.fs.filesystem import ConflictError, Stage, temporary
+from runsets.errors import byte_size
+from runsets.fs import files, markers
+from runsets.fs.filesystem import ConflictError, temporary
 from runsets.fs.os_errors import missing_as_damage
-from runsets.pipeline import restore, splits
-from runsets.pipeline.draft import Context, Outcome
-from runsets.shards.shard import ShardInfo, ShardPaths
-from runsets.store import integrity, layout, manifest, tfds_files
+from runsets.pipeline import results, transaction
+from runsets.pipeline.checks import splits
+from runsets.pipeline.layouts import linking, restore
+from runsets.pipeline.layouts.run_shards import shards_of
+from runsets.pipeline.outcomes import Outcome
+from runsets.pipeline.results import BuildError, BuildResult
+from runsets.pipeline.transaction import Context
+from runsets.pipeline.verdict import Verdict
+from runsets.store import layout, snapshot_files
+from runsets.store.dataset import State
 from runsets.store.manifest import Manifest, Settings
-from runsets.store.snapshot import Snapshot
 
-_Shards = Iterator[tuple[ShardPaths, ShardInfo]]
-
-
-def next_version(context: Context) -> int:
-    used = [*context.dataset.claimed_versions(), *context.dataset.abandoned_versions()]
-    return 1 + max([context.state.highest_version, *used])
+_MANY_SHARDS = 1000
+_TINY_SHARD_BYTES = 4 * 2**20
 
 
-def publish(
-    context: Context,
-    settings: Settings,
-    outcomes: Sequence[Outcome],
-    features: dict[str, Any],
-    left_out: dict[str, str],
-) -> Snapshot:
-    """Publishes the outcomes' entries as the next version, or raises ConflictError."""
-    dataset, version = context.dataset, next_version(context)
-    # In the order of a hash, so that the start of a linked split is a fair sample of it.
-    ordered = sorted(
-        outcomes, key=lambda run: (splits.position(run.name, purpose="order"), run.name)
+def publish(context: Context, verdict: Verdict) -> BuildResult:
+    """Publishes a snapshot if anything changed, and keeps the settings for the next build.
+
+    Raises:
+      BuildError: The verdict has errors, or concerns that were not confirmed.
+      ConflictError: Another writer published first.
+    """
+    if verdict.errors:
+        raise BuildError(verdict.result(context))
+    verdict.require_confirmation(context)
+    warnings = list(verdict.warnings)
+    changed = verdict.changes_anything
+    unfinished = None if changed else _unfinished_version(context)
+    if unfinished:
+        changed = True
+        warnings.append(f"{unfinished} is unfinished. A new snapshot hides it from tfds.load.")
+    if changed or not context.previous:
+        version = _next_version(context)
+    else:
+        version = context.previous.manifest.version
+
+    if context.dry_run:
+        warnings += [f"This build needs --yes: it would {each}." for each in verdict.concerns]
+    else:
+        if changed:
+            verdict = dataclasses.replace(verdict, outcomes=_with_shards_at_hand(context, verdict))
+            with transaction.reading_the_cache(context, verdict.outcomes):
+                warnings += _layout_advice(_write_snapshot(context, verdict, version))
+        else:
+            context.check_still_latest()
+        highest = max(version, context.state.highest_version)
+        context.dataset.save_state(State(verdict.settings, highest))
+
+    result = dataclasses.replace(
+        verdict.result(context),
+        dataset=context.dataset.reference(version),
+        path=context.dataset.path(version),
+        published=changed,
+        warnings=tuple(warnings),
     )
-    _ready_carried(context, settings, ordered)
-    by_split = _by_split(settings, ordered)
-    system, scratch = files.system(dataset.data_dir), f"{dataset.data_dir}/{layout.MASTER}"
+    _log(result)
+    return result
+
+
+def _with_shards_at_hand(context: Context, verdict: Verdict) -> Sequence[Outcome]:
+    """Makes sure that the shards of the runs kept from the latest snapshot can be had."""
+    if not context.previous:
+        return verdict.outcomes
+    old, new = context.previous.manifest.settings, verdict.settings
+    carried = [outcome for outcome in verdict.outcomes if outcome.is_carried]
+    with transaction.reading_the_cache(context, verdict.outcomes):
+        if old.layout == "link" and old.file_format == new.file_format:
+            # A linked snapshot holds its runs' own shards, so it needs no cache to build on.
+            linking.check_sizes(context, carried)
+            return verdict.outcomes
+        # Packing checks each record that it reads, and linking reads none.
+        restored = restore.into_cache(context, carried, new.file_format, check=new.layout == "link")
+    return [restored.get(outcome.name, outcome) for outcome in verdict.outcomes]
+
+
+def _write_snapshot(context: Context, verdict: Verdict, version: int) -> Manifest:
+    dataset, settings = context.dataset, verdict.settings
+    included = [outcome for outcome in verdict.outcomes if outcome.entry]
+    # In the order of a hash, so that the start of a linked split is a fair sample of it.
+    included.sort(key=lambda run: (splits.position(run.name, purpose="order"), run.name))
+    by_split = _by_split(settings, included)
+    system = files.system(dataset.data_dir)
+    scratch = f"{dataset.data_dir}/{layout.MASTER}"
     with contextlib.ExitStack() as stack:
         stage = stack.enter_context(system.stage(dataset.path(version), scratch=scratch))
         if settings.layout == "pack":
-            from runsets.pipeline import packing
+            from runsets.pipeline.layouts import packing  # It imports NumPy.
 
-            stack.callback(system.remove, packed := temporary(scratch))
-            given = {split: list(_shards(context, runs)) for split, runs in by_split.items()}
-            shards = packing.pack(context, settings, given, stage, packed)
+            packed = temporary(scratch)
+            stack.callback(system.remove, packed)
+            given = {split: list(shards_of(context, runs)) for split, runs in by_split.items()}
+            shards = packing.pack(context.workers, settings, given, stage, packed)
         else:
-            shards = {split: _link(context, stage, split, runs) for split, runs in by_split.items()}
-        created = datetime.datetime.now(datetime.UTC).isoformat(timespec="seconds")
-        entries = tuple(outcome.entry for outcome in ordered if outcome.entry)
-        content = Manifest(
-            dataset.name, version, created, settings, features, entries, shards, left_out
+            shards = linking.link(context, by_split, stage)
+        manifest = Manifest(
+            name=dataset.name,
+            version=version,
+            created=datetime.datetime.now(datetime.UTC).isoformat(timespec="seconds"),
+            settings=settings,
+            features=verdict.features,
+            runs=tuple(outcome.entry for outcome in included if outcome.entry),
+            shards=shards,
+            left_out=verdict.left_out,
         )
-        describe(stage, content)
+        snapshot_files.describe(stage, manifest)
+        check_turn = functools.partial(_check_turn, context, version)
         with missing_as_damage():  # A bucket copies linked files only now.
-            check = functools.partial(_check_turn, context, version)
-            stage.commit(last=(markers.DATASET_INFO, markers.MANIFEST), check=check)
-    return Snapshot(dataset.path(version), content)
+            stage.commit(last=(markers.DATASET_INFO, markers.MANIFEST), check=check_turn)
+    return manifest
 
 
 def _by_split(settings: Settings, outcomes: Sequence[Outcome]) -> dict[str, list[Outcome]]:
     found: dict[str, list[Outcome]] = {}
     for outcome in outcomes:
-        assert outcome.entry
-        if outcome.entry.shards:
+        if outcome.entry and outcome.entry.shards:
             found.setdefault(outcome.entry.split, []).append(outcome)
     return {split: found[split] for split in splits.in_order(found, settings)}
 
 
-def _ready_carried(context: Context, settings: Settings, outcomes: Sequence[Outcome]) -> None:
-    """Makes sure that the shards of the runs kept from the latest snapshot can be had."""
-    if not (previous := context.previous):
-        return
-    carried = [outcome for outcome in outcomes if not outcome.receipt]
-    old = previous.manifest.settings
-    if (old.layout, old.file_format) != ("link", settings.file_format):
-        # Packing checks each record that it reads, and linking reads none.
-        restore.into_cache(context, carried, settings.file_format, check=settings.layout == "link")
-    elif carried:
-        # A linked snapshot holds its runs' own shards, so it needs no cache to build on.
-        _check_sizes(previous, _shards(context, carried))
-
-
-def _shards(context: Context, outcomes: Sequence[Outcome]) -> _Shards:
-    for outcome in outcomes:
-        if receipt := outcome.receipt:
-            paths = receipt.shard_paths(context.dataset.data_dir)
-            yield from zip(paths, receipt.shards, strict=True)
-        else:
-            assert context.previous
-            yield from context.previous.linked_shards(outcome.name)
-
-
-def _check_sizes(previous: Snapshot, shards: _Shards) -> None:
-    """Keeps a cut or missing file out of the next snapshot, at the cost of one listing."""
-    present = files.system(previous.path).list(previous.path).files
-    if damaged := list(integrity.cut_or_missing(shards, present)):
-        raise DataError(
-            f"The latest snapshot is damaged: {abridged(damaged, 3)} is cut or missing. "
-            f"Run `runsets verify {previous.manifest.name} --repair`, then build again."
-        )
-
-
-def _link(
-    context: Context, stage: Stage, split: str, outcomes: Sequence[Outcome]
-) -> tuple[ShardInfo, ...]:
-    count = sum(outcome.entry.shards for outcome in outcomes if outcome.entry)
-    infos = []
-    with missing_as_damage():
-        for number, (old, info) in enumerate(_shards(context, outcomes)):
-            new = layout.shard_names(layout.MASTER, split, old.file_format, number, count)
-            stage.link([(old.data, new.data), (old.index, new.index)])
-            infos.append(info)
-    return tuple(infos)
+def _next_version(context: Context) -> int:
+    used = [*context.dataset.claimed_versions(), *context.dataset.abandoned_versions()]
+    return 1 + max([context.state.highest_version, *used])
 
 
 def _check_turn(context: Context, version: int) -> None:
@@ -125,24 +142,29 @@ def _check_turn(context: Context, version: int) -> None:
         raise ConflictError(f"Another build began {context.dataset.reference(version)}.")
 
 
-def describe(stage: Stage, content: Manifest) -> None:
-    """Writes a snapshot's manifest and TFDS's files."""
-    for name, data in descriptions(content).items():
-        stage.write(name, data)
-    with open(stage.local_path(markers.MANIFEST), "xb") as file:
-        file.writelines(documents.to_blocks(content, version=manifest.FORMAT_VERSION))
+def _unfinished_version(context: Context) -> str | None:
+    """Returns a bucket's highest version if it has no manifest, as after an interrupted `rm`."""
+    dataset, previous = context.dataset, context.previous
+    if not previous or not files.is_url(dataset.folder):
+        return None
+    highest = max(dataset.claimed_versions(), default=0)
+    return dataset.path(highest) if highest > previous.manifest.version else None
 
 
-def descriptions(content: Manifest) -> dict[str, bytes]:
-    """Returns the files that describe a snapshot to TFDS, which follow from its manifest."""
-    settings = content.settings
-    return tfds_files.contents(
-        builder=layout.MASTER,
-        config=content.name,
-        version=f"{content.version}.0.0",
-        file_format=settings.file_format,
-        features=tfds_files.feature_files(content.features),
-        splits=content.shards,
-        description=settings.description or f"{len(content.runs)} runs, joined by runsets.",
-        metadata=settings.metadata,
-    )
+def _layout_advice(manifest: Manifest) -> list[str]:
+    sizes = [shard.size for shards in manifest.shards.values() for shard in shards]
+    typical = sum(sizes) // len(sizes)
+    many_and_tiny = len(sizes) >= _MANY_SHARDS and typical <= _TINY_SHARD_BYTES
+    if manifest.settings.layout != "link" or not many_and_tiny:
+        return []
+    return [
+        f"The dataset has {len(sizes):,} shards of about {byte_size(typical)} each. "
+        "`--layout pack` joins them into large ones, which read faster, above all from a bucket."
+    ]
+
+
+def _log(result: BuildResult) -> None:
+    """Tells a caller who ignores the result of its warnings and its skipped runs."""
+    skipped = [f"Skipped: {text}" for text in results.failures(result)]
+    for message in [*results.cautions(result), *skipped]:
+        logging.getLogger("runsets").warning("%s", message)

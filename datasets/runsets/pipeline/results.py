@@ -1,11 +1,22 @@
 """What a build reports, whether it succeeds or not."""
 
 import dataclasses
+import enum
 from typing import Any, Literal, TypeAlias
 
-from runsets.errors import RunsetsError, abridged
+from runsets.errors import RunsetsError, abridged, plural
 
 Status: TypeAlias = Literal["built", "reused", "failed", "removed"]
+
+_RUN_KEYS = ("name", "builder", "uuid", "split", "examples", "status", "reason", "warnings")
+
+
+class RunChange(enum.StrEnum):
+    """How a run stands to the snapshot before. Failing, moving and being removed are changes."""
+
+    NEW = enum.auto()
+    UNCHANGED = enum.auto()
+    CHANGED = enum.auto()
 
 
 @dataclasses.dataclass(frozen=True, slots=True)
@@ -14,6 +25,10 @@ class RunResult:
 
     A failed run has a `uuid`, `split` and `examples` only if it keeps its last good conversion.
     In a dry run, `examples` is None for a run that is yet to be converted.
+
+    Attributes:
+      reason: Why it was converted, moved or removed, or what is wrong with it, in words.
+      change: Whether it is new, unchanged or changed, for programs.
     """
 
     name: str
@@ -24,6 +39,7 @@ class RunResult:
     status: Status
     reason: str
     warnings: tuple[str, ...] = ()
+    change: RunChange = dataclasses.field(default=RunChange.CHANGED, repr=False, compare=False)
 
 
 @dataclasses.dataclass(frozen=True)
@@ -49,25 +65,13 @@ class BuildResult:
     file_format: str | None = None
 
     def to_json(self) -> dict[str, Any]:
-        """Returns what `runsets build --json` prints."""
-        names = [field.name for field in dataclasses.fields(RunResult)]
-        runs = [{name: getattr(run, name) for name in names} for run in self.runs]
+        """Returns what `runsets build --json` prints.
+
+        Example:
+          json.dumps(runsets.build("renders").to_json())
+        """
+        runs = [{key: getattr(run, key) for key in _RUN_KEYS} for run in self.runs]
         return {**vars(self), "runs": runs}
-
-
-def failures(result: BuildResult) -> list[str]:
-    """Returns a message for each failed run, then the build's own errors."""
-    return [*(run.reason for run in result.runs if run.status == "failed"), *result.errors]
-
-
-def cautions(result: BuildResult) -> list[str]:
-    """Returns the warnings to show. Runs that have the same warning share one."""
-    runs: dict[str, list[str]] = {}
-    for run in result.runs:
-        for warning in run.warnings if run.reason != "unchanged" else ():
-            runs.setdefault(warning, []).append(run.name)
-    shared = [f"Run{'s' * (len(n) > 1)} {abridged(n)}: {text}" for text, n in runs.items()]
-    return [*shared, *result.warnings]
 
 
 class BuildError(RunsetsError):
@@ -83,3 +87,22 @@ class BuildError(RunsetsError):
 
 class ConfirmationError(BuildError):
     """A build would drop or move published runs, and was not confirmed with `yes`."""
+
+
+def failures(result: BuildResult) -> list[str]:
+    """Returns a message for each failed run, then the build's own errors."""
+    failed = [run.reason for run in result.runs if run.status == "failed"]
+    return [*failed, *result.errors]
+
+
+def cautions(result: BuildResult) -> list[str]:
+    """Returns the warnings to show. Runs that have the same warning share one."""
+    runs: dict[str, list[str]] = {}
+    for run in result.runs:
+        if run.change is not RunChange.UNCHANGED:
+            for warning in run.warnings:
+                runs.setdefault(warning, []).append(run.name)
+    shared = [
+        f"{plural(len(names), 'Run')} {abridged(names)}: {text}" for text, names in runs.items()
+    ]
+    return [*shared, *result.warnings]

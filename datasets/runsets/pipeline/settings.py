@@ -1,73 +1,62 @@
-"""A build's settings: what was asked for, checked and merged with what is inherited."""
+"""The settings of a build, each declared once, in `Keywords`.
+
+From a declaration follow the keyword of `runsets.build` and `BuildRunset`, the field of
+`RunsetConfig`, the flag of `runsets build`, and how the next build inherits it. A setting that is
+inherited is stored in the field of the same name in `store.manifest.Settings`.
+"""
 
 import dataclasses
+import enum
 import math
 import re
-from collections.abc import Mapping, Sequence
-from typing import Any, TypeAlias
+from collections.abc import Callable, Sequence
+from typing import Annotated, Any, TypedDict
 
-from runsets.arguments import Pairs, pairs, strings
+from runsets.arguments import Pairs, is_unset, pairs, strings
 from runsets.errors import UsageError, suggestion
-from runsets.fs import files
-from runsets.pipeline import sources
-from runsets.readers import options as reader_options
-from runsets.store import layout, manifest
-from runsets.store.manifest import Settings, Source
-
-Sources: TypeAlias = files.PathLike | Sequence[files.PathLike] | Mapping[str, files.PathLike]
+from runsets.store import layout
 
 
-@dataclasses.dataclass(frozen=True, kw_only=True)
-class Request:
-    """The settings given to one build. What is None or empty is inherited."""
+class Takes(enum.Enum):
+    """What follows a flag on the command line."""
 
-    source: Sources | None = None
-    add: bool = False
-    kind: str | None = None
-    options: Pairs | None = None
-    split: Pairs | None = None
-    group_by: str | None = None
-    assign: Pairs | None = None
-    exclude: str | Sequence[str] | None = None
-    on_error: str | None = None
-    layout: str | None = None
-    file_format: str | None = None
-    seed: int | None = None
-    reset: bool = False
-
-    def sources(self) -> list[Source]:
-        return sources.parse(self.source)
+    NOTHING = enum.auto()
+    TEXT = enum.auto()
+    INTEGER = enum.auto()
+    TEXT_EACH_TIME = enum.auto()
 
 
-def merge(request: Request, old: Settings) -> Settings:
-    """Returns the settings that a build runs with."""
-    known = old.sources
-    if request.reset:
-        # Pins and labels stay, or published runs would move or change their names. Only a source
-        # that is given anew loses a label of the user's.
-        if request.source and not request.add:
-            known = tuple(s if s.automatic else dataclasses.replace(s, label="") for s in known)
-        old = Settings(known, pins=old.pins, description=old.description, metadata=old.metadata)
-    kind = request.kind or old.kind
-    options = {**old.options, **dict(pairs(request.options, "option"))}
-    assign = _assignments(request.assign)
-    return dataclasses.replace(
-        old,
-        sources=sources.merge(request.sources(), known, add=request.add),
-        kind=kind,
-        options={k: v for k, v in options.items() if not reader_options.is_unset(v)},
-        split=_ratios(request.split) if request.split else old.split,
-        group_by=old.group_by if request.group_by is None else _pattern(request.group_by),
-        assign={**{k: v for k, v in old.assign.items() if k not in assign}, **assign},
-        exclude=tuple(dict.fromkeys([*old.exclude, *strings(request.exclude)])),
-        on_error=_choice("on-error", request.on_error or old.on_error, ("fail", "skip")),
-        layout=_choice("layout", request.layout or old.layout, manifest.LAYOUTS),
-        file_format=file_format(request.file_format or old.file_format),
-        seed=old.seed if request.seed is None else int(request.seed),
-    )
+class Republishes(enum.Enum):
+    """When a setting's change calls for a new snapshot though every run stays as it is."""
+
+    NEVER = enum.auto()
+    ALWAYS = enum.auto()
+    WHEN_PACKED = enum.auto()
 
 
-def file_format(given: Any) -> str:
+@dataclasses.dataclass(frozen=True)
+class Setting:
+    """The declaration of one setting.
+
+    Attributes:
+      usage: The flag and what it takes, as help shows them.
+      merge: Checks a value that was given, and returns what is stored, given also the inherited
+        value. None for a setting that holds for one build only.
+    """
+
+    usage: str
+    help: str
+    takes: Takes = Takes.TEXT
+    merge: Callable[[Any, Any], object] | None = None
+    republishes: Republishes = Republishes.NEVER
+
+    @property
+    def default(self) -> bool | None:
+        """The value that stands for "not given"."""
+        return False if self.takes is Takes.NOTHING else None
+
+
+def file_format_name(given: object) -> str:
     """Returns the name of a file format given by name or as TFDS's enum."""
     name = getattr(given, "value", given)
     if name == "parquet":
@@ -75,20 +64,41 @@ def file_format(given: Any) -> str:
             "The file format parquet is refused: TFDS 4.9.10 silently drops records in it. "
             "Use tfrecord or array_record."
         )
-    return _choice("file-format", name, layout.FILE_FORMATS)
+    return _choice("--file-format", name, layout.FILE_FORMATS)
 
 
-def _choice(flag: str, value: str, choices: Sequence[str]) -> str:
+def _choice(flag: str, value: object, choices: Sequence[str]) -> str:
     if value not in choices:
-        raise UsageError(f"--{flag} cannot be {value!r}. {suggestion(str(value), choices)}")
-    return value
+        raise UsageError(f"{flag} cannot be {value!r}. {suggestion(str(value), choices)}")
+    return str(value)
+
+
+def _merge_options(given: Pairs, old: dict[str, Any]) -> dict[str, Any]:
+    options = {**old, **dict(pairs(given, "option"))}
+    return {name: value for name, value in options.items() if not is_unset(value)}
+
+
+def _merge_assign(given: Pairs, old: dict[str, str]) -> dict[str, str]:
+    new = {
+        glob: layout.check_split_name(split)
+        for split, globs in pairs(given, "assign")
+        for glob in strings(globs)
+    }
+    # The last glob that matches wins, so one that is given again moves to the end.
+    kept = {glob: split for glob, split in old.items() if glob not in new}
+    return {**kept, **new}
+
+
+def _merge_exclude(given: str | Sequence[str], old: tuple[str, ...]) -> tuple[str, ...]:
+    return tuple(dict.fromkeys([*old, *strings(given)]))
 
 
 def _ratios(given: Pairs) -> dict[str, float]:
     if isinstance(given, str):
         if "=" not in given and given[:1].isdigit():
             raise UsageError(f"--split: found {given}, expected a form like train=0.9,test=0.1.")
-        given = given.split(",") if "=" in given or "," in given else {given: 1}
+        several = "=" in given or "," in given
+        given = given.split(",") if several else {given: 1}
     items = pairs(given, "split")
     try:
         ratios = {layout.check_split_name(name): _ratio(share) for name, share in items}
@@ -107,11 +117,13 @@ def _ratios(given: Pairs) -> dict[str, float]:
     return ratios
 
 
-def _ratio(share: Any) -> float:
-    return float(share[:-1]) / 100 if str(share).endswith("%") else float(share)
+def _ratio(share: str | float) -> float:
+    if isinstance(share, str) and share.endswith("%"):
+        return float(share[:-1]) / 100
+    return float(share)
 
 
-def _pattern(text: str) -> str | None:
+def _group_pattern(text: str) -> str | None:
     try:
         re.compile(text)
     except re.error as error:
@@ -119,9 +131,112 @@ def _pattern(text: str) -> str | None:
     return text or None
 
 
-def _assignments(given: Pairs | None) -> dict[str, str]:
-    return {
-        glob: layout.check_split_name(split)
-        for split, globs in pairs(given, "assign")
-        for glob in strings(globs)
-    }
+class Keywords(TypedDict, total=False):
+    """The settings as they are given. One that is None is inherited."""
+
+    add: Annotated[
+        bool,
+        Setting(
+            "--add",
+            "Add these sources to the dataset's, instead of replacing them.",
+            takes=Takes.NOTHING,
+        ),
+    ]
+    kind: Annotated[
+        str | None,
+        Setting(
+            "--kind KIND",
+            "kubric, movi_a to movi_f, klevr, l5kit, womd, hdf5 or tfds. Default: detected.",
+            merge=lambda given, old: given or old,
+        ),
+    ]
+    options: Annotated[
+        Pairs | None,
+        Setting(
+            "--option KEY=VALUE",
+            "A setting of the kind's reader; KEY= unsets it.",
+            takes=Takes.TEXT_EACH_TIME,
+            merge=_merge_options,
+        ),
+    ]
+    split: Annotated[
+        Pairs | None,
+        Setting(
+            "--split RATIOS",
+            "Default: the source's own splits, else train=0.9,test=0.1.",
+            merge=lambda given, old: _ratios(given) if given else old,
+        ),
+    ]
+    group_by: Annotated[
+        str | None,
+        Setting(
+            "--group-by REGEX",
+            "Runs whose names give the same match share a split.",
+            merge=lambda given, old: _group_pattern(given),
+        ),
+    ]
+    assign: Annotated[
+        Pairs | None,
+        Setting(
+            "--assign SPLIT=GLOB",
+            "Put the runs so named in a split.",
+            takes=Takes.TEXT_EACH_TIME,
+            merge=_merge_assign,
+        ),
+    ]
+    exclude: Annotated[
+        str | Sequence[str] | None,
+        Setting(
+            "--exclude GLOB",
+            "Leave out the runs so named.",
+            takes=Takes.TEXT_EACH_TIME,
+            merge=_merge_exclude,
+        ),
+    ]
+    on_error: Annotated[
+        str | None,
+        Setting(
+            "--on-error fail|skip",
+            "On a bad run, publish nothing (default) or leave it out.",
+            merge=lambda given, old: _choice("--on-error", given or old, ("fail", "skip")),
+        ),
+    ]
+    layout: Annotated[
+        str | None,
+        Setting(
+            "--layout link|pack",
+            "Link each run's shards (default), or shuffle into even shards.",
+            merge=lambda given, old: _choice("--layout", given or old, layout.LAYOUTS),
+            republishes=Republishes.ALWAYS,
+        ),
+    ]
+    file_format: Annotated[
+        str | None,
+        Setting(
+            "--file-format FORMAT",
+            "tfrecord (default) or array_record.",
+            merge=lambda given, old: file_format_name(given or old),
+            republishes=Republishes.ALWAYS,
+        ),
+    ]
+    seed: Annotated[
+        int | None,
+        Setting(
+            "--seed N",
+            "The seed of pack's shuffle. Default: 0.",
+            takes=Takes.INTEGER,
+            merge=lambda given, old: int(given),
+            republishes=Republishes.WHEN_PACKED,
+        ),
+    ]
+    reset: Annotated[
+        bool, Setting("--reset", "Forget the inherited settings.", takes=Takes.NOTHING)
+    ]
+
+
+SETTINGS: dict[str, Setting] = {
+    name: hint.__metadata__[0] for name, hint in Keywords.__annotations__.items()
+}
+TYPES: dict[str, object] = {
+    name: hint.__origin__ for name, hint in Keywords.__annotations__.items()
+}

@@ -7,6 +7,7 @@ import typing
 from collections.abc import Mapping
 from typing import Any
 
+from runsets.arguments import is_unset
 from runsets.errors import UsageError, suggestion
 from runsets.readers.reader import Reader
 
@@ -26,10 +27,6 @@ def configure(cls: type[Reader], options: Mapping[str, Any]) -> Reader:
             raise UsageError(f"Kind {cls.kind} has no option {name!r}. {suggestion(name, known)}")
         values[name] = _convert(value, hints[name], name)
     return cls(**values)
-
-
-def is_unset(value: Any) -> bool:
-    return value is None or (isinstance(value, str) and not value)
 
 
 def chosen(reader: Reader) -> dict[str, Any]:

@@ -14,6 +14,7 @@ RUN_VERSION = "1.0.0"
 RUN_SPLIT = "train"
 SHARD_BYTES = 256 * 2**20
 STATISTICS_SUFFIX = ".json.gz"
+LAYOUTS = ("link", "pack")
 FILE_FORMATS = ("tfrecord", "array_record")
 
 DATASET_NAME = re.compile(r"\w[\w+.-]{0,199}", re.ASCII)

@@ -9,7 +9,6 @@ from runsets.store import layout
 from runsets.store.receipts import RunId
 
 FORMAT_VERSION = 1
-LAYOUTS = ("link", "pack")
 
 _WORD = re.compile(r"[\w-]+", re.ASCII)
 
@@ -56,7 +55,7 @@ class Settings:
     metadata: dict[str, Any] = dataclasses.field(default_factory=dict)
 
     def __post_init__(self) -> None:
-        if self.layout not in LAYOUTS or self.file_format not in layout.FILE_FORMATS:
+        if self.layout not in layout.LAYOUTS or self.file_format not in layout.FILE_FORMATS:
             raise ValueError(f"unknown layout {self.layout!r} or format {self.file_format!r}")
 
 

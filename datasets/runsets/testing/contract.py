@@ -19,7 +19,8 @@ import runsets
 from runsets import digests
 from runsets.errors import DataError
 from runsets.fs import files
-from runsets.pipeline import discovery
+from runsets.pipeline.finding import search
+from runsets.pipeline.finding.found import Found
 from runsets.pipeline.results import BuildError, BuildResult
 from runsets.readers import options, registry
 from runsets.readers.reader import Reader
@@ -73,14 +74,14 @@ class ReaderContract:
 
     def test_the_kind_is_detected(self, built: "_Project") -> None:
         if type(built.reader).detected:
-            found = discovery.detect([Source(files.normalize(built.source))], str(built.data_dir))
+            found = search.detect([Source(files.normalize(built.source))], str(built.data_dir))
             assert found == self.kind, f"The source is taken for kind {found}"
 
     def test_finding_goes_by_names_alone(self, built: "_Project", tmp_path: pathlib.Path) -> None:
         copy = built.copy(tmp_path)
         for path in _files(copy.source):
             path.write_bytes(bytes(path.stat().st_size))
-        found, expected = ([(f.name, f.error) for f in each.found()] for each in (copy, built))
+        found, expected = ([(f.name, f.failure) for f in each.found()] for each in (copy, built))
         assert found == expected, f"With other content `find` gives {found}, not {expected}"
 
     def test_the_source_is_only_read(self, built: "_Project") -> None:
@@ -196,15 +197,15 @@ class _Project:
             shutil.copytree(self.data_dir, copy.data_dir)
         return copy
 
-    def found(self) -> list[discovery.Found]:
+    def found(self) -> list[Found]:
         source = Source(files.normalize(self.source))
-        return discovery.discover(source, self.reader, str(self.data_dir), [])
+        return search.search(source, self.reader, str(self.data_dir)).runs
 
     def runs(self) -> list[Run]:
         runs = []
         for found in self.found():
-            if found.error:
-                raise DataError(found.error)
+            if found.failure:
+                raise DataError(found.failure.reason)
             for run in self.reader.divide(found.unpack()):
                 name = f"{found.name}/{run.part}" if run.part else found.name
                 runs.append(dataclasses.replace(run, name=name))

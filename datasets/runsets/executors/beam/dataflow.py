@@ -24,7 +24,8 @@ _WHEEL = "Wheel-Version: 1.0\nGenerator: runsets\nRoot-Is-Purelib: true\nTag: py
 def check_options(options: Any) -> None:
     """Raises UsageError unless the job says where to run. Beam would guess, or make a bucket."""
     cloud = options.view_as(pipeline_options.GoogleCloudOptions)
-    if missing := [key for key in _EXAMPLES if not getattr(cloud, key)]:
+    missing = [key for key in _EXAMPLES if not getattr(cloud, key)]
+    if missing:
         flags = " ".join(f"--beam-option {key}={_EXAMPLES[key]}" for key in missing)
         raise UsageError(f"Dataflow needs the Beam options {abridged(missing)}, as in `{flags}`.")
     for key in ("temp_location", "staging_location"):

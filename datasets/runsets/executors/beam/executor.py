@@ -4,7 +4,7 @@ import contextlib
 import logging
 import sys
 import threading
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Iterable, Iterator
 from typing import Any, TypeVar
 
 import apache_beam as beam
@@ -13,20 +13,21 @@ from apache_beam.options import pipeline_options
 
 from runsets.errors import RunsetsError, StorageError, UsageError, count
 from runsets.executors.beam import dataflow, runner_options, worker
-from runsets.executors.beam.job_files import Spool, Task
+from runsets.executors.beam.job_files import JobFiles, Task
 from runsets.executors.beam.runner_options import DASK, DATAFLOW, LOCAL, is_a
-from runsets.executors.executor import Crash
+from runsets.executors.jobs import Failure, Job
 from runsets.executors.local import LocalExecutor
 from runsets.fs import files
 
 _T = TypeVar("_T")
 
-_POLL_SECONDS, _BUCKET_POLL_SECONDS = 0.25, 3
+_POLL_SECONDS = 0.25
+_BUCKET_POLL_SECONDS = 3
 _STOP_SECONDS = 30
 
 
 class BeamExecutor:
-    """Implements `RemoteExecutor`. The arguments are those of `beam_options.resolve`.
+    """Implements `Executor`. The arguments are those of `runner_options.resolve`.
 
     Attributes:
       last_result: The PipelineResult of the last pipeline, which has its counters.
@@ -55,29 +56,31 @@ class BeamExecutor:
         if self._on_dataflow:
             dataflow.check_visible(what, path)
 
-    def run(self, jobs: Iterable[Callable[[], _T]]) -> Iterator[tuple[int, _T | Crash]]:
+    def run(self, jobs: Iterable[Job[_T]]) -> Iterator[tuple[int, _T | Failure]]:
         if self._dry_run:  # It may write nothing, so nothing could come back from a worker.
             jobs = list(jobs)
             if self._on_dataflow:
                 print(dataflow.describe(self.translate(jobs)), file=sys.stderr)
             yield from self._local.run(jobs)
             return
-        spool = spool_for(self._runner, self._data_dir)
+        job_files = job_files_for(self._runner, self._data_dir)
         with self._running.enter_context(contextlib.ExitStack()) as stack:
-            stack.callback(spool.remove)
-            if tasks := spool.write(jobs):
+            stack.callback(job_files.remove)
+            tasks = job_files.write(jobs)
+            if tasks:
                 stack.enter_context(runner_options.quiet())
-                flight = _Flight(self._pipeline(spool, tasks, stack), spool)
-                stack.callback(flight.stop)
-                yield from flight.results(tasks)
-                self.last_result = flight.result
+                running = _RunningPipeline(self._pipeline(job_files, tasks, stack), job_files)
+                running.start()
+                stack.callback(running.stop)
+                yield from running.results(tasks)
+                self.last_result = running.result
 
-    def translate(self, jobs: Iterable[Callable[[], Any]]) -> Any:
+    def translate(self, jobs: Iterable[Job[Any]]) -> Any:
         """Returns the Dataflow job that would run these jobs. Nothing is written or submitted."""
-        spool = spool_for(self._runner, self._data_dir)
+        job_files = job_files_for(self._runner, self._data_dir)
         with runner_options.quiet(), contextlib.ExitStack() as stack:
             self._options.view_as(pipeline_options.TestOptions).dry_run = True
-            pipeline = self._pipeline(spool, spool.write(jobs, dry_run=True), stack)
+            pipeline = self._pipeline(job_files, job_files.write(jobs, dry_run=True), stack)
             try:
                 return pipeline.run().job
             except (RuntimeError, ValueError) as error:
@@ -87,7 +90,7 @@ class BeamExecutor:
         self._running.close()
         self._local.close()
 
-    def _pipeline(self, spool: Spool, tasks: list[Task], stack: contextlib.ExitStack) -> Any:
+    def _pipeline(self, job_files: JobFiles, tasks: list[Task], stack: contextlib.ExitStack) -> Any:
         try:
             pipeline = beam.Pipeline(self._runner, self._options)
         except ValueError as error:
@@ -102,17 +105,17 @@ class BeamExecutor:
             _set_up_dask(options, threads, stack)
         elif is_a(self._runner, LOCAL):
             _set_up_local(options, threads)
-        worker.run_tasks(pipeline, spool, tasks)
+        worker.run_tasks(pipeline, job_files, tasks)
         return pipeline
 
     def _cores(self) -> int:
         return int(loky.cpu_count() if self._workers is None else max(self._workers, 1))
 
 
-def spool_for(runner: Any, data_dir: str) -> Spool:
-    """Returns a new spool. Workers on this machine can import all that the driver can."""
+def job_files_for(runner: Any, data_dir: str) -> JobFiles:
+    """Returns a new place for jobs. Workers on this machine can import all that the driver can."""
     assert data_dir, "`begin` comes first"
-    return Spool.inside(data_dir, sys.path if is_a(runner, LOCAL) else ())
+    return JobFiles.inside(data_dir, sys.path if is_a(runner, LOCAL) else ())
 
 
 def spread_over_dask(options: Any) -> Any:
@@ -125,24 +128,27 @@ def spread_over_dask(options: Any) -> Any:
     return dask
 
 
-class _Flight:
+class _RunningPipeline:
     """A pipeline under way in a thread, since some runners return only when it has ended."""
 
-    def __init__(self, pipeline: Any, spool: Spool) -> None:
-        self._pipeline, self._spool = pipeline, spool
+    def __init__(self, pipeline: Any, job_files: JobFiles) -> None:
+        self._pipeline, self._job_files = pipeline, job_files
         self._error: BaseException | None = None
         self.result: Any = None
         self._ended = threading.Event()
-        threading.Thread(target=self._fly, daemon=True).start()
+
+    def start(self) -> None:
+        threading.Thread(target=self._run, daemon=True).start()
 
     def results(self, tasks: list[Task]) -> Iterator[tuple[int, Any]]:
         """Yields the jobs' numbers and results as they arrive, until the pipeline ends."""
-        pause = _BUCKET_POLL_SECONDS if files.is_url(self._spool.folder) else _POLL_SECONDS
+        pause = _BUCKET_POLL_SECONDS if files.is_url(self._job_files.folder) else _POLL_SECONDS
         waiting, ended = set(tasks), False
         while not ended:
             ended = self._ended.wait(pause)
-            for task in sorted(self._spool.answered(waiting)):
-                if (answers := self._spool.answers(task)) is not None:
+            for task in sorted(self._job_files.answered(waiting)):
+                answers = self._job_files.answers(task)
+                if answers is not None:
                     waiting.remove(task)
                     yield from enumerate((answer.result() for answer in answers), task.first)
         if waiting:
@@ -153,17 +159,17 @@ class _Flight:
         if not self._ended.is_set():
             # A failing data directory may be the reason for stopping.
             with contextlib.suppress(StorageError, OSError):
-                self._spool.withdraw()
-            worker.end_children(self._spool)
+                self._job_files.withdraw()
+            worker.end_children(self._job_files)
             if self.result:
                 with contextlib.suppress(Exception):  # Without its jobs it soon ends by itself.
                     self.result.cancel()
             self._ended.wait(_STOP_SECONDS)
-        worker.end_children(self._spool)
+        worker.end_children(self._job_files)
         if self.result and is_a(self._pipeline.runner, DASK):
             self.result.client.close()
 
-    def _fly(self) -> None:
+    def _run(self) -> None:
         try:
             self.result = self._pipeline.run()
             if is_a(self._pipeline.runner, DATAFLOW):
@@ -184,7 +190,7 @@ class _Flight:
             )
         return StorageError(
             f"The Beam job ended without results for {count(missing, 'task')}. Its workers "
-            f"must see {self._spool.folder}: use a bucket or a shared disk as --data-dir."
+            f"must see {self._job_files.folder}: use a bucket or a shared disk as --data-dir."
         )
 
 

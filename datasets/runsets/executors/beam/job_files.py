@@ -5,20 +5,20 @@ Nothing here imports Beam, so that the processes that run the jobs need not.
 """
 
 import dataclasses
-import functools
 import hmac
 import itertools
+import math
 import os
 import pickle
 import sys
 import traceback
-from collections.abc import Callable, Iterable, Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from typing import Any, NamedTuple
 
 import cloudpickle
 
 from runsets.errors import RunsetsError, StorageError, UsageError
-from runsets.executors.executor import Crash
+from runsets.executors.jobs import Failure, Job
 from runsets.fs import files
 from runsets.fs.filesystem import FileSystem, temporary
 from runsets.store import layout
@@ -31,7 +31,7 @@ _LENGTH_BYTES = 8
 
 
 class Task(NamedTuple):
-    """Consecutive jobs: the number of the first, and where they lie in the spool."""
+    """Consecutive jobs: the number of the first, and where they lie in the files."""
 
     first: int
     file: int
@@ -43,29 +43,28 @@ class Answer(NamedTuple):
     """What came of one job.
 
     Attributes:
-      status: The counter that it adds to, or `raised`.
-      pickled: The job's result or, if it raised one, its exception.
+      counter: The Beam counter that it adds to.
+      pickled: The job's result or, if it `raised` one, its exception.
     """
 
-    status: str
+    counter: str
     pickled: bytes
+    raised: bool = False
 
     @classmethod
-    def of(cls, result: Any, job: object = None) -> "Answer":
-        """Wraps a result. A job names the counter for it by having a `status` method."""
-        status = job.status(result) if hasattr(job, "status") else "finished"
-        return cls("failed" if isinstance(result, Crash) else status, cloudpickle.dumps(result))
+    def of_failure(cls, failure: Failure) -> "Answer":
+        return cls("failed", pickle.dumps(failure))
 
     def result(self) -> Any:
         """Returns what the job returned, or raises what it raised."""
         value = pickle.loads(self.pickled)
-        if self.status == "raised":
+        if self.raised:
             raise value
         return value
 
 
 @dataclasses.dataclass(frozen=True)
-class Spool:
+class JobFiles:
     """One pipeline's folder in the data directory.
 
     Attributes:
@@ -79,30 +78,33 @@ class Spool:
     import_paths: tuple[str, ...] = ()
 
     @classmethod
-    def inside(cls, data_dir: str, import_paths: Iterable[str] = ()) -> "Spool":
+    def inside(cls, data_dir: str, import_paths: Iterable[str] = ()) -> "JobFiles":
         return cls(temporary(f"{data_dir}/{layout.MASTER}"), os.urandom(32), tuple(import_paths))
 
-    def write(self, jobs: Iterable[Callable[[], Any]], *, dry_run: bool = False) -> list[Task]:
+    def write(self, jobs: Iterable[Job[Any]], *, dry_run: bool = False) -> list[Task]:
         """Stores the jobs, unless this is a dry run, and returns the tasks that cover them."""
-        bounds: list[list[int]] = []
+        bounds: list[list[int]] = []  # For each file, where its jobs begin and the last ends.
         for number, frames in enumerate(self._frames_by_file(jobs)):
             bounds.append([0, *itertools.accumulate(map(len, frames))])
             if not dry_run:
                 self._system.replace(self._jobs_path(number), b"".join(frames))
-        size = -(-sum(len(each) - 1 for each in bounds) // MOST_TASKS)
-        tasks, before = [], 0
-        for number, each in enumerate(bounds):
-            last = len(each) - 1
-            for i in range(0, last, size):
-                tasks.append(Task(before + i, number, each[i], each[min(i + size, last)] - each[i]))
-            before += last
+        total = sum(len(edges) - 1 for edges in bounds)
+        jobs_in_task = math.ceil(total / MOST_TASKS)
+        tasks = []
+        before = 0
+        for number, edges in enumerate(bounds):
+            count = len(edges) - 1
+            for first in range(0, count, jobs_in_task):
+                end = edges[min(first + jobs_in_task, count)]
+                tasks.append(Task(before + first, number, edges[first], end - edges[first]))
+            before += count
         return tasks
 
-    def jobs(self, task: Task) -> Iterator[Callable[[], Answer]]:
-        """Yields a task's jobs, still pickled, for as long as the spool is not withdrawn."""
+    def jobs(self, task: Task) -> Iterator["PickledJob"]:
+        """Yields a task's jobs, still pickled, for as long as they are not withdrawn."""
         try:
             for job in self.pickled_jobs(task):
-                yield functools.partial(_answer, self, job)
+                yield PickledJob(self, job)
                 self._system.stat(self._jobs_path(task.file))
         except FileNotFoundError as error:
             raise Withdrawn from error
@@ -153,7 +155,7 @@ class Spool:
     def _answers_path(self, task: Task) -> str:
         return f"{self.folder}/answers/{task.first}"
 
-    def _frames_by_file(self, jobs: Iterable[Callable[[], Any]]) -> Iterator[list[bytes]]:
+    def _frames_by_file(self, jobs: Iterable[Job[Any]]) -> Iterator[list[bytes]]:
         frames, size = [], 0
         for job in jobs:
             signed = self._signed(cloudpickle.dumps(job))
@@ -179,27 +181,43 @@ class Withdrawn(Exception):
     """A task's jobs are not there: the build is over, or this machine cannot see them."""
 
 
-def _answer(spool: Spool, pickled: bytes) -> Answer:
-    spool.extend_import_path()
-    try:
-        job = _load(pickled)
-        return Answer.of(job(), job)
-    except Exception as error:
-        trace = "".join(traceback.format_exception(error))
-        if not isinstance(error, RunsetsError):
-            error.add_note(f"Raised on a Beam worker:\n{trace}")
+@dataclasses.dataclass(frozen=True)
+class PickledJob(Job[Answer]):
+    """Unpickles a job and runs it. Whatever that raises is its answer too."""
+
+    job_files: JobFiles
+    pickled: bytes
+
+    def __call__(self) -> Answer:
+        self.job_files.extend_import_path()
         try:
-            pickle.loads(raised := cloudpickle.dumps(error))
-        except Exception:  # Not every exception survives pickling.
-            raised = pickle.dumps(RuntimeError(trace))
-        return Answer("raised", raised)
+            job = _load(self.pickled)
+            result = job()
+            if isinstance(result, Failure):
+                return Answer.of_failure(result)
+            return Answer(job.counter(result), cloudpickle.dumps(result))
+        except Exception as error:
+            return Answer("raised", _pickled_error(error), raised=True)
 
 
-def _load(pickled: bytes) -> Any:
+def _pickled_error(error: Exception) -> bytes:
+    trace = "".join(traceback.format_exception(error))
+    if not isinstance(error, RunsetsError):
+        error.add_note(f"Raised on a Beam worker:\n{trace}")
     try:
-        return pickle.loads(pickled)
+        pickled: bytes = cloudpickle.dumps(error)
+        pickle.loads(pickled)
+    except Exception:  # Not every exception survives pickling.
+        return pickle.dumps(RuntimeError(trace))
+    return pickled
+
+
+def _load(pickled: bytes) -> Job[Any]:
+    try:
+        job: Job[Any] = pickle.loads(pickled)
     except ImportError as error:
         raise UsageError(
             f"Beam's workers lack code that this build needs: {error}. Install it there, or on "
             "Dataflow send it with `--beam-option extra_package=WHEEL`."
         ) from error
+    return job

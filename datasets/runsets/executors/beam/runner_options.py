@@ -51,7 +51,7 @@ def resolve(runner: Any, given: Any) -> tuple[Any, Any]:
     return runner, options
 
 
-def is_a(runner: Any, name: str) -> bool:
+def is_a(runner: object, name: str) -> bool:
     """Returns whether a runner is of the class so named, without importing that."""
     return any(cls.__name__ == name for cls in type(runner).__mro__)
 
@@ -103,10 +103,12 @@ def _named(name: str) -> Any:
 
 def _pairs(given: Any) -> list[tuple[str, Any]]:
     """Returns each option's name and value, which is None for a bare flag."""
-    if isinstance(given, Mapping):
-        lists = {k: v if isinstance(v, list | tuple) else [v] for k, v in given.items()}
-        return [(k.removeprefix("--"), v) for k in lists for v in lists[k] if v is not None]
     pairs: list[tuple[str, Any]] = []
+    if isinstance(given, Mapping):
+        for key, value in given.items():
+            values = value if isinstance(value, list | tuple) else [value]
+            pairs += [(key.removeprefix("--"), each) for each in values if each is not None]
+        return pairs
     awaits_value = False
     for text in strings(given):
         if awaits_value and not text.startswith("--"):
@@ -135,7 +137,7 @@ def _flags(pairs: list[tuple[str, Any]]) -> list[str]:
     return flags
 
 
-def _truth(value: Any) -> bool | None:
+def _truth(value: object) -> bool | None:
     return {"true": True, "false": False}.get(str(value).lower())
 
 

@@ -14,8 +14,8 @@ from typing import Any
 import apache_beam as beam
 from loky.process_executor import ShutdownExecutorError
 
-from runsets.executors.beam.job_files import Answer, Spool, Task, Withdrawn
-from runsets.executors.executor import Crash
+from runsets.executors.beam.job_files import Answer, JobFiles, Task, Withdrawn
+from runsets.executors.jobs import Failure
 from runsets.executors.local import LocalExecutor
 
 COUNTER_NAMESPACE = "runsets"
@@ -23,11 +23,11 @@ COUNTER_NAMESPACE = "runsets"
 _IDLE_SECONDS = 10
 
 
-def run_tasks(start: Any, spool: Spool, tasks: Sequence[Task]) -> Any:
+def run_tasks(start: Any, job_files: JobFiles, tasks: Sequence[Task]) -> Any:
     """Adds the tasks to a pipeline. Returns a PCollection with a None for each that is over."""
     # Plain tuples keep the graph small. A Create of several is spread over the workers.
     elements = start | "Tasks" >> beam.Create([tuple(task) for task in tasks] or [()])
-    return elements | "Run" >> beam.Map(_run_task, spool)
+    return elements | "Run" >> beam.Map(_run_task, job_files)
 
 
 def allow_children() -> None:
@@ -36,32 +36,33 @@ def allow_children() -> None:
         multiprocessing.current_process().daemon = False
 
 
-def end_children(spool: Spool) -> None:
-    """Ends this process's children that work for a spool, whatever they are doing."""
-    _CHILDREN.end(spool.folder)
+def end_children(job_files: JobFiles) -> None:
+    """Ends this process's children that work on these jobs, whatever they are doing."""
+    _CHILDREN.end(job_files.folder)
 
 
-def _run_task(element: tuple[int, ...], spool: Spool) -> None:
+def _run_task(element: tuple[int, ...], job_files: JobFiles) -> None:
     if not element:
         return
     task = Task(*element)
     # Either the driver has stopped the build, or it will report that the task has no answers.
     with contextlib.suppress(Withdrawn, ShutdownExecutorError):
-        if (answers := spool.answers(task)) is None:
-            answers = list(_answers(spool, task))
-            spool.put_answers(task, answers)
+        answers = job_files.answers(task)
+        if answers is None:
+            answers = list(_answers(job_files, task))
+            job_files.put_answers(task, answers)
         # Also for a repeated task, since a runner forgets the counts of an attempt that failed.
         for answer in answers:
-            beam.metrics.Metrics.counter(COUNTER_NAMESPACE, answer.status).inc()
+            beam.metrics.Metrics.counter(COUNTER_NAMESPACE, answer.counter).inc()
 
 
-def _answers(spool: Spool, task: Task) -> Iterator[Answer]:
-    with _CHILDREN.borrow(spool.folder) as child:
-        for job in spool.jobs(task):
+def _answers(job_files: JobFiles, task: Task) -> Iterator[Answer]:
+    with _CHILDREN.borrow(job_files.folder) as child:
+        for job in job_files.jobs(task):
             ((_, result),) = child.run([job])
-            answer = Answer.of(result) if isinstance(result, Crash) else result
+            answer = Answer.of_failure(result) if isinstance(result, Failure) else result
             yield answer
-            if answer.status == "raised":
+            if answer.raised:
                 return
 
 
@@ -79,14 +80,14 @@ class _Children:
         with self._lock:
             child = next((c for c in self._idle if self._folders[c] == folder), LocalExecutor(1))
             self._folders[child] = folder
-            if timer := self._idle.pop(child, None):
-                timer.cancel()
+            self._cancel_timer(child)
         try:
             yield child
         finally:
             with self._lock:
                 self._folders[child] = folder
-                self._idle[child] = timer = threading.Timer(_IDLE_SECONDS, self._retire, [child])
+                timer = threading.Timer(_IDLE_SECONDS, self._retire, [child])
+                self._idle[child] = timer
                 timer.daemon = True
                 timer.start()
 
@@ -102,9 +103,12 @@ class _Children:
 
     def _close(self, child: LocalExecutor) -> None:
         del self._folders[child]
-        if timer := self._idle.pop(child, None):
-            timer.cancel()
+        self._cancel_timer(child)
         child.close()
+
+    def _cancel_timer(self, child: LocalExecutor) -> None:
+        if child in self._idle:
+            self._idle.pop(child).cancel()
 
 
 _CHILDREN = _Children()

@@ -6,17 +6,14 @@ from typing import Any
 
 from runsets import schema
 from runsets.errors import UsageError
-from runsets.executors.executor import RemoteExecutor
+from runsets.executors.workers import Workers, executor_for
 from runsets.fs import files
-from runsets.pipeline import update
-from runsets.pipeline.draft import Context
 from runsets.reports import displays, outline, output_file
 from runsets.reports.page import gallery, rendering
 from runsets.reports.statistics import cache as statistics
 from runsets.reports.statistics.flags import Flag
 from runsets.reports.statistics.survey import Survey
 from runsets.store import dataset as datasets
-from runsets.store.dataset import State
 from runsets.store.manifest import RunEntry
 from runsets.store.snapshot import Snapshot
 
@@ -91,9 +88,8 @@ def report(
     if groups := statistics.batches(snapshot, waiting):
         if workers is None and len(groups) == 1 and not (runner or beam_options):
             workers = 0  # One job is done sooner than a worker starts.
-        with contextlib.closing(update.executor(workers, runner, beam_options)) as executor:
-            context = Context(home, snapshot, State(), executor, progress=progress)
-            _measure(context, snapshot, groups, survey)
+        with contextlib.closing(executor_for(workers, runner, beam_options)) as executor:
+            _measure(Workers(executor, progress), home.data_dir, snapshot, groups, survey)
     survey.finish()
     drawn = gallery.draw(snapshot, gallery.choose(snapshot, survey.flags, examples), display)
     survey.flags += drawn.flags
@@ -112,11 +108,14 @@ def report(
 
 
 def _measure(
-    context: Context, snapshot: Snapshot, groups: list[list[RunEntry]], survey: Survey
+    workers: Workers,
+    data_dir: str,
+    snapshot: Snapshot,
+    groups: list[list[RunEntry]],
+    survey: Survey,
 ) -> None:
-    if isinstance(context.executor, RemoteExecutor):
-        if context.executor.begin(context.dataset.data_dir, dry_run=False):
-            raise UsageError("A report has no dry run. Leave that Beam option out.")
-        context.check_visible("The snapshot", snapshot.path)
-    for run, found in statistics.measured(context, snapshot, groups):
+    if workers.executor.begin(data_dir, dry_run=False):
+        raise UsageError("A report has no dry run. Leave that Beam option out.")
+    workers.executor.check_visible("The snapshot", snapshot.path)
+    for run, found in statistics.measured(workers, data_dir, snapshot, groups):
         survey.add(run, found)

@@ -12,10 +12,10 @@ import orjson
 
 from runsets.display import Display
 from runsets.errors import DataError, StorageError
-from runsets.executors.executor import Crash
+from runsets.executors.jobs import Failure, Job
+from runsets.executors.workers import Workers
 from runsets.features import features_json
 from runsets.fs import documents, files
-from runsets.pipeline.draft import Context
 from runsets.reports import displays
 from runsets.reports.statistics.meter import Fault, Meter, Statistics
 from runsets.reports.statistics.summary import Summary
@@ -33,8 +33,8 @@ _FILES_AT_ONCE = 256
 
 
 @dataclasses.dataclass(frozen=True)
-class Measure:
-    """Returns each run's statistics as they are stored, or as text why it cannot be read.
+class Measure(Job[list[bytes | Failure]]):
+    """Returns each run's statistics as they are stored, or why it cannot be read.
 
     Attributes:
       runs: The records of each, and where to keep its statistics, if anywhere.
@@ -43,15 +43,15 @@ class Measure:
     features: dict[str, Any]
     runs: list[tuple[Picks, str | None]]
 
-    def __call__(self) -> list[bytes | str]:
+    def __call__(self) -> list[bytes | Failure]:
         meter = Meter(features_json.from_json(self.features))
         return [self._measured(meter, picks, path) for picks, path in self.runs]
 
-    def _measured(self, meter: Meter, picks: Picks, path: str | None) -> bytes | str:
+    def _measured(self, meter: Meter, picks: Picks, path: str | None) -> bytes | Failure:
         try:
             found = meter(picks.records())
         except (DataError, OSError) as error:
-            return str(error)
+            return Failure(str(error))
         data = gzip.compress(documents.to_bytes(found, version=FORMAT_VERSION), mtime=0)
         if path:
             # The data directory may be read-only or full, which costs only time.
@@ -92,10 +92,9 @@ def batches(snapshot: Snapshot, sizes: dict[str, int]) -> list[list[RunEntry]]:
 
 
 def measured(
-    context: Context, snapshot: Snapshot, groups: list[list[RunEntry]]
+    workers: Workers, data_dir: str, snapshot: Snapshot, groups: list[list[RunEntry]]
 ) -> Iterator[tuple[RunEntry, Statistics | str]]:
     """Reads runs on the executor, and yields each with its statistics or why it has none."""
-    data_dir = context.dataset.data_dir
     keep = files.system(data_dir).is_folder(data_dir)
     jobs = (
         Measure(
@@ -104,11 +103,11 @@ def measured(
         )
         for group in groups
     )
-    for number, results in context.run("Measuring", jobs, len(groups), "parts"):
-        if isinstance(results, Crash):
-            results = [results.reason] * len(groups[number])
+    for number, results in workers.run("Measuring", jobs, len(groups), "parts"):
+        if isinstance(results, Failure):
+            results = [results] * len(groups[number])
         for run, result in zip(groups[number], results, strict=True):
-            found = result if isinstance(result, str) else _parsed(result)
+            found = result.reason if isinstance(result, Failure) else _parsed(result)
             yield run, found or "its worker has another release of runsets"
 
 

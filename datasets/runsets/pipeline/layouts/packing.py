@@ -7,33 +7,30 @@ since that would take a read for each. The order is the same either way.
 import dataclasses
 import functools
 import itertools
+import math
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
-from typing import TypeVar
 
 import numpy as np
 from numpy.typing import NDArray
 
 from runsets.errors import DataError
-from runsets.executors.executor import Crash
-from runsets.fs import files
-from runsets.fs.filesystem import Stage, temporary
-from runsets.pipeline.draft import Context
-from runsets.shards import external_shuffle, permutation, scattered_read
+from runsets.executors.jobs import Failure, Job
+from runsets.executors.workers import Workers
+from runsets.fs.filesystem import Stage
+from runsets.shards import external_shuffle, permutation, scattered_read, scratch
+from runsets.shards.scratch import ScratchShard
 from runsets.shards.shard import ShardInfo, ShardPaths
-from runsets.shards.shard_writer import ShardWriter
 from runsets.store import layout
 from runsets.store.manifest import Settings
 
 Shards = Sequence[tuple[ShardPaths, ShardInfo]]
-_T = TypeVar("_T")
 
-_NAMES = ShardPaths("shard", "index", "")
 _SMALL_RECORD = 2**15
 _PILE_BYTES = 2**27
 
 
 @dataclasses.dataclass(frozen=True)
-class Deal:
+class Deal(Job[None]):
     """Writes one pile: the records from `start` to `end` of a split's runs laid end to end.
 
     Attributes:
@@ -59,47 +56,42 @@ class Deal:
 
 
 @dataclasses.dataclass(frozen=True)
-class Pack:
-    """Writes one packed shard into a new folder under `scratch`, and returns both."""
+class Pack(Job[ScratchShard]):
+    """Writes one packed shard into a new folder under `scratch`."""
 
     records: Callable[[], Iterable[bytes]]
     file_format: str
     scratch: str
 
-    def __call__(self) -> tuple[str, ShardInfo]:
-        folder = temporary(self.scratch)  # Its own, in case the job is run twice.
-        with files.system(folder).stage(folder, scratch=self.scratch) as stage:
-            paths = (stage.local_path(_NAMES.data), stage.local_path(_NAMES.index))
-            with ShardWriter(*paths, file_format=self.file_format) as writer:
-                for record in self.records():
-                    writer.write(record)
-                info = writer.finish()
-            stage.commit(last=())
-        return folder, info
+    def __call__(self) -> ScratchShard:
+        return scratch.write(self.records(), file_format=self.file_format, scratch=self.scratch)
 
 
 def pack(
-    context: Context, settings: Settings, runs: Mapping[str, Shards], stage: Stage, scratch: str
+    workers: Workers, settings: Settings, runs: Mapping[str, Shards], stage: Stage, folder: str
 ) -> dict[str, tuple[ShardInfo, ...]]:
     """Packs each split's shards, adds the results to `stage` and returns them.
 
-    They are written under `scratch`, which must last until the stage is committed.
+    They are written under `folder`, which must last until the stage is committed.
     """
-    plans = {name: _Split(runs[name], settings.seed, f"{scratch}/{name}") for name in runs}
+    plans = {name: _Split(runs[name], settings.seed, f"{folder}/{name}") for name in runs}
     deals = (job for plan in plans.values() for job in plan.deals())
-    for _, dealt in context.run("Shuffling", deals, sum(p.piles for p in plans.values()), "parts"):
-        _survived(dealt, "The records could not be shuffled")
+    piles = sum(plan.piles for plan in plans.values())
+    for _, dealt in workers.run("Shuffling", deals, piles, "parts"):
+        if isinstance(dealt, Failure):
+            raise DataError(f"The records could not be shuffled: {dealt.reason}.")
+
     places = [(split, number) for split, plan in plans.items() for number in range(plan.count)]
-    jobs = (Pack(plans[split].records(i), settings.file_format, scratch) for split, i in places)
-    infos, links = {}, []
-    for job, result in context.run("Packing", jobs, len(places), "shards"):
+    jobs = (Pack(plans[split].records(i), settings.file_format, folder) for split, i in places)
+    infos = {}
+    for job, shard in workers.run("Packing", jobs, len(places), "shards"):
         split, number = places[job]
-        failure = f"Shard {number} of {split} could not be packed"
-        folder, infos[split, number] = _survived(result, failure)
-        old, count = _NAMES.inside(folder), plans[split].count
+        if isinstance(shard, Failure):
+            raise DataError(f"Shard {number} of {split} could not be packed: {shard.reason}.")
+        infos[split, number] = shard.info
+        count = plans[split].count
         new = layout.shard_names(layout.MASTER, split, settings.file_format, number, count)
-        links += [(old.data, new.data), (old.index, new.index)]
-    stage.link(links)
+        stage.link([(shard.paths.data, new.data), (shard.paths.index, new.index)])
     return {split: tuple(infos[split, i] for i in range(plans[split].count)) for split in plans}
 
 
@@ -112,19 +104,25 @@ class _Split:
     """
 
     def __init__(self, shards: Shards, seed: int, folder: str) -> None:
-        self._shards, self._seed, self._folder = shards, seed, folder
+        self._shards = shards
+        self._seed = seed
+        self._folder = folder
         examples = np.array([0, *(info.examples for _, info in shards)])
         sizes = np.array([0, *(info.record_bytes for _, info in shards)])
+        # Both have a value for the start of each shard, then one for the end of the last.
         self._starts = np.cumsum(examples)
         self._memory = np.cumsum(sizes + examples * scattered_read.RECORD_OVERHEAD)
-        self._total, size, memory = int(self._starts[-1]), int(sizes.sum()), int(self._memory[-1])
-        self.count = min(self._total, -(-size // layout.SHARD_BYTES))
-        self._windows_in_shard = -(-memory // (self.count * scattered_read.WINDOW_BYTES))
+        self._total = int(self._starts[-1])
+        size = int(sizes.sum())
+        memory = int(self._memory[-1])
+        self.count = min(self._total, math.ceil(size / layout.SHARD_BYTES))
+        self._windows_in_shard = math.ceil(memory / (self.count * scattered_read.WINDOW_BYTES))
         self._windows = self.count * self._windows_in_shard
-        needed = -(-memory // _PILE_BYTES)
+        needed = math.ceil(memory / _PILE_BYTES)
         # One window reads each shard once anyway; and a block should be worth several records.
         fewer_reads = self._windows > 1 and 2 * needed * self._windows < self._total
-        self.piles = needed if fewer_reads and size < _SMALL_RECORD * self._total else 0
+        small_records = size < _SMALL_RECORD * self._total
+        self.piles = needed if fewer_reads and small_records else 0
 
     def deals(self) -> Iterator[Deal]:
         marks = np.linspace(0, self._memory[-1], self.piles + 1)[:-1]
@@ -132,8 +130,16 @@ class _Split:
         for number, (start, end) in enumerate(itertools.pairwise(cuts)):
             first = int(np.searchsorted(self._starts, start, "right")) - 1
             held = slice(first, int(np.searchsorted(self._starts, end)))
-            stretch = (self._shards[held], self._starts[held], start, end)
-            yield Deal(f"{self._folder}/{number}", *stretch, self._total, self._windows, self._seed)
+            yield Deal(
+                path=f"{self._folder}/{number}",
+                shards=self._shards[held],
+                starts=self._starts[held],
+                start=start,
+                end=end,
+                total=self._total,
+                windows=self._windows,
+                seed=self._seed,
+            )
 
     def records(self, number: int) -> Callable[[], Iterable[bytes]]:
         """Returns something small that yields one packed shard's records on any worker."""
@@ -157,9 +163,3 @@ def _edges(total: int, parts: int) -> list[int]:
 
 def _from_piles(folder: str, count: int, first: int, edges: Sequence[int]) -> Iterator[bytes]:
     return external_shuffle.read([f"{folder}/{number}" for number in range(count)], first, edges)
-
-
-def _survived(result: _T | Crash, failure: str) -> _T:
-    if isinstance(result, Crash):
-        raise DataError(f"{failure}: {result.reason}.")
-    return result

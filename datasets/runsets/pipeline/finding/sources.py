@@ -5,12 +5,15 @@ import fnmatch
 import itertools
 import os
 import re
+import unicodedata
 from collections.abc import Iterator, Mapping, Sequence
-from typing import Any
+from typing import TypeAlias
 
 from runsets.errors import NotFoundError, UsageError
 from runsets.fs import files
 from runsets.store.manifest import Source
+
+Sources: TypeAlias = files.PathLike | Sequence[files.PathLike] | Mapping[str, files.PathLike]
 
 _WILDCARD = re.compile(r"[*?[]")
 _SHARD_SET = re.compile(r"(.+)@([0-9]{1,7})")
@@ -34,19 +37,16 @@ class Expansion:
     missing: Sequence[str] = ()
 
 
-def parse(given: Any) -> list[Source]:
+def parse(given: Sources | None) -> list[Source]:
     """Returns the sources in a path, a list of paths or `LABEL=PATH`s, or a dict by label."""
     if isinstance(given, Mapping):
         return [_source(path, label) for label, path in given.items()]
-    found = []
-    for item in [given] if isinstance(given, str | os.PathLike) else given or ():
-        match = _LABELLED.fullmatch(item) if isinstance(item, str) else None
-        labelled = match and not os.path.lexists(item)
-        found.append(_source(match[2], match[1]) if match and labelled else _source(item, ""))
-    return found
+    if isinstance(given, str | os.PathLike):
+        return [_perhaps_labelled(given)]
+    return [_perhaps_labelled(item) for item in given or ()]
 
 
-def absolute(given: Any) -> list[str] | None:
+def absolute(given: Sources | None) -> list[str] | None:
     """Returns sources, in any form that `parse` takes, as text that needs no working directory."""
     return [f"{s.label}={s.path}" if s.label else s.path for s in parse(given)] or None
 
@@ -63,7 +63,8 @@ def merge(given: Sequence[Source], known: Sequence[Source], *, add: bool) -> tup
             gone = [old for old in known if old.path not in paths]
             same = _most_alike(source.path, gone)
         old = next((old for old in same if source.label in ("", old.label)), None)
-        source = dataclasses.replace(old, path=source.path) if old else source
+        if old:
+            source = dataclasses.replace(old, path=source.path)
         if source not in merged:
             merged.append(source)
     return tuple(merged)
@@ -78,8 +79,6 @@ def default_name(given: Sequence[Source]) -> str:
         path = _split_glob(path)[0] if _WILDCARD.search(path) else re.sub(r"@[0-9]+$", "", path)
     if re.fullmatch(r"[0-9]+\.[0-9]+\.[0-9]+", files.base_name(path)):  # A built dataset's version.
         path = files.parent(path)
-    import unicodedata
-
     plain = unicodedata.normalize("NFKD", files.base_name(path))
     plain = "".join(c for c in plain if not unicodedata.combining(c))
     return re.sub(r"[^\w+.-]+", "_", plain, flags=re.ASCII).strip("+.-_")[:200] or "dataset"
@@ -99,7 +98,8 @@ def expand(path: str) -> Expansion:
             raise NotFoundError(f"Nothing matches the source {path}.")
         folders = [match for match, is_folder in matches.items() if is_folder]
         return Expansion(root, folders, [match for match in matches if not matches[match]])
-    if shard_set := _SHARD_SET.fullmatch(files.base_name(path)):
+    shard_set = _SHARD_SET.fullmatch(files.base_name(path))
+    if shard_set:
         return _shard_set(files.parent(path), shard_set[1], int(shard_set[2]))
     raise NotFoundError(f"The source {path} does not exist. If it has moved, give its new path.")
 
@@ -108,6 +108,14 @@ def shared_suffix(a: str, b: str) -> int:
     """Returns how many trailing parts two paths have in common."""
     parts = zip(reversed(a.split("/")), reversed(b.split("/")), strict=False)
     return sum(1 for _ in itertools.takewhile(lambda pair: pair[0] == pair[1], parts))
+
+
+def _perhaps_labelled(item: files.PathLike) -> Source:
+    """Reads text as `LABEL=PATH`, unless it is the name of something that exists."""
+    match = _LABELLED.fullmatch(item) if isinstance(item, str) else None
+    if match and not os.path.lexists(item):
+        return _source(match[2], match[1])
+    return _source(item, "")
 
 
 def _source(path: files.PathLike, label: str) -> Source:
@@ -141,19 +149,26 @@ def _is_pattern(part: str, path: str) -> bool:
 def _glob(
     folder: str, pattern: Sequence[str], above: tuple[str, ...]
 ) -> Iterator[tuple[str, bool]]:
+    """Yields each path that matches, and whether it is a folder."""
     if not pattern:
         yield folder, True
         return
     system, part, rest = files.system(folder), pattern[0], pattern[1:]
     listing = system.list(folder)
     if part == "**":
-        if (identity := system.identity(folder)) not in above:
-            yield from _glob(folder, rest or ["*"], ())
-            for name in listing.folders if rest else ():
-                if not name.startswith("."):
-                    yield from _glob(f"{folder}/{name}", pattern, (*above, identity))
+        identity = system.identity(folder)
+        if identity in above:
+            return
+        if not rest:  # The search goes to any depth by itself.
+            yield from _glob(folder, ["*"], ())
+            return
+        yield from _glob(folder, rest, ())
+        for name in listing.folders:
+            if not name.startswith("."):
+                yield from _glob(f"{folder}/{name}", pattern, (*above, identity))
         return
-    for name in fnmatch.filter([*listing.folders, *(() if rest else listing.files)], part):
+    candidates = listing.folders if rest else [*listing.folders, *listing.files]
+    for name in fnmatch.filter(candidates, part):
         if name.startswith(".") and not part.startswith("."):
             continue
         if name in listing.files:

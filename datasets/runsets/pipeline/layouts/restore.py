@@ -5,10 +5,11 @@ from collections.abc import Iterator, Sequence
 from typing import TYPE_CHECKING, Any
 
 from runsets.errors import DataError
-from runsets.executors.executor import Crash
+from runsets.executors.jobs import Failure, Job
 from runsets.features import features_json
 from runsets.fs import files
-from runsets.pipeline.draft import Context, Outcome
+from runsets.pipeline.outcomes import Outcome
+from runsets.pipeline.transaction import Context
 from runsets.store import integrity
 from runsets.store.manifest import RunEntry
 from runsets.store.receipts import Receipt, RunId
@@ -19,33 +20,35 @@ if TYPE_CHECKING:
 
 
 def into_cache(
-    context: Context, outcomes: Sequence[Outcome], file_format: str, *, check: bool = False
-) -> None:
-    """Gives each of these published runs a receipt in `file_format`, restoring it if need be.
+    context: Context, carried: Sequence[Outcome], file_format: str, *, check: bool
+) -> dict[str, Outcome]:
+    """Returns these published runs by name, each with a receipt in `file_format`.
 
     With `check`, a cached run is compared with its receipt before it is trusted.
     """
     data_dir, previous = context.dataset.data_dir, context.previous
-    missing: list[tuple[Outcome, RunEntry]] = []
+    assert previous
+    entries = [outcome.entry for outcome in carried if outcome.entry]
     find = integrity.cached if check else integrity.receipt_of
-    runs = (outcome.entry.identity(file_format) for outcome in outcomes if outcome.entry)
-    found = files.each(data_dir, lambda run: find(run, data_dir), runs)
-    for outcome, receipt in zip(outcomes, found, strict=True):
-        assert outcome.entry and previous
+    found = files.each(data_dir, lambda e: find(e.identity(file_format), data_dir), entries)
+    receipts: dict[str, Receipt] = {}
+    missing: list[RunEntry] = []
+    for entry, receipt in zip(entries, found, strict=True):
         if receipt:
-            _attach(outcome, outcome.entry, dataclasses.replace(receipt, parts={}))
+            receipts[entry.name] = dataclasses.replace(receipt, parts={})  # They take memory.
         else:
-            missing.append((outcome, outcome.entry))
-    jobs = (Restore.of(previous, e, file_format, data_dir) for _, e in missing if previous)
-    for number, result in context.run("Restoring", jobs, len(missing)):
-        outcome, entry = missing[number]
-        if isinstance(result, Crash):
-            raise DataError(f"Run {entry.name} could not be restored: {result.reason}.")
-        _attach(outcome, entry, result)
+            missing.append(entry)
+    jobs = (Restore.of(previous, entry, file_format, data_dir) for entry in missing)
+    for number, result in context.workers.run("Restoring", jobs, len(missing)):
+        name = missing[number].name
+        if isinstance(result, Failure):
+            raise DataError(f"Run {name} could not be restored: {result.reason}.")
+        receipts[name] = result
+    return {outcome.name: _with_receipt(outcome, receipts[outcome.name]) for outcome in carried}
 
 
 @dataclasses.dataclass(frozen=True)
-class Restore:
+class Restore(Job[Receipt]):
     """Copies one run's records from a snapshot into the cache."""
 
     data_dir: str
@@ -81,6 +84,7 @@ class Restore:
             yield record if len(body) == len(record) else body + cache.origin(name, uuid, key)
 
 
-def _attach(outcome: Outcome, entry: RunEntry, receipt: Receipt) -> None:
-    outcome.receipt = receipt
-    outcome.entry = dataclasses.replace(entry, uuid=receipt.run.uuid, shards=len(receipt.shards))
+def _with_receipt(outcome: Outcome, receipt: Receipt) -> Outcome:
+    assert outcome.entry
+    entry = dataclasses.replace(outcome.entry, uuid=receipt.run.uuid, shards=len(receipt.shards))
+    return dataclasses.replace(outcome, entry=entry, receipt=receipt)

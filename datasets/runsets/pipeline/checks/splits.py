@@ -17,6 +17,8 @@ DEFAULT_RATIOS = {"train": 0.9, "test": 0.1}
 
 @dataclasses.dataclass(frozen=True)
 class Assignment:
+    """The split of each run by name, and of each pinned group."""
+
     splits: dict[str, str]
     pins: dict[str, str]
     warnings: list[str]
@@ -54,9 +56,12 @@ def assign(runs: Sequence[RunEntry], settings: Settings, published: Iterable[str
     sourced = [run for run in runs if run.source is not None] or runs
     if settings.split or not any(run.source_split for run in sourced):
         movable = hashed.keys() - pins.keys() - {group_of(n, settings.group_by) for n in published}
-        pins |= _fill_empty(hashed, set(fixed.values()), movable, spans)
+        new_pins = _pins_for_empty_splits(hashed, set(fixed.values()), movable, spans)
+        pins |= new_pins
+        hashed |= new_pins
         filled = {*hashed.values(), *fixed.values()}
-        if runs and (empty := [split for split in spans if split not in filled]):
+        empty = [split for split in spans if split not in filled]
+        if runs and empty:
             warnings.append(
                 f"No run falls in {abridged(empty)}, so the dataset lacks that split. "
                 f"Add runs, or place some with `--assign {empty[0]}=GLOB`."
@@ -102,25 +107,27 @@ def _fixed(runs: Sequence[RunEntry], settings: Settings) -> dict[str, str]:
     return fixed
 
 
-def _fill_empty(
-    hashed: dict[str, str],
+def _pins_for_empty_splits(
+    hashed: Mapping[str, str],
     fixed: Collection[str],
     movable: set[str],
     spans: Mapping[str, tuple[float, float]],
 ) -> dict[str, str]:
-    """Moves the nearest spare group into each empty split, in `hashed`. Returns those pins."""
-    pins = {}
+    """Returns pins that move the nearest spare group into each empty split."""
+    pins: dict[str, str] = {}
     for number, (split, (start, end)) in enumerate(spans.items()):
-        sizes = collections.Counter([*hashed.values(), *fixed])
+        placed = {**hashed, **pins}
+        sizes = collections.Counter([*placed.values(), *fixed])
         if sizes[split]:
             continue
-        spare = [group for group in movable if sizes[hashed[group]] > 1]
-        # The first split is the one to train on, so it may take another's only group.
-        if candidates := spare or (list(movable) if number == 0 else []):
+        unpinned = movable - pins.keys()
+        candidates = {group for group in unpinned if sizes[placed[group]] > 1}
+        if not candidates and number == 0:
+            # The first split is the one to train on, so it may take another's only group.
+            candidates = unpinned
+        if candidates:
             distances = {g: max(start - position(g), position(g) - end) for g in candidates}
-            group = min(sorted(distances), key=distances.__getitem__)
-            hashed[group] = pins[group] = split
-            movable.remove(group)
+            pins[min(sorted(distances), key=distances.__getitem__)] = split
     return pins
 
 
@@ -133,12 +140,14 @@ def _group_warnings(
     if not pattern:
         return []
     warnings = []
-    if unmatched := [name for name in groups if not re.search(pattern, name)]:
+    unmatched = [name for name in groups if not re.search(pattern, name)]
+    if unmatched:
         warnings.append(f"--group-by does not match {abridged(unmatched)}; each is its own group.")
     splits = collections.defaultdict(set)
     for name, group in groups.items():
         splits[group].add(fixed.get(name) or hashed[group])
-    if torn := [group for group, found in splits.items() if len(found) > 1]:
+    torn = [group for group, found in splits.items() if len(found) > 1]
+    if torn:
         warnings.append(
             f"--assign or the source's own splits divide these groups: {abridged(torn)}."
         )

@@ -4,6 +4,7 @@ import collections
 from collections.abc import Mapping, Sequence
 
 from runsets.errors import abridged, count
+from runsets.store import renames
 from runsets.store.manifest import RunEntry
 
 _MOST_COPIES = 10
@@ -16,7 +17,7 @@ def concerns(old: Mapping[str, RunEntry], new: Mapping[str, RunEntry]) -> list[s
         for name, run in old.items()
         if name in new and new[name].split != run.split
     ]
-    renamed = _renames(old, new)
+    renamed = renames.find(old, new)
     moves += [
         f"{name}, now {run.name} ({old[name].split} to {run.split})"
         for name, run in renamed.items()
@@ -42,7 +43,8 @@ def copies(runs: Sequence[RunEntry]) -> list[str]:
             by_content[run.digest, run.recipe].append(run)
     leaks, repeats = [], []
     for same in by_content.values():
-        if len(splits := {run.split: run.name for run in reversed(same)}) > 1:
+        splits = {run.split: run.name for run in reversed(same)}  # The first run in each.
+        if len(splits) > 1:
             named = ", ".join(f"{name} ({split})" for split, name in sorted(splits.items()))
             more = f" and {len(same) - len(splits)} more" if len(same) > len(splits) else ""
             leaks.append(
@@ -57,21 +59,3 @@ def copies(runs: Sequence[RunEntry]) -> list[str]:
         rest = f"{len(warnings) - _MOST_COPIES} more sets of runs have the same content"
         warnings[_MOST_COPIES:] = [f"{rest}; {len(leaks)} of all {len(warnings)} span splits."]
     return warnings
-
-
-def _renames(old: Mapping[str, RunEntry], new: Mapping[str, RunEntry]) -> dict[str, RunEntry]:
-    """Pairs content that left a name with equal content that arrived under another."""
-    left = [
-        run for run in old.values() if run.name not in new or new[run.name].digest != run.digest
-    ]
-    arrived: dict[str, dict[str, list[RunEntry]]] = {run.digest: {} for run in left}
-    for run in new.values():
-        if run.digest in arrived and (run.name not in old or old[run.name].digest != run.digest):
-            arrived[run.digest].setdefault(run.split, []).append(run)
-    pairs = {}
-    for same_split in (True, False):
-        for run in left:
-            for split, runs in arrived[run.digest].items():
-                if runs and run.name not in pairs and (split == run.split) == same_split:
-                    pairs[run.name] = runs.pop()
-    return pairs

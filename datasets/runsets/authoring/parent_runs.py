@@ -1,0 +1,58 @@
+"""The runs of a view, as the input from which runs are derived."""
+
+import collections
+import dataclasses
+import functools
+
+import numpy as np
+
+from runsets import digests
+from runsets.authoring.derive_job import Input
+from runsets.errors import UsageError
+from runsets.store.manifest import RunEntry
+from runsets.views import selections
+from runsets.views.examples import Part
+from runsets.views.selections import Positions
+from runsets.views.view import View
+
+
+@dataclasses.dataclass(frozen=True)
+class ParentRun:
+    """The examples of one run that are in the view, as their numbers in it under each part."""
+
+    run: RunEntry
+    pieces: list[tuple[Part, Positions]]
+
+    @functools.cached_property
+    def digest(self) -> str:
+        pieces = [(str(p.projection), digests.of_bytes(n.astype("<i8"))) for p, n in self.pieces]
+        return digests.of_json([self.run.uuid, pieces])
+
+    def inputs(self) -> tuple[Input, ...]:
+        found = []
+        for part, numbers in self.pieces:
+            table = part.root.table
+            picks = table.picks(np.asarray(table.run_positions(self.run.name))[numbers])
+            found.append(Input(picks, part.snapshot.manifest.features, part.projection))
+        return tuple(found)
+
+
+def runs_of(view: View) -> dict[str, ParentRun]:
+    """Returns the view's runs, by the names that the derived ones get."""
+    runs, holders, numbers = view._examples.locate()
+    by_uuid: dict[str, ParentRun] = {}
+    for holder, where, _ in selections.divide(holders, np.arange(len(runs) + 1)):
+        part, run = runs[holder]
+        # In the run's own order, which no change elsewhere in the parent can alter.
+        parent = by_uuid.setdefault(run.uuid, ParentRun(run, []))
+        parent.pieces.append((part, np.sort(numbers[where])))
+    counts = collections.Counter(parent.run.name for parent in by_uuid.values())
+    named: dict[str, ParentRun] = {}
+    for parent in by_uuid.values():
+        name = parent.run.name
+        if counts[name] > 1:
+            part, _ = parent.pieces[0]
+            name = f"{part.snapshot.manifest.name}/{name}"
+        if named.setdefault(name, parent) is not parent:
+            raise UsageError(f"The view holds two versions of the run {name}. Leave one out.")
+    return named

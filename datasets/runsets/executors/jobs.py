@@ -1,0 +1,41 @@
+"""What a job is: a piece of work that can be pickled, and run in any process."""
+
+import dataclasses
+from collections.abc import Callable
+from typing import Protocol, TypeVar
+
+from runsets.fs.group_commit import Group
+
+_T = TypeVar("_T")
+
+
+@dataclasses.dataclass(frozen=True, slots=True)
+class Failure:
+    """The result of a job that could not be done, or whose process died. The other jobs go on."""
+
+    reason: str
+
+
+class Job(Protocol[_T]):
+    """A job subclasses this and defines `__call__`. It may be run more than once.
+
+    It returns a `Failure` for trouble that is its own, such as a damaged run. It raises for
+    trouble that must stop the whole command, such as a full disk.
+    """
+
+    __slots__ = ()
+
+    def __call__(self) -> _T | Failure: ...
+
+    def begin(self, group: Group) -> Callable[[], _T | Failure]:
+        """Does the work, and returns a function that ends it and gives the result.
+
+        A job that writes a folder overrides this to leave the commit to that function, so that
+        all the jobs in a batch share the group's flushes.
+        """
+        result = self()
+        return lambda: result
+
+    def counter(self, result: _T) -> str:
+        """Returns the name of the Beam counter that a result adds to."""
+        return "finished"

@@ -1,0 +1,1 @@
+"""What the step `check` stands on: features that agree, splits, and safeguards."""

@@ -1,0 +1,166 @@
+"""Checking that all runs have the same features, and failing the odd ones."""
+
+import dataclasses
+from collections.abc import Sequence
+from typing import Any
+
+from runsets import schema
+from runsets.errors import abridged
+from runsets.pipeline.checks import feature_groups
+from runsets.pipeline.checks.feature_groups import FeatureGroup
+from runsets.pipeline.convert_job import parts_of
+from runsets.pipeline.outcomes import Binding, Outcome
+from runsets.pipeline.transaction import Context
+from runsets.store import layout
+
+_MOST_LINES = 8
+
+
+@dataclasses.dataclass(frozen=True)
+class Agreement:
+    """The dataset's features, or why leaving runs out cannot settle them.
+
+    Attributes:
+      features: As a manifest stores them; empty if no run has an example, or with `error`.
+      failed: The new outcome of each run that has other features, by name.
+    """
+
+    features: dict[str, Any]
+    failed: dict[str, Outcome]
+    error: str | None = None
+
+
+def settle(context: Context, outcomes: Sequence[Outcome], binding: Binding) -> Agreement:
+    """Holds the runs to the published features if those bind, else to the commonest."""
+    groups = _distinct_groups(context, outcomes)
+    if context.previous and _binds(binding, groups[0], groups):
+        # With nothing left of the published features, the change is likelier meant than not.
+        advice = "" if groups[0].runs else "\nIf the change is meant, build with --reset."
+        return _enforce(context, groups[0], groups[1:], "the published features", advice)
+    ranked = sorted((group for group in groups if group.runs), key=lambda group: -len(group.runs))
+    if not ranked:
+        return Agreement({}, {})
+    if len(ranked) > 1 and len(ranked[0].runs) == len(ranked[1].runs):
+        return Agreement({}, {}, _tie(ranked[0], ranked[1]))
+    return _enforce(context, ranked[0], ranked[1:], "the features of most runs", "")
+
+
+def _distinct_groups(context: Context, outcomes: Sequence[Outcome]) -> list[FeatureGroup]:
+    """Joins the groups that differ only in descriptions. The published features come first."""
+    distinct = []
+    if context.previous:
+        distinct.append(FeatureGroup(None, context.previous.manifest.features, []))
+    for group in feature_groups.group(context, outcomes):
+        same = next((other for other in distinct if _alike(group, other)), None)
+        if same:
+            same.runs.extend(group.runs)
+        else:
+            distinct.append(group)
+    return distinct
+
+
+def _alike(a: FeatureGroup, b: FeatureGroup) -> bool:
+    return a.stored == b.stored or not schema.differences(a.features, b.features)
+
+
+def _binds(binding: Binding, published: FeatureGroup, groups: Sequence[FeatureGroup]) -> bool:
+    if binding is Binding.WHILE_COMMONEST:
+        return all(len(published.runs) >= len(group.runs) for group in groups)
+    return binding is Binding.ALWAYS or bool(published.runs)
+
+
+def _enforce(
+    context: Context,
+    reference: FeatureGroup,
+    others: Sequence[FeatureGroup],
+    what: str,
+    advice: str,
+) -> Agreement:
+    """Fails the runs of the other groups. `what` names the reference's features."""
+    failed: dict[str, Outcome] = {}
+    for group in others:
+        lines = _lines(group, reference)
+        written = [run for run in group.runs if run.source is None and run.is_carried]
+        if written:
+            error = (
+                f"The runs {_names(written)} were written from Python and cannot be converted "
+                f"again, but do not match {what}:\n{lines}\nKeep the settings, or --exclude them."
+            )
+            return Agreement({}, failed, error)
+        incomplete = _incomplete_runs(context, group, reference)
+        for run in group.runs:
+            problem = incomplete.get(run.name, f"does not match {what}:\n{lines}{advice}")
+            failed[run.name] = Outcome.failed(run.name, run.builder, run.source, problem)
+    return Agreement(reference.stored, failed)
+
+
+def _incomplete_runs(
+    context: Context, group: FeatureGroup, reference: FeatureGroup
+) -> dict[str, str]:
+    """Returns the problem of each run that lacks features since it lacks files, by name.
+
+    The absent files are the cause, and what a user can mend.
+    """
+    lacking = _only_lacks(group, reference)
+    if not lacking or not reference.runs:
+        return {}
+    complete = min(reference.runs, key=lambda run: layout.sort_key(run.name))
+    usual = _part_names(context, complete)
+    problems = {}
+    for run in group.runs:
+        own = _part_names(context, run)
+        if own and own < usual:
+            problems[run.name] = (
+                f"failed: {abridged(sorted(usual - own), 3)}: missing, unlike in run "
+                f"{complete.name}, so it lacks {abridged(lacking)}. "
+                "Let the run finish, or make it again."
+            )
+    return problems
+
+
+def _only_lacks(found: FeatureGroup, expected: FeatureGroup) -> list[str]:
+    """Returns the top-level features that a group lacks; none if what it has differs too."""
+    absent = schema.fields(expected.features).keys() - schema.fields(found.features).keys()
+    if len(schema.differences(found.features, expected.features)) > len(absent):
+        return []
+    return sorted(expected.features.keys() - found.features.keys())
+
+
+def _part_names(context: Context, outcome: Outcome) -> set[str]:
+    assert outcome.entry
+    return set(parts_of(outcome.entry, context.dataset.data_dir))
+
+
+def _names(runs: Sequence[Outcome]) -> str:
+    return abridged(sorted((run.name for run in runs), key=layout.sort_key))
+
+
+def _tie(a: FeatureGroup, b: FeatureGroup) -> str:
+    return (
+        "The runs have differing features, and neither side is commoner. "
+        f"Found in {_names(a.runs)}, against expected from {_names(b.runs)}:\n{_lines(a, b)}\n"
+        "Leave one side out with `--exclude GLOB`, or build two datasets."
+    )
+
+
+def _lines(found: FeatureGroup, expected: FeatureGroup) -> str:
+    """Returns the differences between two groups' features, indented and cut short."""
+    ours, theirs = dict(found.features), dict(expected.features)
+    differences = []
+    # A group of fields that one side lacks altogether takes one line.
+    for key in sorted(ours.keys() ^ theirs.keys()):
+        side = ours if key in ours else theirs
+        size = len(schema.fields({key: side[key]}))
+        if size > 1:
+            del side[key]
+            if side is ours:
+                differences.append(schema.Difference(key, f"{size} fields", None))
+            else:
+                differences.append(schema.Difference(key, None, f"{size} fields"))
+    differences += schema.compare(ours, theirs)
+    if len(differences) <= _MOST_LINES:
+        return "\n".join(f"  {each}" for each in differences)
+    # Layers and sizes tell more than the many small fields that follow from them.
+    differences.sort(key=lambda each: "/" in each.path)
+    rest = abridged((each.path for each in differences[_MOST_LINES:]), 6)
+    return "\n".join(f"  {each}" for each in [*differences[:_MOST_LINES], f"and also {rest}"])

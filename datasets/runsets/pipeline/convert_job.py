@@ -1,0 +1,201 @@
+"""The job that converts one run. `write_to_cache` is where a reader's examples become records."""
+
+import dataclasses
+import functools
+from collections.abc import Callable, Iterator, Mapping
+
+from runsets import digests
+from runsets.errors import DataError, abridged
+from runsets.executors.jobs import Failure, Job
+from runsets.fs.group_commit import Group
+from runsets.pipeline.finding.found import Found
+from runsets.pipeline.finding.relisting import change_since_listing
+from runsets.pipeline.outcomes import Outcome
+from runsets.pipeline.recipe import Recipe
+from runsets.pipeline.results import RunChange, Status
+from runsets.readers.blame import blamed, blaming_the_run
+from runsets.readers.runs import Run
+from runsets.store import integrity, layout, receipts
+from runsets.store.manifest import RunEntry
+from runsets.store.receipts import Receipt, RunId
+
+# The driver needs no run's parts. One dict for all stays one when a batch is pickled.
+_NO_PARTS: dict[str, str] = {}
+
+
+@dataclasses.dataclass(frozen=True, slots=True)
+class Convert(Job[Outcome]):
+    """Hashes one run and, unless that shows it to be published or cached, converts it.
+
+    Attributes:
+      digest: Of its content, if its stamp vouches for one.
+      published: The run of that name in the latest snapshot, if any.
+      settings_change: What differs from the settings that `published` was read with, if anything.
+      dry_run: Stops short of converting.
+    """
+
+    recipe: Recipe
+    found: Found
+    data_dir: str
+    digest: str | None = None
+    published: RunEntry | None = None
+    settings_change: str | None = None
+    dry_run: bool = False
+
+    def __call__(self) -> Outcome | Failure:
+        return self.begin(None)()
+
+    def begin(self, group: Group | None) -> Callable[[], Outcome | Failure]:
+        run = self.found.unpack()
+        try:
+            return self._begin(run, group)
+        except DataError as error:
+            # What looks like damage is often a file that is still being written.
+            reason = change_since_listing(self.recipe.reader, run) or str(error)
+            return functools.partial(Failure, reason)
+
+    def counter(self, result: Outcome) -> str:
+        return result.status
+
+    def _begin(self, run: Run, group: Group | None) -> Callable[[], Outcome | Failure]:
+        if self.digest:
+            receipt = self._in_cache(self.recipe.identify(run.name, self.digest))
+            if receipt:
+                return functools.partial(self._reused, receipt)
+        parts = fingerprint(self.recipe, run)
+        identity = self.recipe.identify(run.name, digests.of_json(parts))
+        if self.published and identity.uuid == self.published.uuid:
+            return functools.partial(unchanged, self.published, self.found)
+        receipt = self._in_cache(identity)
+        if receipt:
+            return functools.partial(self._reused, receipt)
+        if self.dry_run:
+            return functools.partial(self._unconverted, identity, parts)
+        commit = write_to_cache(self.recipe, run, parts, self.data_dir, group)
+        return functools.partial(self._built, commit)
+
+    def _in_cache(self, identity: RunId) -> Receipt | None:
+        return integrity.cached(identity, self.data_dir, checksums=not self.dry_run)
+
+    def _built(self, commit: Callable[[], Receipt]) -> Outcome | Failure:
+        try:
+            receipt = commit()
+        except DataError as error:
+            return Failure(str(error))
+        return self._cached(receipt, "built", self._reason(receipt.run, receipt.parts))
+
+    def _reused(self, receipt: Receipt) -> Outcome:
+        reason = self._reason(receipt.run, receipt.parts)
+        return self._cached(receipt, "reused", f"{reason}, converted earlier")
+
+    def _cached(self, receipt: Receipt, status: Status, reason: str) -> Outcome:
+        return Outcome.cached(
+            dataclasses.replace(receipt, parts=_NO_PARTS),
+            status,
+            self._change,
+            reason,
+            source=self.found.path,
+            source_split=self.found.split,
+        )
+
+    def _unconverted(self, run: RunId, parts: Mapping[str, str]) -> Outcome:
+        entry = RunEntry(
+            name=run.name,
+            builder=run.builder,
+            uuid=run.uuid,
+            split="",
+            examples=1,
+            shards=1,
+            digest=run.digest,
+            recipe=run.recipe,
+            source=self.found.path,
+            source_split=self.found.split,
+        )
+        reason = self._reason(run, parts)
+        return Outcome(
+            run.name, run.builder, "built", self._change, reason, entry, source=entry.source
+        )
+
+    @property
+    def _change(self) -> RunChange:
+        return RunChange.CHANGED if self.published else RunChange.NEW
+
+    def _reason(self, run: RunId, parts: Mapping[str, str]) -> str:
+        """Returns why the run has another UUID than the published one."""
+        if not self.published:
+            return "new"
+        if self.settings_change:
+            return self.settings_change
+        if run.recipe != self.published.recipe:
+            return "the reader's version changed"
+        if run.digest != self.published.digest:
+            return _content_change(parts_of(self.published, self.data_dir), parts)
+        return "file format changed"
+
+
+def fingerprint(recipe: Recipe, run: Run) -> dict[str, str]:
+    """Returns the digests of a run's parts, or raises DataError."""
+    with blaming_the_run():
+        parts = dict(recipe.reader.fingerprint(run))
+    _refuse_if_changed(recipe, run)
+    return parts
+
+
+def write_to_cache(
+    recipe: Recipe, run: Run, parts: Mapping[str, str], data_dir: str, group: Group | None = None
+) -> Callable[[], Receipt]:
+    """Reads a run and writes its records, or raises DataError. Calling the result commits them.
+
+    `parts` is the run's fingerprint.
+    """
+    from runsets.store import cache  # It imports NumPy, which a driver does without.
+
+    identity = recipe.identify(run.name, digests.of_json(parts))
+    with blaming_the_run():
+        contents = recipe.reader.read(run)
+        form, records = cache.serialize(identity, contents.examples, contents.features)
+
+    def checked() -> Iterator[bytes]:
+        yield from blamed(records)
+        _refuse_if_changed(recipe, run)
+
+    return cache.begin(
+        data_dir, identity, form, checked(), parts=parts, warnings=contents.warnings, group=group
+    )
+
+
+def unchanged(entry: RunEntry, found: Found) -> Outcome:
+    """Returns the outcome of a published run that keeps its UUID, wherever it lies now."""
+    if (entry.source, entry.source_split) != (found.path, found.split):
+        entry = dataclasses.replace(entry, source=found.path, source_split=found.split)
+    return Outcome.carried(entry)
+
+
+def failed(recipe: Recipe, found: Found, reason: str) -> Outcome:
+    return Outcome.failed(found.name, recipe.builder, found.path, f"failed: {reason}")
+
+
+def parts_of(entry: RunEntry, data_dir: str) -> Mapping[str, str]:
+    """Returns a converted run's fingerprint; an empty one if the cache no longer has it."""
+    try:
+        receipt = receipts.find(layout.run_folder(data_dir, entry.builder, entry.uuid))
+    except DataError:
+        return {}
+    return receipt.parts if receipt else {}
+
+
+def _refuse_if_changed(recipe: Recipe, run: Run) -> None:
+    change = change_since_listing(recipe.reader, run)
+    if change:
+        raise DataError(change)
+
+
+def _content_change(old: Mapping[str, str], new: Mapping[str, str]) -> str:
+    if not old or not new:
+        return "content changed"
+    names = {
+        "changed": [name for name in new if name in old and old[name] != new[name]],
+        "added": sorted(new.keys() - old.keys()),
+        "removed": sorted(old.keys() - new.keys()),
+    }
+    return "; ".join(f"{abridged(each, 3)} {verb}" for verb, each in names.items() if each)

@@ -1,0 +1,1 @@
+"""What the step `discover` stands on: sources, the search for runs, and their names."""

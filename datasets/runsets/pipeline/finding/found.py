@@ -1,0 +1,40 @@
+"""A run as the driver holds it: its listing packed small, since there may be 100,000."""
+
+import pickle
+import zlib
+from typing import NamedTuple
+
+from runsets.executors.jobs import Failure
+from runsets.readers.runs import Run
+
+
+class Found(NamedTuple):
+    """A run that was found or, with `failure`, something that should have been one.
+
+    Attributes:
+      name: Relative to its source at first; after naming, its name in the dataset.
+      stamp: A digest of its files' sizes and times; None if that cannot be trusted yet.
+      split: The one that its source gives it, if any.
+      packed: The `Run`, pickled and, if `compressed`, deflated.
+    """
+
+    name: str
+    path: str
+    stamp: str | None = None
+    split: str | None = None
+    packed: bytes = b""
+    compressed: bool = False
+    failure: Failure | None = None
+
+    @classmethod
+    def of(cls, name: str, run: Run, stamp: str | None, *, compress: bool = False) -> "Found":
+        values = (run.folder, run.files, run.part, run.detail)
+        packed = pickle.dumps(values, pickle.HIGHEST_PROTOCOL)
+        if compress:
+            packed = zlib.compress(packed, 1)
+        return cls(name, run.path, stamp, run.split, packed, compress)
+
+    def unpack(self) -> Run:
+        pickled = zlib.decompress(self.packed) if self.compressed else self.packed
+        folder, listed, part, detail = pickle.loads(pickled)
+        return Run(self.path, folder, listed, part, self.split, detail, self.name)

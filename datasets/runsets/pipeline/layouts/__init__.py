@@ -1,0 +1,1 @@
+"""What the step `publish` stands on: laying runs out in a snapshot, linked or packed."""
