@@ -109,8 +109,8 @@ class _Track:
 
     def frames_in(self, clip: range) -> np.ndarray:
         """Returns the frames of `boxes_in`, counted within the clip."""
-        since_start: np.ndarray = self.frames[self._inside(clip)] - clip.start
-        return since_start // clip.step
+        frames: np.ndarray = (self.frames[self._inside(clip)] - clip.start) // clip.step
+        return frames
 
     def _inside(self, clip: range) -> np.ndarray:
         since_start = self.frames - clip.start
