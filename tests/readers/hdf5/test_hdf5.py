@@ -11,7 +11,8 @@ import pytest
 
 from hdf5_builds import assert_same, at, build, failure, load, statuses, warnings
 from hdf5_samples import add_episode, robomimic_episode, write_aloha, write_robomimic
-from runsets.readers.hdf5 import columns, tree
+from runsets.readers.episodes import columns
+from runsets.readers.hdf5 import tree
 
 FORMATS = ["tfrecord", "array_record"]
 MASKS = {"train": ["demo_0", "demo_2"], "valid": ["demo_1"]}

@@ -24,7 +24,7 @@ Node: TypeAlias = Any  # A GroupID, a DatasetID or, for a named type, a TypeID.
 
 # h5py picks among these by HDF5's error code, and damage can bring any of them.
 LIBRARY_ERRORS = (OSError, KeyError, ValueError, RuntimeError, TypeError, OverflowError)
-_SOFT_LINKS = 16
+_MOST_SOFT_LINKS = 16
 _COPY_IN = "Copy the data into the file, or leave it out with `--option drop=NAME`."
 
 
@@ -41,7 +41,7 @@ def root_of(run: Run, name: str) -> Iterator[Node]:
     """Yields the root group of one of the run's files."""
     with run.open(name) as stream:
         try:
-            file = _directly(stream) or h5py.File(stream, "r")
+            file = _open_by_path(stream) or h5py.File(stream, "r")
         except LIBRARY_ERRORS as error:
             raise_if_storage_failed(error)
             raise DataError(f"{name}: {_why_unreadable(error, run.files[name][0])}") from error
@@ -53,7 +53,10 @@ def root_of(run: Run, name: str) -> Iterator[Node]:
 
 
 class blamed:
-    """Puts `where` before the message of any error, and words those of the library."""
+    """Puts `where` before the message of any error, and words those of the library.
+
+    A class, since it is entered for every node and `contextmanager` takes longer.
+    """
 
     def __init__(self, where: str) -> None:
         self._where = where
@@ -97,22 +100,25 @@ def names(group: Node) -> list[str]:
 
 
 def children(group: Node) -> list[tuple[str, bool]]:
-    """Returns a group's sorted names, each with whether it is a plain link."""
+    """Returns a group's sorted names, each with whether it is a hard link."""
     links: list[tuple[bytes, int]] = []
     group.links.iterate(lambda name, link: links.append((name, link.type)), info=True)
     found = {name.decode(): kind == h5l.TYPE_HARD for name, kind in links}
     return [(name, found[name]) for name in sorted(found, key=_numeric_order)]
 
 
-def child(group: Node, name: str, plain: bool) -> Node:
+def child(group: Node, name: str, is_hard_link: bool) -> Node:
     """Returns one of `children`."""
-    return h5o.open(group, name.encode()) if plain else find(group, name)
+    return h5o.open(group, name.encode()) if is_hard_link else find(group, name)
 
 
 def find(group: Node, path: str, *, hops: int = 0) -> Node | None:
     """Returns what lies at a path below a group, or None. Soft links are followed."""
     node = h5g.open(group, b"/") if path.startswith("/") else group
-    for name in (part.encode() for part in path.split("/") if part not in ("", ".")):
+    for part in path.split("/"):
+        if part in ("", "."):
+            continue
+        name = part.encode()
         if not is_group(node) or not node.links.exists(name):
             return None
         node = _follow(node, name, hops)
@@ -132,11 +138,13 @@ def check_local(dataset: Node) -> None:
         raise DataError(f"found external storage in {target}, which is not read. {_COPY_IN}")
     # Values that were never written read as zeros, so a tiny file can take days to hash.
     declared = math.prod(dataset.shape or ())
-    if declared * (width := dataset.dtype.itemsize) > limits.ARRAY_BYTES:
-        chunked = properties.get_layout() == h5d.CHUNKED
-        written = dataset.get_num_chunks() * math.prod(properties.get_chunk()) if chunked else 0
-        unwritten = (declared - written) * width
-        limits.check("bytes declared but never written", unwritten, limits.ARRAY_BYTES)
+    item_bytes = dataset.dtype.itemsize
+    if declared * item_bytes > limits.ARRAY_BYTES:
+        written = 0
+        if properties.get_layout() == h5d.CHUNKED:
+            written = dataset.get_num_chunks() * math.prod(properties.get_chunk())
+        unwritten_bytes = (declared - written) * item_bytes
+        limits.check("bytes declared but never written", unwritten_bytes, limits.ARRAY_BYTES)
 
 
 def _follow(group: Node, name: bytes, hops: int) -> Node:
@@ -148,13 +156,13 @@ def _follow(group: Node, name: bytes, hops: int) -> Node:
         raise DataError(f"found an external link to {target}, which is not followed. {_COPY_IN}")
     # Followed here, because HDF5 would also pass through external links on the way.
     target = group.links.get_val(name).decode()
-    node = find(group, target, hops=hops + 1) if hops < _SOFT_LINKS else None
+    node = find(group, target, hops=hops + 1) if hops < _MOST_SOFT_LINKS else None
     if node is None:
         raise DataError(f"found a link to {target}, where there is nothing")
     return node
 
 
-def _directly(stream: IO[bytes]) -> Any:
+def _open_by_path(stream: IO[bytes]) -> h5py.File | None:
     """Opens a local file by its path, which spares a call into Python for every read.
 
     Returns None if that fails, or if this process has the file open already: HDF5 would then
@@ -173,7 +181,7 @@ def _directly(stream: IO[bytes]) -> Any:
     return None
 
 
-def _bound_cache(file: Any) -> None:
+def _bound_cache(file: h5f.FileID) -> None:
     # By default the cache grows whenever it misses, as it always does in one pass over many
     # groups. This leaves only its growth for a single large entry: a group's table of names.
     config = file.get_mdc_config()
@@ -183,9 +191,10 @@ def _bound_cache(file: Any) -> None:
 
 def _why_unreadable(error: Exception, size: int) -> str:
     text = str(error)
-    if sizes := re.search(r"truncated file.*stored_eof = (\d+)", text):
+    truncated = re.search(r"truncated file.*stored_eof = (\d+)", text)
+    if truncated:
         return (
-            f"the file is truncated: found {size:,} bytes, expected {int(sizes[1]):,}. "
+            f"the file is truncated: found {size:,} bytes, expected {int(truncated[1]):,}. "
             "Download or copy it again."
         )
     if "signature not found" in text or not size:
@@ -197,6 +206,6 @@ def _why_unreadable(error: Exception, size: int) -> str:
 
 
 @functools.lru_cache(256)
-def _numeric_order(name: str) -> tuple[list[Any], str]:
+def _numeric_order(name: str) -> tuple[list[int | str], str]:
     parts = re.split(r"([0-9]+)", name)
     return [int(part) if place % 2 else part for place, part in enumerate(parts)], name

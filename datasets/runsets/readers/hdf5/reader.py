@@ -1,51 +1,49 @@
 """The `hdf5` kind. It finds runs by file names, and hands each to the module for its layout."""
 
 import fnmatch
-import importlib
-import re
 from collections.abc import Iterable, Iterator, Mapping
-from typing import TYPE_CHECKING, Protocol, cast
+from typing import TYPE_CHECKING, Protocol
 
-from runsets.readers.hdf5.settings import SPLIT_NAMES, Settings, matches
+from runsets.readers.episodes.path_patterns import matches
+from runsets.readers.hdf5.layout import Layout
+from runsets.readers.hdf5.options import SPLIT_NAMES, Hdf5Options
+from runsets.readers.hdf5.vcr.file_names import IMAGE_FOLDER, TOKEN_FILE
 from runsets.readers.reader import Contents
 from runsets.readers.runs import Folder, Run
 
 if TYPE_CHECKING:
     from runsets.display import Display
 
-VCR_FILE = re.compile(r"(?P<name>.+)_(?P<mode>answer|rationale)_(?P<split>\w+)\.(h5|hdf5)")
-VCR_IMAGES = "vcr1images"
+
+class _LayoutModule(Protocol):
+    def fingerprint(self, run: Run, options: Hdf5Options) -> Mapping[str, str]: ...
+
+    def read(self, run: Run, options: Hdf5Options) -> Contents: ...
 
 
-class _Layout(Protocol):
-    def divide(self, run: Run, settings: Settings) -> Iterable[Run]: ...
-
-    def fingerprint(self, run: Run, settings: Settings) -> Mapping[str, str]: ...
-
-    def read(self, run: Run, settings: Settings) -> Contents: ...
-
-
-class Hdf5Reader(Settings):
+class Hdf5Reader(Hdf5Options):
     """Reads robomimic, robosuite, ALOHA and VCR, and other HDF5 files where options say how."""
 
     kind = "hdf5"
 
     @classmethod
     def make_display(cls) -> "Display":
-        from runsets.readers.hdf5.vcr_display import VcrDisplay
+        from runsets.readers.hdf5.vcr.display import VcrDisplay
 
         return VcrDisplay()
 
     def find(self, folder: Folder) -> Iterator[Run]:
         visible = [name for name in folder.files if not name.startswith(".")]
-        names = [name for name in visible if matches(name.lower(), map(str.lower, self.files))]
+        patterns = [pattern.lower() for pattern in self.files]
+        names = [name for name in visible if matches(name.lower(), patterns)]
+        joins: list[Run] = []
         if self.jsonl:
-            joined = list(_joins(folder, fnmatch.filter(visible, self.jsonl), names))
-        else:
-            joined = [] if self.examples or self.rows else list(self._vcr(folder, names))
-        yield from joined
+            joins.extend(_jsonl_runs(folder, fnmatch.filter(visible, self.jsonl), names))
+        elif not self.examples and not self.rows:
+            joins.extend(_vcr_runs(folder, names))
+        yield from joins
         for name in names:
-            if any(name in run.files for run in joined):
+            if any(name in run.files for run in joins):
                 continue
             if self.jsonl:
                 folder.warn(f"{folder.path}/{name} is left out: no {self.jsonl} belongs to it.")
@@ -54,42 +52,75 @@ class Hdf5Reader(Settings):
                 yield folder.run(name, split=split)
 
     def divide(self, run: Run) -> Iterable[Run]:
-        return _layout(run).divide(run, self)
+        # These are imported here, so that looking for runs loads neither h5py nor NumPy.
+        match Layout.of(run):
+            case Layout.JSONL:
+                from runsets.readers.hdf5.jsonl.runs import divide
+            case Layout.VCR:
+                from runsets.readers.hdf5.vcr.runs import divide
+            case _:
+                from runsets.readers.hdf5.division import divide
+        return divide(run, self)
 
     def fingerprint(self, run: Run) -> Mapping[str, str]:
-        # A whole file is hashed as bytes, which spares decompressing it.
-        return _layout(run).fingerprint(run, self) if run.part else super().fingerprint(run)
+        if not run.part:
+            # A whole file is hashed as bytes, which spares decompressing it.
+            return super().fingerprint(run)
+        return _layout_module(run).fingerprint(run, self)
 
     def read(self, run: Run) -> Contents:
-        return _layout(run).read(run, self)
-
-    def _vcr(self, folder: Folder, names: list[str]) -> Iterator[Run]:
-        found = [match for name in names if (match := VCR_FILE.fullmatch(name))]
-        if not found:
-            return
-        images = folder.claim(VCR_IMAGES) if VCR_IMAGES in folder.folders else []
-        # A split that lacks its lines or its features is a run too, so that it is reported.
-        usual = {split for split in SPLIT_NAMES if f"{split}.jsonl" in folder.files}
-        for split in sorted(usual | {match["split"] for match in found}):
-            arrays = [match[0] for match in found if match["split"] == split]
-            lines = [f"{split}.jsonl"] if f"{split}.jsonl" in folder.files else []
-            detail = {"layout": "vcr", "lines": f"{split}.jsonl", "arrays": arrays}
-            made_of = [*lines, *arrays, *images]
-            yield folder.run(made_of[0], files=made_of, split=split, detail=detail)
+        return _layout_module(run).read(run, self)
 
 
-def _joins(folder: Folder, tables: list[str], names: list[str]) -> Iterator[Run]:
-    for table in tables:
-        stem = _stem(table)
-        arrays = [n for n in names if len(tables) == 1 or f"_{_stem(n)}".endswith(f"_{stem}")]
-        detail = {"layout": "joined", "lines": table, "arrays": arrays}
-        yield folder.run(table, files=[table, *arrays], split=_split(stem), detail=detail)
+def _layout_module(run: Run) -> _LayoutModule:
+    match Layout.of(run):
+        case Layout.GROUP:
+            from runsets.readers.hdf5 import group_runs
+
+            return group_runs
+        case Layout.BUNDLE:
+            from runsets.readers.hdf5 import bundle_runs
+
+            return bundle_runs
+        case Layout.JSONL:
+            from runsets.readers.hdf5.jsonl import runs as jsonl_runs
+
+            return jsonl_runs
+        case Layout.VCR:
+            from runsets.readers.hdf5.vcr import runs as vcr_runs
+
+            return vcr_runs
 
 
-def _layout(run: Run) -> _Layout:
-    # Imported here, so that looking for runs loads neither h5py nor NumPy.
-    name = (run.detail or {}).get("layout", "episodes")
-    return cast(_Layout, importlib.import_module(f"runsets.readers.hdf5.{name}"))
+def _vcr_runs(folder: Folder, names: list[str]) -> Iterator[Run]:
+    token_files: dict[str, list[str]] = {}
+    for name in names:
+        match = TOKEN_FILE.fullmatch(name)
+        if match:
+            token_files.setdefault(match["split"], []).append(name)
+    if not token_files:
+        return
+    images = folder.claim(IMAGE_FOLDER) if IMAGE_FOLDER in folder.folders else []
+    # A split that lacks its lines or its features is a run too, so that it is reported.
+    splits_with_lines = {split for split in SPLIT_NAMES if f"{split}.jsonl" in folder.files}
+    for split in sorted(splits_with_lines | token_files.keys()):
+        lines = f"{split}.jsonl"
+        arrays = token_files.get(split, [])
+        files = arrays + images
+        if lines in folder.files:
+            files.insert(0, lines)
+        detail = {"layout": Layout.VCR.value, "lines": lines, "arrays": arrays}
+        yield folder.run(files[0], files=files, split=split, detail=detail)
+
+
+def _jsonl_runs(folder: Folder, jsonl_files: list[str], names: list[str]) -> Iterator[Run]:
+    for lines in jsonl_files:
+        stem = _stem(lines)
+        arrays = names
+        if len(jsonl_files) > 1:
+            arrays = [name for name in names if f"_{_stem(name)}".endswith(f"_{stem}")]
+        detail = {"layout": Layout.JSONL.value, "lines": lines, "arrays": arrays}
+        yield folder.run(lines, files=[lines, *arrays], split=_split(stem), detail=detail)
 
 
 def _stem(name: str) -> str:

@@ -1,6 +1,7 @@
 """Reading a group with everything below it: its datasets and its attributes, by path."""
 
 import dataclasses
+import functools
 import math
 from typing import NamedTuple
 
@@ -10,15 +11,16 @@ from h5py import h5d
 
 from runsets import limits
 from runsets.errors import DataError
-from runsets.readers.hdf5 import arrays, columns, file
-from runsets.readers.hdf5.columns import Array, Column
-from runsets.readers.hdf5.settings import Settings, matches
+from runsets.readers.episodes.columns import Column
+from runsets.readers.episodes.path_patterns import matches
+from runsets.readers.hdf5 import arrays, dtypes, file
+from runsets.readers.hdf5.options import Hdf5Options
 from runsets.readers.runs import Run
 
 # Datasets are read at once up to this total; the rest, in slabs when they are needed.
 LOADED_BYTES = 2**26
-_DEPTH = 64
-_NODES = 100_000
+_MOST_LEVELS = 64
+_MOST_NODES = 100_000
 # These count the file's episodes. Keeping them would change every run when one is added.
 _TOTALS = ("file_attributes/data/total", "file_attributes/data/num_demos")
 
@@ -40,15 +42,14 @@ class Tree:
 
     def digests(self) -> dict[str, str]:
         """Returns a digest of each dataset and attribute."""
-        return {
-            f"{label}{path}": column.digest()
-            for label, found in (
-                ("dataset ", self.datasets),
-                ("attribute ", self.attributes),
-                ("attribute /", self.file_attributes),
-            )
-            for path, column in found.items()
-        }
+        found = {}
+        for path, column in self.datasets.items():
+            found[f"dataset {path}"] = column.digest()
+        for path, column in self.attributes.items():
+            found[f"attribute {path}"] = column.digest()
+        for path, column in self.file_attributes.items():
+            found[f"attribute /{path}"] = column.digest()
+        return found
 
 
 class Parent(NamedTuple):
@@ -58,46 +59,51 @@ class Parent(NamedTuple):
     attributes: dict[str, Column]
 
 
+def parent_of(root: file.Node, group: str, drop: tuple[str, ...]) -> Parent:
+    """Returns what the group at a path shares with its siblings."""
+    if not group:
+        return Parent(root, {})
+    node = root
+    path = ""
+    with file.blamed("/"):
+        attributes = _attributes(node, path, "file_attributes", drop)
+    for name in group.split("/")[:-1]:
+        path = _join(path, name)
+        node = _existing(node, name, path)
+        with file.blamed(f"/{path}"):
+            attributes |= _attributes(node, path, "file_attributes", drop)
+    return Parent(node, attributes)
+
+
 @dataclasses.dataclass
 class Loader:
     """Reads one group of an open file into a `Tree`.
 
     Attributes:
-      name: The file's name in the run.
+      file_name: The file's name in the run.
       group: The group's path in the file. A dataset there becomes the tree's `value`.
       window: If set, the only rows wanted of each dataset that is not static.
       budget: The bytes that may still be read at once.
     """
 
     run: Run
-    name: str
+    file_name: str
     group: str
-    settings: Settings
+    options: Hdf5Options
     window: tuple[int, int] | None = None
     budget: int = dataclasses.field(default_factory=lambda: LOADED_BYTES)
     _tree: Tree = dataclasses.field(default_factory=Tree)
     _visited: int = 0
 
     def load(self, root: file.Node) -> Tree:
-        return self.load_in(self.parent(root))
-
-    def parent(self, root: file.Node) -> Parent:
-        """Returns what the group shares with its siblings."""
-        if not self.group:
-            return Parent(root, {})
-        *parts, _ = self.group.split("/")
-        node, above = root, ""
-        with file.blamed("/"):
-            attributes = self._attributes(node, above, "file_attributes")
-        for part in parts:
-            node = _existing(node, part, above := _join(above, part))
-            with file.blamed(f"/{above}"):
-                attributes |= self._attributes(node, above, "file_attributes")
-        return Parent(node, attributes)
+        """Returns the tree, given the file's root group."""
+        return self.load_in(parent_of(root, self.group, self.options.drop))
 
     def load_in(self, parent: Parent) -> Tree:
+        """Returns the tree, given the group above it."""
         self._tree.file_attributes = parent.attributes
-        self._visit(_existing(parent.node, self.group.rpartition("/")[2], self.group), "", ())
+        node = _existing(parent.node, self.group.rpartition("/")[2], self.group)
+        self._visit(node, "", above=())
         if not self._tree.datasets:
             raise DataError(f"{self.group or '/'}: found no dataset in the group")
         return self._tree
@@ -106,72 +112,88 @@ class Loader:
         self._visited += 1
         with file.blamed(_join(self.group, path) or "/"):
             remedy = "Point `--option examples=PATTERN` at smaller groups."
-            limits.check("objects in one example", self._visited, _NODES, remedy=remedy)
-            limits.check("levels of groups", len(above), _DEPTH)
-            self._tree.attributes |= self._attributes(node, path, "attributes")
+            limits.check("objects in one example", self._visited, _MOST_NODES, remedy=remedy)
+            limits.check("levels of groups", len(above), _MOST_LEVELS)
+            self._tree.attributes |= _attributes(node, path, "attributes", self.options.drop)
             if file.is_dataset(node):
                 name = path or "value"
-                self._tree.datasets.update(columns.plain(name, self._column(node, path)))
+                self._tree.datasets.update(dtypes.storable(name, self._column(node, path)))
             if not file.is_group(node):
                 return
             if node in above:
                 raise DataError(f"found a link to a group above. Use `--option drop={path}`.")
             children = file.children(node)
-        for name, plain in children:
-            if not matches(below := _join(path, name), self.settings.drop):
-                with file.blamed(_join(self.group, below)):
-                    child = file.child(node, name, plain)
-                self._visit(child, below, (*above, node))
-
-    def _attributes(self, node: file.Node, path: str, section: str) -> dict[str, Column]:
-        found = {}
-        for stored in arrays.attribute_names(node):
-            name = stored.decode(errors="backslashreplace")
-            key = f"{section}/{_join(path, name)}"
-            if key in _TOTALS or matches(key, self.settings.drop):
+        for name, is_hard_link in children:
+            below = _join(path, name)
+            if matches(below, self.options.drop):
                 continue
-            with file.blamed(f"attribute {name}"):
-                for each, part in columns.plain(key, Column.of(arrays.attribute(node, stored))):
-                    found[each.partition("/")[2]] = part
-        return found
+            with file.blamed(_join(self.group, below)):
+                child = file.child(node, name, is_hard_link)
+            self._visit(child, below, (*above, node))
 
     def _column(self, node: file.Node, path: str) -> Column:
         file.check_local(node)
-        shape, where = node.shape, _join(self.group, path)
+        shape = node.shape
         if not shape:
             return Column.of(arrays.scalar(node))
+        where = _join(self.group, path)
         if 0 not in shape and node.get_space_status() != h5d.SPACE_STATUS_ALLOCATED:
             self._tree.warnings.append(
-                f"{self.name}: {where} was not written in full; the rest is its fill value."
+                f"{self.file_name}: {where} was not written in full; the rest is its fill value."
             )
         first, last = 0, shape[0]
-        if self.window and not matches(path, self.settings.static):
+        if self.window and not matches(path, self.options.static):
             first, last = self.window
         stored = arrays.type_of(node)
-        empty = np.empty((0, *shape[1:]), stored.dtype)
-        size = (last - first) * math.prod(empty.shape[1:]) * empty.itemsize
-        if size <= self.budget:
-            self.budget -= size
-            return Column.of(
-                arrays.rows(node, shape, stored, first, last) if last > first else empty
-            )
-        run, name = self.run, self.name
+        # NumPy turns a dtype that has a shape of its own into further axes.
+        no_rows = np.empty((0, *shape[1:]), stored.dtype)
+        wanted_shape = (last - first, *no_rows.shape[1:])
+        size = math.prod(wanted_shape) * no_rows.itemsize
+        if size > self.budget:
+            fetch = functools.partial(_read_later, self.run, self.file_name, where, first)
+            chunks = h5py.Dataset(node, readonly=True).chunks
+            return Column(wanted_shape, no_rows.dtype, fetch, chunks[0] if chunks else 1)
+        self.budget -= size
+        if last <= first:
+            return Column.of(no_rows)
+        return Column.of(arrays.rows(node, shape, stored, first, last))
 
-        def fetch(start: int, stop: int) -> Array:
-            with file.opened(run, name) as root, file.blamed(where):
-                again = h5py.Dataset(file.find(root, where), readonly=True)
-                return np.asarray(again[first + start : first + stop])
 
-        chunk = (h5py.Dataset(node, readonly=True).chunks or (1,))[0]
-        return Column((last - first, *empty.shape[1:]), empty.dtype, fetch, chunk)
+def _read_later(
+    run: Run, file_name: str, path: str, offset: int, start: int, stop: int
+) -> np.ndarray:
+    """Opens the file again for some rows of a dataset, counted from `offset`."""
+    with file.opened(run, file_name) as root, file.blamed(path):
+        dataset = h5py.Dataset(file.find(root, path), readonly=True)
+        return np.asarray(dataset[offset + start : offset + stop])
+
+
+def _attributes(
+    node: file.Node, path: str, section: str, drop: tuple[str, ...]
+) -> dict[str, Column]:
+    """Returns a node's attributes by path and name. `drop` names them with their section."""
+    found = {}
+    for stored_name in arrays.attribute_names(node):
+        name = stored_name.decode(errors="backslashreplace")
+        key = f"{section}/{_join(path, name)}"
+        if key in _TOTALS or matches(key, drop):
+            continue
+        with file.blamed(f"attribute {name}"):
+            column = Column.of(arrays.attribute(node, stored_name))
+            for part_key, part in dtypes.storable(key, column):
+                found[part_key.partition("/")[2]] = part
+    return found
 
 
 def _existing(group: file.Node, name: str, path: str) -> file.Node:
     with file.blamed(path):
-        if (node := file.find(group, name)) is None:
+        node = file.find(group, name)
+        if node is None:
             raise DataError("no such group")
     return node
 
 
 def _join(path: str, name: str) -> str:
-    return f"{path}/{name}" if path and name else path or name
+    if path and name:
+        return f"{path}/{name}"
+    return path or name

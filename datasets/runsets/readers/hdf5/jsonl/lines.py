@@ -2,6 +2,7 @@
 
 import dataclasses
 import io
+import itertools
 import json
 from collections.abc import Iterator
 from typing import Any
@@ -20,6 +21,7 @@ class Position:
     Attributes:
       index: The line's place among the lines, from 0. It names the line's group.
       number: Its number as an editor shows it.
+      offset: The bytes before it.
     """
 
     index: int = 0
@@ -29,32 +31,41 @@ class Position:
 
 @dataclasses.dataclass(frozen=True)
 class Line:
+    """A parsed line. `where` names it in errors."""
+
     position: Position
     where: str
-    text: bytes
     value: dict[str, Any]
 
 
-def lines(run: Run, name: str, start: Position | None = None) -> Iterator[Line]:
+def read_lines(run: Run, name: str, start: Position | None = None) -> Iterator[Line]:
     """Yields the lines that are not blank, whatever the file's encoding mark and line ends."""
-    index, number, offset = dataclasses.astuple(start or Position())
+    index, first_number, offset = dataclasses.astuple(start or Position())
     with run.open(name) as stream:
         encoding = _encoding(stream.read(4))
         stream.seek(offset)
         # Bytes that are not UTF-8 pass here, so that the parser names their line.
         errors = "surrogateescape" if encoding == "utf-8" else "surrogatepass"
         reader = io.TextIOWrapper(stream, encoding, errors, newline="")
-        while raw := _next_line(reader, where := f"{name}, line {number}"):
+        for number in itertools.count(first_number):
+            where = f"{name}, line {number}"
+            raw = _next_line(reader, where)
+            if not raw:
+                return
             # A mark can also stand inside a file that was joined from several.
-            if text := raw.lstrip("\ufeff").strip().encode(errors=errors):
-                yield Line(Position(index, number, offset), where, text, _parse(text, where))
+            text = raw.lstrip("\ufeff").strip()
+            if text:
+                value = _parse(text.encode(errors=errors), where)
+                yield Line(Position(index, number, offset), where, value)
                 index += 1
-            number += 1
             offset += len(raw.encode(encoding, errors))
 
 
 def _encoding(start: bytes) -> str:
-    """Returns a codec with a fixed byte order, which can start anywhere in the file."""
+    """Returns a codec with a fixed byte order, which can start anywhere in the file.
+
+    The parser cannot be left to decode, since the encoding decides where a line ends.
+    """
     found = json.detect_encoding(start).removesuffix("-sig")
     if found in ("utf-16", "utf-32"):
         return found + ("-le" if start.startswith(b"\xff\xfe") else "-be")

@@ -1,0 +1,105 @@
+"""Columns of camera frames as image features: raw pixels, or a JPEG or PNG file in each row."""
+
+from collections.abc import Iterator
+
+import numpy as np
+
+from runsets import schema
+from runsets.codecs import image_files, png
+from runsets.codecs.checked import Checked
+from runsets.errors import DataError
+from runsets.readers.episodes.columns import Column
+from runsets.readers.episodes.fields import Field
+
+_FILE_STARTS = (b"\xff\xd8\xff", png.SIGNATURE)
+_FILE_ENDS = (b"\xff\xd9", b"IEND\xaeB`\x82")
+
+
+def holds_pixels(column: Column) -> bool:
+    """Whether each row is a (height, width, channels) picture."""
+    if column.dtype != np.uint8 or len(column.shape) != 4:
+        return False
+    _, height, width, channels = column.shape
+    return height > 0 and width > 0 and channels in (1, 3, 4)
+
+
+def holds_files(column: Column) -> bool:
+    """Whether the first row is a JPEG or PNG file, which may be padded with zeros."""
+    padded = column.dtype == np.uint8 and len(column.shape) == 2
+    listed = column.dtype == object and len(column.shape) == 1
+    if not (padded or listed) or not column.length:
+        return False
+    first = next(files(column, 0, 1))
+    # The end marker tells a JPEG from numbers that start like one.
+    return first.startswith(_FILE_STARTS) and first.endswith(_FILE_ENDS)
+
+
+def files(column: Column, start: int, stop: int) -> Iterator[bytes]:
+    """Yields image files without their padding. Neither JPEG nor PNG ends in a zero."""
+    for slab in column.slabs(start, stop):
+        for row in slab:
+            yield bytes(row).rstrip(b"\0")
+
+
+def of_pixels(column: Column, *, vary: bool) -> Field:
+    """Returns the field that stores each row as a PNG. With `vary`, no size is declared."""
+
+    def rows(start: int, stop: int) -> list[Checked]:
+        return [Checked(png.encode(frame)) for slab in column.slabs(start, stop) for frame in slab]
+
+    feature = _image(column.shape[1:], vary=vary)
+    return Field(column.length, schema.Sequence(feature), feature, rows)
+
+
+def of_files(
+    path: str, column: Column, *, vary: bool, vary_by_row: bool, swap_red_blue: bool
+) -> Field:
+    """Returns the field that stores each row's image file.
+
+    Args:
+      path: The column's name in errors.
+      column: A JPEG or PNG file in each row.
+      vary: Whether the feature leaves the size open.
+      vary_by_row: Whether the rows of this column may differ in size.
+      swap_red_blue: Whether to exchange those channels, and so store PNG.
+    """
+    if not column.length:
+        raise DataError(f"{path}: found no frames, so their size is unknown")
+    expected = _frame_shape(path, 0, next(files(column, 0, 1)))
+
+    def rows(start: int, stop: int) -> list[Checked]:
+        frames = []
+        for index, data in enumerate(files(column, start, stop), start):
+            shape = _frame_shape(path, index, data)
+            fits = shape[2] == expected[2] if vary_by_row else shape == expected
+            if not fits:
+                raise DataError(
+                    f"{path}, row {index}: found an image of shape {shape}, expected {expected}. "
+                    f"With `rows` or `steps`, `--option vary={path}` allows any size."
+                )
+            if swap_red_blue and shape[2] == 3:
+                data = png.encode(image_files.decode(data)[..., ::-1])
+            frames.append(Checked(data))
+        return frames
+
+    feature = _image(expected, vary=vary)
+    return Field(column.length, schema.Sequence(feature), feature, rows)
+
+
+def _image(shape: tuple[int, ...], *, vary: bool) -> schema.Image:
+    # No format is declared, so that recordings with and without JPEG fit one dataset.
+    return schema.Image((None, None, shape[2]) if vary else shape, format=None)
+
+
+def _frame_shape(path: str, index: int, data: bytes) -> tuple[int, ...]:
+    try:
+        header = image_files.inspect(data)
+    except DataError as error:
+        raise DataError(f"{path}, row {index}: {error}") from error
+    channels = (1, 3) if header.format == "jpeg" else (1, 3, 4)
+    if not header.plain or header.bits != 8 or header.shape[2] not in channels:
+        raise DataError(
+            f"{path}, row {index}: found an image that is not 8-bit grey or colour. "
+            "`--option images=false` keeps the rows as bytes."
+        )
+    return header.shape

@@ -1,0 +1,90 @@
+"""Runs that are a file, a group in it, or a block of a group's rows."""
+
+import contextlib
+from collections.abc import Iterator, Mapping
+
+from runsets.errors import DataError
+from runsets.fs import files
+from runsets.readers import last_loaded, open_files
+from runsets.readers.episodes import examples, rlds
+from runsets.readers.episodes.episode import Episode, PathClashError
+from runsets.readers.hdf5 import aloha, file, tree_fields
+from runsets.readers.hdf5.options import Hdf5Options
+from runsets.readers.hdf5.tree import Loader, Parent, Tree, parent_of
+from runsets.readers.reader import Contents
+from runsets.readers.runs import Run
+
+
+def fingerprint(run: Run, options: Hdf5Options) -> Mapping[str, str]:
+    """Returns digests of the run's own values, reading nothing of the file's other runs."""
+    found = last_loaded.keep(_load, run, options).digests()
+    window = run.detail.get("window")
+    if window:
+        found["first row"] = str(window[0])
+    return found
+
+
+def read(run: Run, options: Hdf5Options) -> Contents:
+    """Returns the run's examples, in the form that the options ask for."""
+    tree = last_loaded.take(_load, run, options)
+    found = contents(run, options, tree)
+    return Contents(found.examples, found.features, run.detail["warnings"] + found.warnings)
+
+
+def contents(run: Run, options: Hdf5Options, tree: Tree) -> Contents:
+    """Returns the examples of one of a run's groups, and the warnings that concern it alone."""
+    cameras = aloha.prepare(tree, options) if run.detail["aloha"] else set()
+    episode = tree_fields.episode(tree, options, image_files=cameras)
+    try:
+        found = _cut(episode, run, options)
+    except PathClashError as clash:
+        raise tree_fields.explain(clash) from clash
+    warnings = list(tree.warnings)
+    if not options.examples and not options.rows:
+        warnings += _length_warnings(episode, tree)
+    return Contents(found.examples, found.features, warnings)
+
+
+def _cut(episode: Episode, run: Run, options: Hdf5Options) -> Contents:
+    if options.rows:
+        first_row, _ = run.detail["window"]
+        return examples.rows(episode, first_row)
+    if options.steps:
+        file_path = run.name.removesuffix(f"/{run.part}") or files.base_name(run.path)
+        return rlds.steps(episode, clip=options.clip, file_path=file_path)
+    if options.clip:
+        return examples.clips(episode, options.clip)
+    return examples.whole(episode)
+
+
+def _load(run: Run, options: Hdf5Options) -> Tree:
+    name = files.base_name(run.path)
+    group = run.detail["group"]
+
+    @contextlib.contextmanager
+    def open_parent() -> Iterator[Parent]:
+        with file.root_of(run, name) as root:
+            with file.blamed(name):
+                parent = parent_of(root, group, options.drop)
+            yield parent
+
+    # All that the parent depends on. The root group has none, unlike its children.
+    parent_path = group.rpartition("/")[0] if group else None
+    key = (run.path, run.files, parent_path, options.drop)
+    loader = Loader(run, name, group, options, window=run.detail.get("window"))
+    with open_files.opened(key, open_parent) as parent, file.blamed(name):
+        return loader.load_in(parent)
+
+
+def _length_warnings(episode: Episode, tree: Tree) -> list[str]:
+    try:
+        _, length = episode.aligned()
+    except DataError as error:
+        return [f"The datasets differ in length: {error}"]
+    attribute = tree.attributes.get("num_samples")
+    if attribute is None or attribute.shape:
+        return []
+    declared = attribute.read_all().item()
+    if declared == length:
+        return []
+    return [f"The attribute num_samples is {declared}, but the datasets have {length} rows."]
