@@ -5,6 +5,7 @@ import dataclasses
 from typing import Any
 
 from runsets import schema
+from runsets.display import Display
 from runsets.errors import UsageError
 from runsets.executors.workers import Workers, executor_for
 from runsets.fs import files
@@ -85,11 +86,12 @@ def report(
     for run, found in statistics.stored(home.data_dir, snapshot.manifest.runs, display):
         survey.add(run, found)
         waiting.pop(run.name, None)
-    if groups := statistics.batches(snapshot, waiting):
+    groups = statistics.batches(snapshot, waiting)
+    if groups:
         if workers is None and len(groups) == 1 and not (runner or beam_options):
             workers = 0  # One job is done sooner than a worker starts.
         with contextlib.closing(executor_for(workers, runner, beam_options)) as executor:
-            _measure(Workers(executor, progress), home.data_dir, snapshot, groups, survey)
+            _measure(Workers(executor, progress), home.data_dir, snapshot, groups, display, survey)
     survey.finish()
     drawn = gallery.draw(snapshot, gallery.choose(snapshot, survey.flags, examples), display)
     survey.flags += drawn.flags
@@ -112,10 +114,11 @@ def _measure(
     data_dir: str,
     snapshot: Snapshot,
     groups: list[list[RunEntry]],
+    display: Display,
     survey: Survey,
 ) -> None:
     if workers.executor.begin(data_dir, dry_run=False):
         raise UsageError("A report has no dry run. Leave that Beam option out.")
     workers.executor.check_visible("The snapshot", snapshot.path)
-    for run, found in statistics.measured(workers, data_dir, snapshot, groups):
+    for run, found in statistics.measured(workers, data_dir, snapshot, groups, display):
         survey.add(run, found)

@@ -3,7 +3,6 @@
 import contextlib
 import dataclasses
 import gzip
-import itertools
 import zlib
 from collections.abc import Iterator, Sequence
 from typing import Any
@@ -37,14 +36,16 @@ class Measure(Job[list[bytes | Failure]]):
     """Returns each run's statistics as they are stored, or why it cannot be read.
 
     Attributes:
+      display: The dataset's. A worker could not find it again, if a script registered its kind.
       runs: The records of each, and where to keep its statistics, if anywhere.
     """
 
     features: dict[str, Any]
+    display: Display
     runs: list[tuple[Picks, str | None]]
 
     def __call__(self) -> list[bytes | Failure]:
-        meter = Meter(features_json.from_json(self.features))
+        meter = Meter(features_json.from_json(self.features), self.display)
         return [self._measured(meter, picks, path) for picks, path in self.runs]
 
     def _measured(self, meter: Meter, picks: Picks, path: str | None) -> bytes | Failure:
@@ -69,8 +70,9 @@ def stored(
     system = files.system(folder)
     with contextlib.suppress(OSError):
         names = set(system.names(folder))
-        present = (run for run in runs if run.uuid + layout.STATISTICS_SUFFIX in names)
-        while batch := list(itertools.islice(present, _FILES_AT_ONCE)):
+        present = [run for run in runs if run.uuid + layout.STATISTICS_SUFFIX in names]
+        for start in range(0, len(present), _FILES_AT_ONCE):
+            batch = present[start : start + _FILES_AT_ONCE]
             contents = system.read_many([_path(data_dir, run) for run in batch])
             for run, data in zip(batch, contents, strict=True):
                 found = _parsed(data)
@@ -92,13 +94,18 @@ def batches(snapshot: Snapshot, sizes: dict[str, int]) -> list[list[RunEntry]]:
 
 
 def measured(
-    workers: Workers, data_dir: str, snapshot: Snapshot, groups: list[list[RunEntry]]
-) -> Iterator[tuple[RunEntry, Statistics | str]]:
+    workers: Workers,
+    data_dir: str,
+    snapshot: Snapshot,
+    groups: list[list[RunEntry]],
+    display: Display,
+) -> Iterator[tuple[RunEntry, Statistics | Failure]]:
     """Reads runs on the executor, and yields each with its statistics or why it has none."""
     keep = files.system(data_dir).is_folder(data_dir)
     jobs = (
         Measure(
             snapshot.manifest.features,
+            display,
             [(snapshot.picks(run.name), _path(data_dir, run) if keep else None) for run in group],
         )
         for group in groups
@@ -107,8 +114,10 @@ def measured(
         if isinstance(results, Failure):
             results = [results] * len(groups[number])
         for run, result in zip(groups[number], results, strict=True):
-            found = result.reason if isinstance(result, Failure) else _parsed(result)
-            yield run, found or "its worker has another release of runsets"
+            if isinstance(result, Failure):
+                yield run, result
+            else:
+                yield run, _parsed(result) or Failure("its worker has another release of runsets")
 
 
 def _path(data_dir: str, run: RunEntry) -> str:

@@ -51,11 +51,11 @@ class Statistics:
 class Meter:
     """Measures runs of one set of features."""
 
-    def __init__(self, features: schema.Features, display: Display | None = None) -> None:
+    def __init__(self, features: schema.Features, display: Display) -> None:
         wanted = {key: feature for key, feature in features.items() if key != "origin"}
         self._fields = schema.fields(wanted)
         self._decoder = decoding.Decoder(wanted)
-        self._display = display or displays.find(schema.fields(features), None)
+        self._display = display
         self._lengths = _varying_lengths(wanted)
 
     def __call__(self, records: Iterable[bytes]) -> Statistics:

@@ -12,6 +12,7 @@ import numpy as np
 from runsets import schema
 from runsets.display import Display
 from runsets.display.wording import number
+from runsets.executors.jobs import Failure
 from runsets.reports.statistics import flags, summary
 from runsets.reports.statistics.flags import Flag
 from runsets.reports.statistics.meter import MOST_WORDS, Statistics
@@ -62,9 +63,9 @@ class Survey:
         self._columns: dict[str, _Column] = collections.defaultdict(_Column)
         self._free_text: set[str] = set()
 
-    def add(self, run: RunEntry, found: Statistics | str) -> None:
-        if isinstance(found, str):
-            self.flags.append(flags.unreadable(run, found))
+    def add(self, run: RunEntry, found: Statistics | Failure) -> None:
+        if isinstance(found, Failure):
+            self.flags.append(flags.unreadable(run, found.reason))
             return
         for path, numbers in found.numbers.items():
             self._columns[path].add(len(self._runs), numbers)
