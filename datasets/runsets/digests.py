@@ -26,7 +26,10 @@ def of_file(file: IO[bytes]) -> str:
 
 def blocks(file: IO[bytes]) -> Iterator[bytes]:
     """Yields the rest of an open file, in blocks of a size that suits hashing and copying."""
-    while block := file.read(_BLOCK_BYTES):
+    while True:
+        block = file.read(_BLOCK_BYTES)
+        if not block:
+            return
         yield block
 
 

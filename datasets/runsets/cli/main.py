@@ -44,7 +44,8 @@ def run(arguments: Sequence[str]) -> int:
         return int(_app(list(arguments), prog_name="runsets", standalone_mode=False) or 0)
     except RunsetsError as error:
         output.note(f"error: {error}")
-        message, status = str(error), 2 if isinstance(error, UsageError) else 1
+        message = str(error)
+        status = 2 if isinstance(error, UsageError) else 1
     except (click.Abort, KeyboardInterrupt):
         return 130
     except BrokenPipeError:
@@ -52,8 +53,11 @@ def run(arguments: Sequence[str]) -> int:
         return 1
     except click.ClickException as error:
         error.show()
-        message, status = error.format_message(), 2
+        message = error.format_message()
+        status = 2
     if "--json" in arguments:
-        failure = BuildResult(errors=(message,)).to_json()
-        output.print_json(failure if arguments[0] == "build" else {"errors": [message]})
+        if arguments[0] == "build":
+            output.print_json(BuildResult(errors=(message,)).to_json())
+        else:
+            output.print_json({"errors": [message]})
     return status

@@ -1,6 +1,7 @@
 """TFRecord framing: a length, its checksum, the record, its checksum."""
 
 import functools
+import itertools
 import struct
 from collections.abc import Iterator
 from typing import IO
@@ -28,8 +29,10 @@ def frame(length: int, crc: int) -> tuple[bytes, bytes]:
 
 def read_records(file: IO[bytes], name: str) -> Iterator[bytes]:
     """Yields a file's records, checking every checksum. `name` stands for it in errors."""
-    number = 0
-    while header := file.read(HEADER_BYTES):
+    for number in itertools.count():
+        header = file.read(HEADER_BYTES)
+        if not header:
+            return
         where = f"{name}, record {number}"
         if len(header) < HEADER_BYTES:
             raise DataError(f"{where}: the file is cut off inside the record's header")
@@ -46,7 +49,6 @@ def read_records(file: IO[bytes], name: str) -> Iterator[bytes]:
         if _masked(crc32c(record)) != footer:
             raise DataError(f"{where}: wrong checksum; the record is corrupt")
         yield record
-        number += 1
 
 
 def _read(file: IO[bytes], length: int) -> bytes:

@@ -10,7 +10,7 @@ import pathlib
 import pickle
 import shutil
 from collections.abc import Iterator, Mapping
-from typing import Any, ClassVar
+from typing import ClassVar
 
 import cloudpickle
 import pytest
@@ -38,28 +38,60 @@ _RUNS = 3
 class ReaderContract:
     """Subclass this under a name that starts with `Test`, set `kind`, and write `write_source`.
 
+    Example:
+      class TestImu(ReaderContract):
+          kind = "imu"
+
+          def write_source(self, folder, runs): ...
+
     Attributes:
       kind: A kind that is built in, registered or installed.
       options: The reader's options. Test other options with another subclass.
     """
 
     kind: ClassVar[str]
-    options: ClassVar[Mapping[str, Any]] = {}
+    options: ClassVar[Mapping[str, object]] = {}
 
     def write_source(self, folder: pathlib.Path, runs: int) -> None:
         """Writes this many small, different runs into an empty folder.
 
         Asked for one more, it must write the same runs again and add one.
+
+        Example:
+          def write_source(self, folder, runs):
+              for day in range(runs):
+                  (folder / f"{day}.txt").write_text(f"day {day}")
+
+        Args:
+          folder: The source. It exists already.
+          runs: How many runs to write.
         """
         raise NotImplementedError("A subclass of ReaderContract must define write_source.")
 
     def file_to_damage(self, run: Run) -> str:
-        """Returns the name of a file that the run cannot do without; by default its largest."""
+        """Returns the name of a file that the run cannot do without; by default its largest.
+
+        Example:
+          def file_to_damage(self, run):
+              return "metadata.json"
+
+        Args:
+          run: One of those that `write_source` wrote. The name is a key of its `files`.
+        """
         return max(run.files, key=lambda name: run.files[name][0])
 
     def damage(self, content: bytes) -> list[bytes]:
-        """Returns versions of that file which the reader must refuse: cut off, empty, foreign."""
-        return [content[: len(content) // 2 | 1], b"", b"\xff\x00not this format" * 9]
+        """Returns versions of that file which the reader must refuse: cut off, empty, foreign.
+
+        Example:
+          def damage(self, content):
+              return [content[:-1]]  # In this format, an empty file is a run without examples.
+
+        Args:
+          content: The sound file's.
+        """
+        odd_half = len(content) // 2 | 1
+        return [content[:odd_half], b"", b"\xff\x00not this format" * 9]
 
     @pytest.fixture(scope="class")
     @classmethod
@@ -70,7 +102,8 @@ class ReaderContract:
     def test_every_run_is_converted(self, built: "_Project") -> None:
         found = {run.name: (run.status, run.examples) for run in built.result.runs}
         assert len(found) == _RUNS, f"Expected {_RUNS} runs, found {found}"
-        assert all(s == "built" and count for s, count in found.values()), f"Found {found}"
+        for status, examples in found.values():
+            assert status == "built" and examples, f"Found {found}"
 
     def test_the_kind_is_detected(self, built: "_Project") -> None:
         if type(built.reader).detected:
@@ -81,7 +114,8 @@ class ReaderContract:
         copy = built.copy(tmp_path)
         for path in _files(copy.source):
             path.write_bytes(bytes(path.stat().st_size))
-        found, expected = ([(f.name, f.failure) for f in each.found()] for each in (copy, built))
+        found = [(each.name, each.failure) for each in copy.found()]
+        expected = [(each.name, each.failure) for each in built.found()]
         assert found == expected, f"With other content `find` gives {found}, not {expected}"
 
     def test_the_source_is_only_read(self, built: "_Project") -> None:
@@ -104,7 +138,8 @@ class ReaderContract:
         for path in _files(copy.source):
             os.utime(path, (1e9, 1e9))
         copy.build(workers=1)
-        found, expected = ({r.name: r.uuid for r in p.result.runs} for p in (copy, built))
+        found = {run.name: run.uuid for run in copy.result.runs}
+        expected = {run.name: run.uuid for run in built.result.runs}
         assert found == expected, "The runs' fingerprints depend on a path, a time or a process"
         assert copy.shards() == built.shards(), "The examples differ from build to build"
 
@@ -142,7 +177,8 @@ class ReaderContract:
     def test_a_damaged_file_fails_by_name(self, built: "_Project", tmp_path: pathlib.Path) -> None:
         copy = built.copy(tmp_path, with_data=True)
         run = copy.runs()[-1]
-        path = pathlib.Path(run.folder, name := self.file_to_damage(run))
+        name = self.file_to_damage(run)
+        path = pathlib.Path(run.folder, name)
         for content in self.damage(path.read_bytes()):
             path.write_bytes(content)
             with pytest.raises(BuildError) as caught:
@@ -174,7 +210,9 @@ class _Project:
     """A source, and the data directory that it is built into."""
 
     def __init__(self, folder: pathlib.Path, reader: Reader) -> None:
-        self.source, self.data_dir, self.reader = folder / "source", folder / "data", reader
+        self.source = folder / "source"
+        self.data_dir = folder / "data"
+        self.reader = reader
         self.result = BuildResult()
         self.before: set[tuple[str, int, str]] = set()
 
@@ -226,7 +264,9 @@ def _files(folder: pathlib.Path) -> Iterator[pathlib.Path]:
 
 
 def _state(folder: pathlib.Path) -> set[tuple[str, int, str]]:
-    return {
-        (str(p), p.stat().st_mtime_ns, digests.of_bytes(p.read_bytes()) if p.is_file() else "")
-        for p in (folder, *folder.rglob("*"))
-    }
+    """Returns the path, time and digest of a folder and of all that it holds."""
+    state = set()
+    for path in (folder, *folder.rglob("*")):
+        digest = digests.of_bytes(path.read_bytes()) if path.is_file() else ""
+        state.add((str(path), path.stat().st_mtime_ns, digest))
+    return state

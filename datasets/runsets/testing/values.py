@@ -31,7 +31,8 @@ def _compare(feature: schema.Feature, found: Any, given: Any, where: str) -> Non
         for name, child in feature.items():
             _compare(child, found[name], given[name], f"{where}/{name}")
     elif isinstance(feature, schema.Sequence):
-        ours, theirs = _items(feature.feature, found), _items(feature.feature, given)
+        ours = _items(feature.feature, found)
+        theirs = _items(feature.feature, given)
         assert len(ours) == len(theirs), f"{where}: found {len(ours)} items, not {len(theirs)}"
         for index, pair in enumerate(zip(ours, theirs, strict=True)):
             _compare(feature.feature, *pair, where=f"{where}[{index}]")
@@ -41,7 +42,9 @@ def _compare(feature: schema.Feature, found: Any, given: Any, where: str) -> Non
         _compare_numbers(feature, np.asarray(found), given, where)
 
 
-def _compare_numbers(leaf: schema.Leaf, found: NDArray[Any], given: Any, where: str) -> None:
+def _compare_numbers(
+    leaf: schema.Leaf, found: NDArray[np.generic], given: object, where: str
+) -> None:
     assert found.dtype == leaf.dtype, f"{where}: found {found.dtype}, expected {leaf.dtype}"
     data = given.data if isinstance(given, Checked) else given
     # JPEG decoders round differently, though they are given the same bytes.
@@ -73,9 +76,14 @@ def _items(feature: schema.Feature, value: Any) -> list[Any]:
     return [dict(zip(feature, row, strict=True)) for row in zip(*columns, strict=True)]
 
 
-def _texts(value: Any) -> Any:
-    value = value.numpy() if hasattr(value, "numpy") else value
-    value = value.tolist() if isinstance(value, np.ndarray) else value
-    if isinstance(value, str | bytes):
-        return value.encode() if isinstance(value, str) else bytes(value)
+def _texts(value: Any) -> bytes | list[object]:
+    """Returns text of any form as bytes, in nested lists."""
+    if hasattr(value, "numpy"):  # `tfds.as_numpy` leaves ragged features as tensors.
+        value = value.numpy()
+    if isinstance(value, np.ndarray):
+        value = value.tolist()
+    if isinstance(value, str):
+        return value.encode()
+    if isinstance(value, bytes):
+        return bytes(value)
     return [_texts(item) for item in value]
