@@ -28,7 +28,16 @@ class NewerFormatError(RunsetsError):
 
     @classmethod
     def check(cls, path: str, *, found: int, known: int) -> None:
-        """Raises if `found` is a later format version than `known`."""
+        """Raises if `found` is a later format version than `known`.
+
+        Example:
+          runsets.NewerFormatError.check("manifest.json", found=2, known=1)  # Raises.
+
+        Args:
+          path: The file, for the message.
+          found: The format version that it states.
+          known: The latest that this release reads.
+        """
         if found > known:
             raise cls(
                 f"{path} has format version {found}; this runsets reads up to {known}. "

@@ -13,7 +13,16 @@ class MovableBuilder(tfds.core.GeneratorBasedBuilder, skip_registration=True):  
     """A builder that learns its config and version late, and whose data TFDS cannot delete."""
 
     def point_at(self, data_dir: str, config: Any, version: str) -> None:
-        """Initializes the builder, or does so again for another version."""
+        """Initializes the builder, or does so again for another version.
+
+        Example:
+          builder.point_at(data_dir, builder.builder_config, "2.0.0")
+
+        Args:
+          data_dir: Where datasets live.
+          config: The builder's config, which names the dataset or the run.
+          version: The one to point at, in full.
+        """
         for cls in type(self).__mro__:
             for name, attribute in vars(cls).items():
                 if isinstance(attribute, functools.cached_property):

@@ -78,9 +78,22 @@ class BuildRunset(beam.PTransform):  # type: ignore[misc]
         self._yes = yes
 
     def default_label(self) -> str:
+        """Returns the step's name in a pipeline that gives it no other.
+
+        Example:
+          runsets.BuildRunset("renders", name="scenes").default_label()  # "BuildRunset(scenes)"
+        """
         return f"BuildRunset({self._dataset.name})"
 
     def expand(self, start: Any) -> Any:
+        """Lists the runs, and returns the PCollection of the one `BuildResult`.
+
+        Example:
+          results = pipeline | runsets.BuildRunset("renders")  # Beam calls this method.
+
+        Args:
+          start: The pipeline's beginning. The transform takes no other input.
+        """
         if not isinstance(start, beam.pvalue.PBegin):
             raise UsageError("BuildRunset takes no input. Apply it to the pipeline itself.")
         runner, options = start.pipeline.runner, start.pipeline.options
