@@ -54,7 +54,7 @@ def _compare_numbers(
     elif isinstance(leaf, schema.Image) and isinstance(data, bytes):
         given = image_files.decode(data).view(leaf.dtype)
     elif isinstance(leaf, schema.Tensor) and isinstance(given, Checked):
-        raw = zlib.decompress(data) if leaf.encoding == "zlib" else data
+        raw = zlib.decompress(given.data) if leaf.encoding == "zlib" else given.data
         given = np.frombuffer(raw, leaf.dtype).reshape(found.shape)
     expected = np.asarray(given)
     if expected.size or found.size:
