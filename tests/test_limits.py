@@ -45,10 +45,14 @@ def test_the_dimensions_of_an_image():
     assert "pixels in an image" in refusal(lambda: image_files.decode(jpeg))
 
 
-def test_the_nesting_of_json():
-    depth = limits.JSON_DEPTH
-    assert json_text.parse(b"[" * depth + b"]" * depth, "x")
-    assert "x: levels of nesting" in refusal(lambda: json_text.parse(b"[" * 10**6, "x"))
+@pytest.mark.parametrize("parse", [json_text.parse, json_text.parse_large])
+@pytest.mark.parametrize("encoding", ["utf-8", "utf-16"])
+def test_the_nesting_of_json(parse, encoding):
+    deepest = "[" * limits.JSON_DEPTH + "]" * limits.JSON_DEPTH
+    assert parse(deepest.encode(encoding), "x")
+    one_more = f'{{"key": {deepest}}}'.encode(encoding)
+    assert "x: levels of nesting" in refusal(lambda: parse(one_more, "x"))
+    assert "x: levels of nesting" in refusal(lambda: parse(("[" * 10**6).encode(encoding), "x"))
 
 
 def test_the_size_of_a_source_s_json(project):

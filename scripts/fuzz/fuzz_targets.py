@@ -134,7 +134,7 @@ def _as_protobuf() -> Callable[[bytes, bytes], None]:
 
 
 def _as_json(data: bytes, _: bytes) -> None:
-    assert repr(json_text.parse(data, "fuzz")) == repr(json.loads(data))
+    assert repr(json_text.parse_large(data, "fuzz")) == repr(json.loads(data))
 
 
 def _pickles() -> list[bytes]:

@@ -112,7 +112,7 @@ def _parse(run: Run, name: str) -> JsonObject:
     if name not in run.files:
         return {}
     try:
-        content = json_text.parse(run.read(name), name)
+        content = json_text.parse_large(run.read(name), name)
     except DataError as error:
         raise DataError(f"{str(error).rstrip('.')}. {json_values.REMEDY}") from error
     return json_values.mapping(content, name)
