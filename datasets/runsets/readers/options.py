@@ -15,7 +15,7 @@ _TRUTH = {"true": True, "yes": True, "1": True, "false": False, "no": False, "0"
 _EXPECTED = {int: "a whole number", float: "a number", bool: "true or false", str: "text"}
 
 
-def configure(cls: type[Reader], options: Mapping[str, Any]) -> Reader:
+def configure(cls: type[Reader], options: Mapping[str, object]) -> Reader:
     """Returns a reader with these options. An empty value leaves an option at its default."""
     known = [field.name for field in _fields(cls)]
     hints = typing.get_type_hints(cls)
@@ -34,18 +34,19 @@ def chosen(reader: Reader) -> dict[str, Any]:
 
     Leaving defaults out means that a reader can gain options without changing any UUID.
     """
-    return {
-        field.name: list(value) if isinstance(value, tuple) else value
-        for field in sorted(_fields(type(reader)), key=lambda field: field.name)
-        if (value := getattr(reader, field.name)) != field.default
-    }
+    changed = {}
+    for field in sorted(_fields(type(reader)), key=lambda field: field.name):
+        value = getattr(reader, field.name)
+        if value != field.default:
+            changed[field.name] = list(value) if isinstance(value, tuple) else value
+    return changed
 
 
 def _fields(cls: Any) -> tuple[dataclasses.Field[Any], ...]:
     return dataclasses.fields(cls)
 
 
-def _convert(value: Any, hint: Any, name: str) -> Any:
+def _convert(value: object, hint: Any, name: str) -> object:
     if isinstance(hint, types.UnionType) or typing.get_origin(hint) is typing.Union:
         hint = next(arm for arm in typing.get_args(hint) if arm is not type(None))
     if typing.get_origin(hint) is tuple:
@@ -54,7 +55,8 @@ def _convert(value: Any, hint: Any, name: str) -> Any:
         items = value if isinstance(value, list | tuple) else [value]
         return tuple(_convert(item, typing.get_args(hint)[0], name) for item in items)
     if typing.get_origin(hint) is typing.Literal:
-        if value not in (choices := typing.get_args(hint)):
+        choices = typing.get_args(hint)
+        if value not in choices:
             raise UsageError(f"Option {name}={value}: {suggestion(str(value), choices)}")
         return value
     try:
@@ -64,7 +66,7 @@ def _convert(value: Any, hint: Any, name: str) -> Any:
         raise UsageError(f"Option {name}: found {value!r}, expected {expected}.") from error
 
 
-def _scalar(value: Any, hint: Any) -> Any:
+def _scalar(value: Any, hint: object) -> object:
     if hint is bool:
         return _TRUTH[str(value).lower()]
     if hint is int:

@@ -20,6 +20,9 @@ class Contents:
       features: A dict of `runsets.schema` or `tfds.features` features. By default they are
         inferred, which holds all the run's examples in memory.
       warnings: Messages for the user. The list may grow while `examples` is consumed.
+
+    Example:
+      contents = runsets.Contents([("first", {"depth": 1.5}), ("second", {"depth": 2.0})])
     """
 
     examples: Iterable[tuple[str | int, Mapping[str, Any] | bytes]]
@@ -40,6 +43,21 @@ class Reader:
       version: Raise it whenever the same run and options would give another output.
       builder: The TFDS name of the per-run builder; by default `<kind>_run`.
       detected: Whether the kind is tried on sources for which no kind is given.
+
+    Example:
+      @runsets.register_reader
+      class SonarReader(runsets.Reader):
+          kind = "sonar"
+          scale: float = 1.0
+
+          def find(self, folder):
+              return [folder.run(name) for name in folder.files if name.endswith(".sonar")]
+
+          def read(self, run):
+              depths = [float(word) * self.scale for word in run.read().split()]
+              return runsets.Contents(enumerate({"depth": depth} for depth in depths))
+
+      runsets.build("dives", kind="sonar", options={"scale": 0.3048})
     """
 
     kind: ClassVar[str]
@@ -54,6 +72,13 @@ class Reader:
         """Returns the runs in one folder, judging by file names alone.
 
         Every build calls this for every folder of the source, so it opens no file.
+
+        Example:
+          def find(self, folder):
+              return [folder.run()] if "readings.json" in folder.files else []
+
+        Args:
+          folder: The listed folder, whose `run` method makes the runs.
         """
         raise NotImplementedError
 
@@ -61,6 +86,13 @@ class Reader:
         """Returns the runs inside what `find` returned, each made by `run.piece`.
 
         This may open files. Its result is remembered until one of them changes.
+
+        Example:
+          def divide(self, run):
+              return [run.piece(dive) for dive in json.loads(run.read())]
+
+        Args:
+          run: A run that `find` returned.
         """
         return [run]
 
@@ -69,6 +101,14 @@ class Reader:
 
         The names tell the user what changed. Override this for a run that is part of a file,
         so that changing one part does not convert the others again.
+
+        Example:
+          def fingerprint(self, run):
+              dive = json.dumps(json.loads(run.read())[run.part])
+              return {"dive": hashlib.sha256(dive.encode()).hexdigest()}
+
+        Args:
+          run: A run that `divide` returned.
         """
         found = run.file_digests()
         if len(found) == 1 and run.path != run.folder:
@@ -77,7 +117,15 @@ class Reader:
         return {**found, "part": run.part} if run.part else found
 
     def read(self, run: Run) -> Contents:
-        """Returns the run's examples. Equal files and options must give equal examples."""
+        """Returns the run's examples. Equal files and options must give equal examples.
+
+        Example:
+          def read(self, run):
+              return runsets.Contents(enumerate(json.loads(run.read())[run.part]))
+
+        Args:
+          run: A run that `divide` returned.
+        """
         raise NotImplementedError
 
     @classmethod

@@ -29,7 +29,15 @@ _R = TypeVar("_R", bound=type[Reader])
 
 
 def register_reader(cls: _R) -> _R:
-    """Makes a reader's kind known in this process. Usable as a class decorator."""
+    """Makes a reader's kind known in this process, and returns the class.
+
+    Example:
+      runsets.register_reader(SonarReader)  # Or as a decorator of the class.
+      runsets.build("dives", kind="sonar")
+
+    Args:
+      cls: A subclass of `Reader`. Its `kind` must not be a built-in one.
+    """
     _check(cls)
     _registered[cls.kind] = cls
     return cls
@@ -70,7 +78,7 @@ def kinds() -> Iterator[str]:
     yield from sorted({*_registered, *_entry_points()} - _BUILT_IN.keys())
 
 
-def _check(cls: Any) -> None:
+def _check(cls: object) -> None:
     if not (isinstance(cls, type) and issubclass(cls, Reader)):
         raise UsageError(f"Found {cls!r}, expected a subclass of runsets.Reader.")
     kind = getattr(cls, "kind", "")

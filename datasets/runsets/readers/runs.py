@@ -27,6 +27,11 @@ class Run:
       split: The split that the source itself gives the run, if any.
       detail: A small JSON value that `Reader.divide` hands to `Reader.read`.
       name: The run's name in the dataset. It is set before `Reader.read`.
+
+    Example:
+      def read(self, run):
+          rows = json.loads(run.read("readings.json"))
+          return runsets.Contents(enumerate(rows))
     """
 
     path: str
@@ -41,16 +46,31 @@ class Run:
     )
 
     def read(self, name: str | None = None) -> bytes:
-        """Returns one of the run's files; by default the file at `path`."""
-        name = self._known(name)
+        """Returns the bytes of one of the run's files.
+
+        Example:
+          rows = json.loads(run.read("readings.json"))
+
+        Args:
+          name: A name in `files`; by default that of the file at `path`.
+        """
+        name = self._file_name(name)
         if name.endswith(_JSON):
             limits.check(f"{name}: bytes of JSON", self.files[name][0], limits.JSON_BYTES)
         kept = self._kept.get(name)
         return files.read(f"{self.folder}/{name}") if kept is None else kept
 
     def open(self, name: str | None = None) -> IO[bytes]:
-        """Returns one of the run's files, open and seekable; by default the file at `path`."""
-        name = self._known(name)
+        """Returns one of the run's files, open and seekable.
+
+        Example:
+          with run.open("depth.npy") as file:
+              depth = np.load(file)
+
+        Args:
+          name: A name in `files`; by default that of the file at `path`.
+        """
+        name = self._file_name(name)
         if name in self._kept:
             return io.BytesIO(self._kept[name])
         return files.system(self.folder).open(f"{self.folder}/{name}")
@@ -63,14 +83,29 @@ class Run:
         split: str | None = None,
         detail: Any = None,
     ) -> "Run":
-        """Returns a run inside this one, made of some of its files; by default all."""
+        """Returns a run inside this one, for `Reader.divide` to return.
+
+        Example:
+          left = run.piece("left", files=["left.npy"], detail={"camera": 0})
+
+        Args:
+          part: The new run's name inside this one.
+          files: The files that it is made of; by default all of this run's.
+          split: The split that the source gives it; by default this run's.
+          detail: A small JSON value, which `Reader.read` finds as `run.detail`.
+        """
         chosen = self.files if files is None else {name: self.files[name] for name in files}
         return dataclasses.replace(
             self, part=part, files=chosen, split=split or self.split, detail=detail
         )
 
     def file_digests(self) -> dict[str, str]:
-        """Returns the digest of each file, by name."""
+        """Returns the digest of each file, by name.
+
+        Example:
+          def fingerprint(self, run):
+              return {**run.file_digests(), "camera": str(run.detail["camera"])}
+        """
         if sum(stat[0] for stat in self.files.values()) <= _KEPT_BYTES:
             paths = [f"{self.folder}/{name}" for name in self.files]
             contents = files.system(self.folder).read_many(paths)
@@ -82,7 +117,7 @@ class Run:
                 found[name] = digests.of_file(file)
         return found
 
-    def _known(self, name: str | None) -> str:
+    def _file_name(self, name: str | None) -> str:
         name = files.base_name(self.path) if name is None else name
         if name not in self.files:
             raise DataError(f"{name}: no such file in the run")
@@ -97,6 +132,10 @@ class Folder:
       name: Its own name.
       files: Its files' names, sorted, each with a stamp that starts with its size.
       folders: Its subfolders' names, sorted.
+
+    Example:
+      def find(self, folder):
+          return [folder.run(name) for name in folder.files if name.endswith(".log")]
     """
 
     def __init__(self, path: str, listing: Listing | None = None) -> None:
@@ -117,7 +156,14 @@ class Folder:
     ) -> Run:
         """Returns the run that is one file of this folder or, without `file`, the folder.
 
-        `files` lists all that it is made of: by default that file, or the folder's files.
+        Example:
+          run = folder.run("drive.log", files=["drive.log", "calibration.json"])
+
+        Args:
+          file: The file that names the run.
+          files: All that the run is made of: by default `file`, or else the folder's files.
+          split: The split that the source itself gives the run.
+          detail: A small JSON value, which the reader's other methods find as `run.detail`.
         """
         if files is None:
             files = self.files if file is None else [file]
@@ -126,20 +172,35 @@ class Folder:
         return Run(path, self.path, stats, split=split, detail=detail)
 
     def claim(self, subfolder: str) -> list[str]:
-        """Returns the files at any depth in a subfolder, which is then not searched for runs."""
+        """Returns the files at any depth in a subfolder, which is then not searched for runs.
+
+        Example:
+          run = folder.run(files=[*folder.files, *folder.claim("frames")])
+
+        Args:
+          subfolder: A name in `folders`.
+        """
         self.claimed.add(subfolder)
         found = dict(self._walk(subfolder, ()))
         self._below.update(found)
         return list(found)
 
     def warn(self, message: str) -> None:
-        """Adds a warning to the build."""
+        """Adds a warning to the build.
+
+        Example:
+          folder.warn(f"{folder.path} has frames but no readings.json, so it is left out.")
+
+        Args:
+          message: A sentence for the user.
+        """
         self.warnings.append(message)
 
     def _walk(self, relative: str, above: tuple[str, ...]) -> Iterator[tuple[str, Stat]]:
         path = f"{self.path}/{relative}"
         system = files.system(path)
-        if (identity := system.identity(path)) in above:
+        identity = system.identity(path)
+        if identity in above:
             return
         listing = system.list(path)
         for name, stat in listing.files.items():

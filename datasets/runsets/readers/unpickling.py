@@ -10,7 +10,7 @@ import math
 import pickletools
 import re
 from collections.abc import Callable
-from typing import Any
+from typing import Any, TypeVar
 
 import numpy as np
 
@@ -18,14 +18,15 @@ from runsets import limits
 from runsets.errors import DataError
 
 _CONSTANTS = {"NONE": None, "NEWTRUE": True, "NEWFALSE": False, "EMPTY_TUPLE": ()}
-_EMPTY: dict[str, Callable[[], Any]] = {"EMPTY_LIST": list, "EMPTY_DICT": dict, "EMPTY_SET": set}
+_EMPTY: dict[str, Callable[[], object]] = {"EMPTY_LIST": list, "EMPTY_DICT": dict, "EMPTY_SET": set}
 _LITERAL = re.compile(r"(SHORT_)?(BIN)?(INT|LONG|FLOAT|STRING|UNICODE|BYTES|BYTEARRAY)[1248]?")
 _SCALARS = (type(None), int, float, complex, str, bytes, np.generic)
 # Shared references let a small file stand for a huge value.
 _GROWTH = 64
+_T = TypeVar("_T")
 
 
-def load(data: bytes, name: str) -> Any:
+def load(data: bytes, name: str) -> object:
     """Returns the value in a pickle. Dicts of any admitted class come back as plain dicts.
 
     `name` stands for the file in errors.
@@ -53,14 +54,14 @@ class _Global:
 class _Pending:
     """An array or dtype, which a pickle first creates and then gives its state."""
 
-    value: Any = None
+    value: object = None
 
 
 class _Machine:
     def __init__(self) -> None:
-        self.stack: list[Any] = []
-        self._outer: list[list[Any]] = []
-        self._memo: dict[int, Any] = {}
+        self.stack: list[object] = []
+        self._outer: list[list[object]] = []
+        self._memo: dict[int, object] = {}
 
     def step(self, opcode: str, argument: Any) -> None:
         if _LITERAL.fullmatch(opcode):
@@ -70,7 +71,8 @@ class _Machine:
         elif opcode in _EMPTY:
             self.stack.append(_EMPTY[opcode]())
         elif opcode.endswith("PUT") or opcode == "MEMOIZE":
-            self._memo[len(self._memo) if argument is None else argument] = self.stack[-1]
+            index = len(self._memo) if argument is None else argument
+            self._memo[index] = self.stack[-1]
         elif opcode.endswith("GET"):
             self.stack.append(self._memo[argument])
         elif opcode == "MARK":
@@ -85,27 +87,30 @@ class _Machine:
         elif opcode == "STACK_GLOBAL":
             self.stack.append(_global(*self._pop(2)))
         elif opcode in ("TUPLE", "TUPLE1", "TUPLE2", "TUPLE3"):
-            items = self._marked() if opcode == "TUPLE" else self._pop(int(opcode[-1]))
+            items = self._pop_to_mark() if opcode == "TUPLE" else self._pop(int(opcode[-1]))
             self.stack.append(tuple(items))
         elif opcode in ("LIST", "DICT", "FROZENSET"):
             empty = {"LIST": list, "DICT": dict, "FROZENSET": set}[opcode]()
-            _fill(empty, self._marked())
+            _fill(empty, self._pop_to_mark())
             self.stack.append(empty)
-        elif opcode in ("APPEND", "SETITEM", "APPENDS", "SETITEMS", "ADDITEMS"):
-            items = self._marked() if opcode[-1] == "S" else self._pop(1 + (opcode == "SETITEM"))
+        elif opcode in ("APPEND", "SETITEM"):
+            items = self._pop(1 if opcode == "APPEND" else 2)
+            _fill(self.stack[-1], items)
+        elif opcode in ("APPENDS", "SETITEMS", "ADDITEMS"):
+            items = self._pop_to_mark()
             _fill(self.stack[-1], items)
         elif opcode == "REDUCE":
             self.stack.append(_call(*self._pop(2)))
         elif opcode == "BUILD":
             state = self.stack.pop()
-            _build(self.stack[-1], state)
+            _build(_typed(self.stack[-1], _Pending), _typed(state, tuple))
         else:
             raise _refused(f"the opcode {opcode}")
 
-    def _pop(self, count: int) -> list[Any]:
+    def _pop(self, count: int) -> list[object]:
         return [self.stack.pop() for _ in range(count)][::-1]
 
-    def _marked(self) -> list[Any]:
+    def _pop_to_mark(self) -> list[object]:
         items, self.stack = self.stack, self._outer.pop()
         return items
 
@@ -114,11 +119,13 @@ class _Resolver:
     """Copies a value without its stand-ins, within a budget that also ends cycles."""
 
     def __init__(self, budget: int) -> None:
-        self._budget, self._spent = budget, 0
+        self._budget = budget
+        self._spent = 0
 
-    def resolve(self, value: Any, depth: int) -> Any:
+    def resolve(self, value: object, depth: int) -> object:
         limits.check("levels of nesting", depth, limits.JSON_DEPTH)
-        value = value.value if isinstance(value, _Pending) else value
+        if isinstance(value, _Pending):
+            value = value.value
         size = len(value) if isinstance(value, str | bytes) else getattr(value, "nbytes", 0)
         self._spent += 8 + size
         limits.check("bytes that the pickle expands to", self._spent, self._budget)
@@ -137,7 +144,7 @@ def _refused(what: str) -> DataError:
     return DataError(f"found {what}, expected only plain containers and NumPy arrays. Nothing ran")
 
 
-def _global(module: Any, name: Any) -> _Global:
+def _global(module: object, name: object) -> _Global:
     path = f"{_typed(module, str)}.{_typed(name, str)}"
     known = path.replace("numpy._core.", "numpy.core.").replace("__builtin__.", "builtins.")
     if known not in _CALLS and known not in _ARGUMENTS_ONLY:
@@ -145,13 +152,13 @@ def _global(module: Any, name: Any) -> _Global:
     return _Global(known)
 
 
-def _typed(value: Any, kind: Any) -> Any:
+def _typed(value: object, kind: type[_T]) -> _T:
     if not isinstance(value, kind):
         raise TypeError(f"unexpected {type(value).__name__}")
     return value
 
 
-def _fill(target: Any, items: list[Any]) -> None:
+def _fill(target: object, items: list[object]) -> None:
     if isinstance(target, list):
         target.extend(items)
     elif isinstance(target, dict):
@@ -160,59 +167,65 @@ def _fill(target: Any, items: list[Any]) -> None:
         _typed(target, set).update(map(_key, items))
 
 
-def _key(key: Any) -> Any:
+def _key(key: object) -> object:
     # Hashing nested tuples can overflow the C stack, or take exponential time.
     for part in key if isinstance(key, tuple) else [key]:
-        _typed(part, _SCALARS)
+        if not isinstance(part, _SCALARS):
+            raise TypeError(f"unexpected {type(part).__name__}")
     return key
 
 
-def _call(function: Any, arguments: Any) -> Any:
-    if _typed(function, _Global).name not in _CALLS:
-        raise _refused(f"a call of {function.name}")
-    return _CALLS[function.name](*_typed(arguments, tuple))
+def _call(function: object, arguments: object) -> object:
+    name = _typed(function, _Global).name
+    if name not in _CALLS:
+        raise _refused(f"a call of {name}")
+    return _CALLS[name](*_typed(arguments, tuple))
 
 
-def _build(target: Any, state: Any) -> None:
-    if isinstance(_typed(target, _Pending).value, np.dtype):
-        if (order := _typed(_typed(state, tuple)[1], str)) not in ("<", ">", "|", "="):
+def _build(target: _Pending, state: tuple[Any, ...]) -> None:
+    if isinstance(target.value, np.dtype):
+        order = state[1]
+        if _typed(order, str) not in ("<", ">", "|", "="):
             raise ValueError("unknown byte order")
         target.value = target.value.newbyteorder(order)
     else:
-        _, shape, dtype, fortran, data = _typed(state, tuple)
+        _, shape, dtype, fortran, data = state
         target.value = _array(data, dtype, shape, "F" if fortran is True else "C")
 
 
-def _dtype(code: Any, *_: Any) -> _Pending:
+def _dtype(code: str, *_: object) -> _Pending:
     if not re.fullmatch(r"[biufc][0-9]{1,2}|[SU][1-9][0-9]{0,5}", _typed(code, str)):
         kind = {"O": "object", "V": "record"}.get(code[:1], f"{code:.20}")
         raise _refused(f"an array of dtype {kind}")
     return _Pending(np.dtype(code))
 
 
-def _array(data: Any, dtype: Any, shape: Any, order: Any) -> Any:
-    dtype = _typed(_typed(dtype, _Pending).value, np.dtype)
+def _array(data: bytes, pending: object, shape: tuple[int, ...], order: Any) -> np.ndarray:
+    dtype = _typed(_typed(pending, _Pending).value, np.dtype)
     if len(_typed(shape, tuple)) > 32 or not all(0 <= _typed(n, int) < 2**31 for n in shape):
         raise ValueError("an array has an impossible shape")
-    if (size := math.prod(shape) * dtype.itemsize) != len(_typed(data, bytes)):
+    size = math.prod(shape) * dtype.itemsize
+    if size != len(_typed(data, bytes)):
         raise DataError(f"found {len(data)} bytes in a {dtype} array of {shape}, expected {size}")
     if dtype.kind == "U" and np.frombuffer(data, f"{dtype.str[0]}u4").max(initial=0) > 0x10FFFF:
         raise ValueError("an array holds text that is not Unicode")
-    return np.frombuffer(data, dtype).reshape(shape, order=_typed(order, str))
+    _typed(order, str)
+    return np.frombuffer(data, dtype).reshape(shape, order=order)
 
 
-def _unfinished_array(*_: Any) -> _Pending:
+def _unfinished_array(*_: object) -> _Pending:
     return _Pending(NotImplemented)
 
 
-def _latin1(text: Any, encoding: Any) -> bytes:
+def _latin1(text: str, encoding: str) -> bytes:
     if _typed(encoding, str) != "latin1":
         raise _refused(f"the codec {encoding:.20}")
     return str.encode(text, "latin1")
 
 
-def _empty_dict(factory: _Global | None = None) -> dict[Any, Any]:
-    _typed(factory, _Global | None)
+def _empty_dict(factory: _Global | None = None) -> dict[object, object]:
+    if factory is not None:
+        _typed(factory, _Global)
     return {}
 
 
@@ -220,11 +233,13 @@ def _empty_bytes() -> bytes:
     return b""
 
 
-def _set(items: Any = ()) -> set[Any]:
-    return set(map(_key, _typed(items, list | tuple)))
+def _set(items: object = ()) -> set[object]:
+    if not isinstance(items, list | tuple):
+        raise TypeError(f"unexpected {type(items).__name__}")
+    return set(map(_key, items))
 
 
-_CALLS: dict[str, Callable[..., Any]] = {
+_CALLS: dict[str, Callable[..., object]] = {
     "numpy.core.multiarray._reconstruct": _unfinished_array,
     "numpy.core.multiarray.scalar": lambda dtype, data: _array(data, dtype, (), "C")[()],
     "numpy.core.numeric._frombuffer": _array,

@@ -4,11 +4,9 @@ import dataclasses
 import functools
 import struct
 import zlib
-from typing import Any
 
 import imagecodecs
 import numpy as np
-from numpy.typing import NDArray
 
 from runsets import digests, limits
 from runsets.errors import DataError
@@ -28,18 +26,19 @@ class Array:
         self.layout_file = f"{name}/.zarray"
         self.layout = metadata.parse(read_file(run, self.layout_file), self.layout_file)
         self._run = run
-        self._latest: dict[int, NDArray[Any]] = {}
+        self._latest: dict[int, np.ndarray] = {}
 
     def files(self, start: int, stop: int) -> list[str]:
         """Returns the chunk files that hold these rows, as far as the first that is missing."""
         names = []
         for number in self.layout.chunks(start, stop):
-            if (name := f"{self.name}/{number}") not in self._run.files:
+            name = f"{self.name}/{number}"
+            if name not in self._run.files:
                 break
             names.append(name)
         return names
 
-    def pieces(self, start: int, stop: int) -> list[NDArray[Any]]:
+    def pieces(self, start: int, stop: int) -> list[np.ndarray]:
         """Returns these rows as read-only views, one for each chunk, and at least one."""
         layout = self.layout
         size = (stop - start) * layout.dtype.itemsize
@@ -52,7 +51,7 @@ class Array:
             found.append(self._latest[number][max(start - first, 0) : stop - first])
         return found or [np.empty(0, layout.dtype)]
 
-    def _chunk(self, number: int) -> NDArray[Any]:
+    def _chunk(self, number: int) -> np.ndarray:
         run, name = self._run, f"{self.name}/{number}"
         if name not in run.files:
             first = number * self.layout.chunk_rows
@@ -62,9 +61,10 @@ class Array:
             )
         # An object's checksum tells its content without a download. A file's time may not.
         version = run.files[name][1]
-        data = None if isinstance(version, str) else run.read(name)
-        identity = f"{run.folder} {version}" if data is None else digests.of_bytes(data)
-        return _load(_Chunk(name, identity, self.layout, run, data))
+        if isinstance(version, str):
+            return _load(_Chunk(name, f"{run.folder} {version}", self.layout, run, data=None))
+        data = run.read(name)
+        return _load(_Chunk(name, digests.of_bytes(data), self.layout, run, data))
 
 
 def read_file(run: Run, name: str) -> bytes:
@@ -74,7 +74,7 @@ def read_file(run: Run, name: str) -> bytes:
     return run.read(name)
 
 
-def decode(data: bytes, layout: metadata.Layout, name: str) -> NDArray[Any]:
+def decode(data: bytes, layout: metadata.Layout, name: str) -> np.ndarray:
     """Returns all the rows of a chunk file, decompressing no more than they should take."""
     size = layout.chunk_bytes
     try:
@@ -97,7 +97,7 @@ class _Chunk:
 
 # Neighbouring scenes share chunks.
 @functools.lru_cache(maxsize=8)
-def _load(chunk: _Chunk) -> NDArray[Any]:
+def _load(chunk: _Chunk) -> np.ndarray:
     data = chunk.run.read(chunk.name) if chunk.data is None else chunk.data
     return decode(data, chunk.layout, chunk.name)
 

@@ -1,7 +1,6 @@
 """l5kit's evaluation set: a scene's first frames, the agents to predict, and their future."""
 
 import dataclasses
-from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
@@ -49,7 +48,8 @@ def check(tables: dict[str, Table], keep: int) -> None:
                 )
     if "mask" in tables["agents"]:
         raise DataError("agents/.zarray: found a field named mask, which chopping would replace")
-    if (count := len(tables["frames"][_AGENTS])) <= keep:
+    count = len(tables["frames"][_AGENTS])
+    if count <= keep:
         raise DataError(
             f"The scene is too short to chop: found {count} frames, expected more than {keep}. "
             "Lower `--option chop`, or skip such scenes with `--on-error skip`"
@@ -78,7 +78,7 @@ def select(
     tables: dict[str, Table], frame: int, min_future: int, thresholds: Thresholds
 ) -> NDArray[np.int64]:
     """Returns the agent rows of one frame that stay usable for `min_future` more frames."""
-    frames, agents, first = _window(tables, frame, frame + 1 + min_future)
+    frames, agents, first = _frames_and_agents(tables, frame, frame + 1 + min_future)
     start, stop = frames[_AGENTS][0]
     ahead = usable_frames_ahead(frames, agents, thresholds)[: stop - start]
     return np.flatnonzero(ahead >= min_future) + first
@@ -107,13 +107,13 @@ def usable_frames_ahead(frames: Table, agents: Table, limit: Thresholds) -> NDAr
     return ahead
 
 
-def future(tables: dict[str, Table], frame: int, rows: NDArray[Any], steps: int) -> Table:
+def future(tables: dict[str, Table], frame: int, rows: NDArray[np.int64], steps: int) -> Table:
     """Returns where the agents in `rows` go after `frame`, in metres along the world's axes."""
     limits.check("bytes of future offsets", len(rows) * steps * 16, limits.ARRAY_BYTES)
     offsets = np.zeros((len(rows), steps, 2))
     availability = np.zeros((len(rows), steps), bool)
     tracks = tables["agents"]["track_id"][rows]
-    frames, later, _ = _window(tables, frame + 1, frame + 1 + steps)
+    frames, later, _ = _frames_and_agents(tables, frame + 1, frame + 1 + steps)
     step = _frame_of_each_agent(frames)
     for target, row in enumerate(rows):
         seen = np.flatnonzero(later["track_id"] == tracks[target])
@@ -130,7 +130,7 @@ def future(tables: dict[str, Table], frame: int, rows: NDArray[Any], steps: int)
     }
 
 
-def _window(tables: dict[str, Table], start: int, stop: int) -> tuple[Table, Table, int]:
+def _frames_and_agents(tables: dict[str, Table], start: int, stop: int) -> tuple[Table, Table, int]:
     frames = _rows(tables["frames"], start, stop)
     first, last = int(frames[_AGENTS][0, 0]), int(frames[_AGENTS][-1, 1])
     return frames, _rows(tables["agents"], first, last), first

@@ -12,7 +12,8 @@ def scenes_of(run: Run) -> Iterator[Run]:
     store = Store(run)
     if not len(store):
         raise DataError("scenes/.zarray: found no scenes, expected at least one")
-    if len(store) > (frames := store.arrays["frames"].layout.rows):
+    frames = store.arrays["frames"].layout.rows
+    if len(store) > frames:
         raise DataError(
             f"frames/.zarray: found {frames:,} frames for {len(store):,} scenes, "
             "expected at least one for each"

@@ -4,7 +4,6 @@ from typing import Any
 
 import imagecodecs
 import numpy as np
-from numpy.typing import NDArray
 
 from runsets import schema
 from runsets.codecs.checked import Checked
@@ -25,7 +24,10 @@ def of_tables(
         values = {field: _values(column, f"{array}: {field}") for field, column in table.items()}
         if array == "scenes":
             example["scene"] = {field: column[0] for field, column in values.items()}
-            features["scene"] = {k: schema.Tensor(v.shape[1:], v.dtype) for k, v in values.items()}
+            features["scene"] = {
+                field: schema.Tensor(column.shape[1:], column.dtype)
+                for field, column in values.items()
+            }
         else:
             features[array], example[array] = {}, {}
             for field, column in values.items():
@@ -33,7 +35,7 @@ def of_tables(
     return features, example
 
 
-def _stored(field: str, column: NDArray[Any]) -> tuple[schema.Tensor, NDArray[Any] | Checked]:
+def _stored(field: str, column: np.ndarray) -> tuple[schema.Tensor, np.ndarray | Checked]:
     shape, dtype = (None, *column.shape[1:]), schema.dtype_name(column.dtype)
     if dtype in ("string", "uint32"):  # TensorFlow reads these only as lists.
         return schema.Tensor(shape, dtype), column
@@ -44,7 +46,7 @@ def _stored(field: str, column: NDArray[Any]) -> tuple[schema.Tensor, NDArray[An
     return schema.Tensor(shape, dtype, "zlib"), Checked(bytes(packed))
 
 
-def _values(column: NDArray[Any], name: str) -> NDArray[Any]:
+def _values(column: np.ndarray, name: str) -> np.ndarray:
     """Returns numbers as they are, and text as UTF-8."""
     if column.dtype.kind != "U":
         return column
@@ -52,6 +54,8 @@ def _values(column: NDArray[Any], name: str) -> NDArray[Any]:
     points = column.astype(f"=U{width}", copy=False).view(np.uint32)
     if points.max(initial=0) < 0x80:
         return points.astype(np.uint8).view(f"S{width}")
-    if (odd := (points > 0x10FFFF) | (points >> 11 == 0xD800 >> 11)).any():
-        raise DataError(f"{name}: found the code point {points[odd][0]:#x}, expected valid text")
+    surrogates = (points >= 0xD800) & (points <= 0xDFFF)
+    invalid = points[surrogates | (points > 0x10FFFF)]
+    if invalid.size:
+        raise DataError(f"{name}: found the code point {invalid[0]:#x}, expected valid text")
     return np.strings.encode(column, "utf-8")

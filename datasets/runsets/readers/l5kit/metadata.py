@@ -8,7 +8,7 @@ import dataclasses
 import functools
 import math
 import re
-from typing import Any
+from typing import TypeGuard
 
 import numpy as np
 
@@ -29,7 +29,7 @@ class Layout:
 
     rows: int
     chunk_rows: int
-    dtype: np.dtype[Any]
+    dtype: np.dtype
     compressor: str | None
 
     @property
@@ -48,11 +48,11 @@ def parse(data: bytes, name: str) -> Layout:
     """Returns the layout in a `.zarray` file. `name` stands for the file in errors."""
     meta = json_text.parse(data, name)
     if not isinstance(meta, dict):
-        raise _odd(name, "content", meta, "a JSON object")
+        raise _unexpected(name, "content", meta, "a JSON object")
     if meta.get("zarr_format") != 2:
-        raise _odd(name, "zarr_format", meta.get("zarr_format"), "2")
+        raise _unexpected(name, "zarr_format", meta.get("zarr_format"), "2")
     if meta.get("filters"):
-        raise _odd(name, "filters", meta["filters"], "none")
+        raise _unexpected(name, "filters", meta["filters"], "none")
     layout = Layout(
         rows=_length(meta, "shape", name, least=0),
         chunk_rows=_length(meta, "chunks", name, least=1),
@@ -63,47 +63,47 @@ def parse(data: bytes, name: str) -> Layout:
     return layout
 
 
-def _length(meta: dict[str, Any], key: str, name: str, *, least: int) -> int:
-    value: Any = meta.get(key)
+def _length(meta: dict[str, object], key: str, name: str, *, least: int) -> int:
+    value = meta.get(key)
     if not _is_shape(value, least) or len(value) != 1:
-        raise _odd(name, key, value, f"a list of one whole number, at least {least}")
-    return int(value[0])
+        raise _unexpected(name, key, value, f"a list of one whole number, at least {least}")
+    return value[0]
 
 
-def _is_shape(value: Any, least: int) -> bool:
+def _is_shape(value: object, least: int) -> TypeGuard[list[int]]:
     return isinstance(value, list) and all(type(n) is int and least <= n < 2**63 for n in value)
 
 
-def _dtype(entries: Any, name: str) -> np.dtype[Any]:
+def _dtype(entries: object, name: str) -> np.dtype:
     if not isinstance(entries, list) or not entries:
-        raise _odd(name, "dtype", entries, "a list of fields")
+        raise _unexpected(name, "dtype", entries, "a list of fields")
     fields = [_field(entry, name) for entry in entries]
     if len({field[0] for field in fields}) < len(fields):
-        raise _odd(name, "dtype", [field[0] for field in fields], "distinct names")
+        raise _unexpected(name, "dtype", [field[0] for field in fields], "distinct names")
     size = sum(np.dtype(kind).itemsize * math.prod(shape) for _, kind, shape in fields)
     limits.check(f"{name}: bytes in one row", size, _ROW_BYTES)
     return np.dtype(fields)
 
 
-def _field(entry: Any, name: str) -> tuple[str, str, tuple[int, ...]]:
+def _field(entry: object, name: str) -> tuple[str, str, tuple[int, ...]]:
     match entry:
         case [str(key), str(kind), *rest] if _NAME.fullmatch(key) and _TYPE.fullmatch(kind):
             if not rest:
                 return key, kind, ()
             if len(rest) == 1 and _is_shape(rest[0], 1) and len(rest[0]) <= _MOST_AXES:
                 return key, kind, tuple(rest[0])
-    raise _odd(name, "dtype", entry, "[name, a type of number or text, optionally a shape]")
+    raise _unexpected(name, "dtype", entry, "[name, a type of number or text, optionally a shape]")
 
 
-def _compressor(meta: dict[str, Any], name: str) -> str | None:
+def _compressor(meta: dict[str, object], name: str) -> str | None:
     match meta:
         case {"compressor": None}:
             return None
         case {"compressor": {"id": str(codec)}} if codec in COMPRESSORS:
             return codec
     expected = f"null or one of {', '.join(COMPRESSORS)}"
-    raise _odd(name, "compressor", meta.get("compressor", "nothing"), expected)
+    raise _unexpected(name, "compressor", meta.get("compressor", "nothing"), expected)
 
 
-def _odd(name: str, key: str, found: Any, expected: str) -> DataError:
+def _unexpected(name: str, key: str, found: object, expected: str) -> DataError:
     return DataError(f"{name}: {key}: found {found!r:.100}, expected {expected}")

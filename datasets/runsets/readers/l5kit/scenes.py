@@ -2,10 +2,9 @@
 
 import dataclasses
 from collections.abc import Iterator
-from typing import Any, TypeAlias
+from typing import TypeAlias
 
 import numpy as np
-from numpy.typing import NDArray
 
 from runsets import digests, json_text
 from runsets.errors import DataError
@@ -21,7 +20,7 @@ INTERVALS = {
     FACES: "traffic_light_faces_index_interval",
 }
 
-Table: TypeAlias = dict[str, NDArray[Any]]
+Table: TypeAlias = dict[str, np.ndarray]
 Rows: TypeAlias = tuple[int, int]
 
 
@@ -29,7 +28,7 @@ Rows: TypeAlias = tuple[int, int]
 class Scene:
     """One scene's rows by array, as pieces of chunks, with intervals relative to the scene."""
 
-    pieces: dict[str, list[NDArray[Any]]]
+    pieces: dict[str, list[np.ndarray]]
     labels: list[str]
 
     def table(self, array: str) -> Table:
@@ -91,26 +90,27 @@ class Store:
         starts, ends = intervals.T
         outside = (starts < 0) | (ends < starts) | (ends > total)
         apart = np.append(False, starts[1:] != ends[:-1])
-        if not (odd := outside | apart).any():
+        faulty = outside | apart
+        if not faulty.any():
             return int(starts[0]), int(ends[-1])
-        row = int(odd.argmax())
-        expected = (
-            f"a range within the {total:,} rows of {target}"
-            if outside[row]
-            else f"it to start at {ends[row - 1]}, where the row before ends"
-        )
+        row = int(faulty.argmax())
+        if outside[row]:
+            expected = f"a range within the {total:,} rows of {target}"
+        else:
+            expected = f"it to start at {ends[row - 1]}, where the row before ends"
         raise DataError(
             f"{source}, row {rows[0] + row}: {field}: found {intervals[row].tolist()}, "
             f"expected {expected}. The store is damaged, or was not written to its end"
         )
 
 
-def _column(pieces: list[NDArray[Any]], name: str) -> NDArray[Any]:
+def _column(pieces: list[np.ndarray], name: str) -> np.ndarray:
     # Copied as opaque values, since NumPy would loop over a field's two or three numbers apart.
-    fields: Any = pieces[0].dtype.fields
+    fields = pieces[0].dtype.fields
+    assert fields is not None
     dtype, offset = fields[name][:2]
     opaque = np.concatenate([piece.getfield(f"V{dtype.itemsize}", offset) for piece in pieces])
-    column: NDArray[Any] = opaque.view(dtype.base).reshape(len(opaque), *dtype.shape)
+    column: np.ndarray = opaque.view(dtype.base).reshape(len(opaque), *dtype.shape)
     return column
 
 

@@ -42,8 +42,8 @@ class TfdsReader(Reader):
             # A dataset's own template may put its shards in subfolders.
             below = [name for each in folder.folders for name in folder.claim(each)]
             return [folder.run(files=[*folder.files, *below])]
-        if unfinished := list(filter(_UNFINISHED.fullmatch, folder.folders)):
-            _leave_out(folder, unfinished, "TFDS did not finish building there")
+        unfinished = [name for name in folder.folders if _UNFINISHED.fullmatch(name)]
+        _leave_out(folder, unfinished, "TFDS did not finish building there")
         if layout.MASTER in folder.folders:
             caches = [name for name in folder.folders if name.endswith("_run")]
             _leave_out(folder, caches, f"the snapshots in {layout.MASTER} hold the same examples")
@@ -64,7 +64,8 @@ class TfdsReader(Reader):
             splits = [_split(run, info, split) for split in info.get("splits", ())]
         except (KeyError, TypeError, ValueError, AttributeError, IndexError) as error:
             raise DataError(f"{_INFO} is not as TFDS writes it: {error!r}") from error
-        if not (runs := [split for split in splits if split]):
+        runs = [split for split in splits if split is not None]
+        if not runs:
             raise DataError(f"{_INFO} lists no split with examples. Build the dataset again.")
         return runs
 
@@ -73,14 +74,16 @@ class TfdsReader(Reader):
         return {**run.file_digests(), "shards": repr(run.detail["shards"])}
 
     def read(self, run: Run) -> Contents:
-        if missing := [name for name, _ in run.detail["shards"] if name not in run.files]:
+        missing = [name for name, _ in run.detail["shards"] if name not in run.files]
+        if missing:
             raise DataError(
                 f"{len(missing)} of the {len(run.detail['shards'])} shards that {_INFO} lists "
                 f"are missing: {abridged(missing)}. Copy or build the dataset again."
             )
         features = _features(run)
         records = _records(run, features)
-        if names := _origin_names(features, keep=self.keep_origin):
+        names = _origin_names(features, keep=self.keep_origin)
+        if names:
             renamed = ((_renamed(key, names), feature) for key, feature in features.items())
             features = {key: feature for key, feature in renamed if key}
             records = (_with_names(record, names) for record in records)
@@ -116,7 +119,8 @@ def _split(run: Run, info: dict[str, Any], split: dict[str, Any]) -> Run | None:
     if not any(lengths):
         return None
     formats = [info.get("fileFormat") or "tfrecord", *info.get("alternativeFileFormats", ())]
-    if not (readable := [name for name in formats if name.lower() in _FORMATS]):
+    readable = [name for name in formats if name.lower() in _FORMATS]
+    if not readable:
         raise DataError(
             f"found shards of the format {formats[0]}, expected {' or '.join(_FORMATS)}. "
             "Add a copy in one of those with `tfds convert_format`."
@@ -149,7 +153,9 @@ def _features(run: Run) -> schema.Features:
 
     suffix = features_json.LABELS_SUFFIX
     labels = {}
-    for name in (name for name in run.files if name.endswith(suffix)):
+    for name in run.files:
+        if not name.endswith(suffix):
+            continue
         try:
             labels[name.removesuffix(suffix)] = features_json.parse_labels(run.read(name))
         except UnicodeDecodeError as error:
@@ -236,28 +242,33 @@ def _on_disk(run: Run, name: str) -> Iterator[str]:
         yield path
 
 
-def _origin_names(features: schema.Features, *, keep: bool) -> dict[str, str]:
-    """Returns new names that make room for the master's `origin`; "" drops a feature.
+def _origin_names(features: schema.Features, *, keep: bool) -> dict[str, str | None]:
+    """Returns new names that make room for the master's `origin`; None drops a feature.
 
     A master of masters moves each earlier origin one `source_` further back.
     """
     tops = {key.partition("/")[0] for key in features}
-    names, name = {}, "origin"
+    names: dict[str, str | None] = {}
+    name = "origin"
     while name in tops:
-        names[name] = f"source_{name}" if keep else ""
+        names[name] = f"source_{name}" if keep else None
         name = f"source_{name}"
     return names
 
 
-def _renamed(path: str, names: dict[str, str]) -> str:
+def _renamed(path: str, names: dict[str, str | None]) -> str | None:
     top, slash, rest = path.partition("/")
     new = names.get(top, top)
-    return new and new + slash + rest
+    return None if new is None else new + slash + rest
 
 
-def _with_names(record: bytes, names: dict[str, str]) -> bytes:
+def _with_names(record: bytes, names: dict[str, str | None]) -> bytes:
     from runsets.codecs import tf_example
 
     view = memoryview(record)
-    fields = ((_renamed(key, names), span) for key, span in tf_example.scan(record).items())
-    return tf_example.serialize({key: view[start:end] for key, (start, end) in fields if key})
+    fields = {}
+    for path, (start, end) in tf_example.scan(record).items():
+        new_path = _renamed(path, names)
+        if new_path:
+            fields[new_path] = view[start:end]
+    return tf_example.serialize(fields)

@@ -62,15 +62,16 @@ class WomdReader(Reader):
 
         name = files.base_name(run.path)
         records = _records(run, name)
-        if (first := next(records, None)) is None:
+        first = next(records, None)
+        if first is None:
             raise DataError(f"{name}: found an empty file, expected records. Download it again")
-        with _naming(name, 0):
+        with _errors_of_record(name, 0):
             convert = Converter(first, patterns=self.features, max_agents=self.max_agents)
         warnings: list[str] = []
 
         def examples() -> Iterator[tuple[int, bytes]]:
             for number, record in enumerate(itertools.chain([first], records)):
-                with _naming(name, number):
+                with _errors_of_record(name, number):
                     example = convert(record)
                 yield number, example
             warnings.extend(convert.warnings())
@@ -84,18 +85,21 @@ def _is_shard(name: str) -> bool:
 
 
 def _split(file: str, folder: str) -> str | None:
-    if match := _SPLIT_IN_NAME.search(file):
+    match = _SPLIT_IN_NAME.search(file)
+    if match:
         return match[1]
     return folder if re.fullmatch(_SPLITS, folder) else None
 
 
 def _report_gaps(folder: Folder, names: list[str]) -> None:
-    sets = collections.defaultdict(set)
+    shard_numbers = collections.defaultdict(set)
     for match in filter(None, map(_NUMBERED.fullmatch, names)):
-        if int(match[2]) < int(match[3]):
-            sets[match[1], int(match[3])].add(int(match[2]))
-    for (base, total), present in sets.items():
-        if lacking := total - len(present):
+        base, number, total = match[1], int(match[2]), int(match[3])
+        if number < total:
+            shard_numbers[base, total].add(number)
+    for (base, total), present in shard_numbers.items():
+        lacking = total - len(present)
+        if lacking:
             missing = (f"{number:05}" for number in range(total) if number not in present)
             more = f" and {lacking - 10} more" if lacking > 10 else ""
             folder.warn(
@@ -116,7 +120,7 @@ def _records(run: Run, name: str) -> Iterator[bytes]:
 
 
 @contextlib.contextmanager
-def _naming(name: str, number: int) -> Iterator[None]:
+def _errors_of_record(name: str, number: int) -> Iterator[None]:
     try:
         yield
     except DataError as error:

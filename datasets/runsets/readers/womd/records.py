@@ -1,6 +1,5 @@
 """Checking one shard's records against its first, and passing their values on undecoded."""
 
-import collections
 import fnmatch
 import math
 
@@ -26,8 +25,9 @@ class Converter:
     def __init__(self, first: bytes, *, patterns: tuple[str, ...], max_agents: int | None) -> None:
         spans = _scan(first)
         if not spans.keys() & shapes.KNOWN.keys():
+            present = f"the features {abridged(spans)}" if spans else "no features"
             raise DataError(
-                f"found {f'the features {abridged(spans)}' if spans else 'no features'}, expected "
+                f"found {present}, expected "
                 "some of Waymo's, such as state/id. Is this a Waymo Open Motion shard?"
             )
         if max_agents is not None and _CAR not in spans:
@@ -40,7 +40,9 @@ class Converter:
         self._max_agents = max_agents
         self._shapes = shapes.derive({name: count for name, (_, count, _) in found.items()})
         self._dtypes = {name: found[name][0] for name in _chosen(spans, patterns, strict=True)}
-        self._seen: collections.Counter[str] = collections.Counter()
+        self._has_future = False
+        self._lost_targets = 0
+        self._records_without_car = 0
 
     def features(self) -> schema.Features:
         """Returns a feature for each of Waymo's names, slashes and all."""
@@ -48,30 +50,40 @@ class Converter:
 
     def __call__(self, record: bytes) -> bytes:
         spans = _scan(record)
-        if odd := sorted(set(_chosen(spans, self._patterns)) ^ self._dtypes.keys()):
-            fault = "only record 0 has" if odd[0] in self._dtypes else "record 0 lacks"
-            same = [name for name in odd if (name in spans) == (odd[0] in spans)]
-            raise DataError(f"{fault} {abridged(same)}. {_REMEDY}")
+        self._check_names(set(_chosen(spans, self._patterns)))
         stored = {name: self._checked(record, name, spans[name]) for name in self._dtypes}
         if self._max_agents is not None:
             stored.update(self._capped(record, spans, self._max_agents))
-        if not self._seen["future"]:
-            self._seen["future"] += _has_future(record, spans)
+        if not self._has_future:
+            self._has_future = _has_future(record, spans)
         return tf_example.serialize(stored)
 
     def warnings(self) -> list[str]:
         """Returns what the user should know about the records so far."""
         found = self._shapes.warnings(list(self._dtypes))
-        if not self._seen["future"]:
+        if not self._has_future:
             found.append(
                 "No agent has a valid future step, as in Waymo's testing split: "
                 "there are no labels to train or evaluate on."
             )
-        if count := self._seen["lost targets"]:
-            found.append(f"max_agents={self._max_agents} left out {count} tracks to predict.")
-        if count := self._seen["no car"]:
-            found.append(f"No agent is marked as the recording car in {count} of the records.")
+        if self._lost_targets:
+            found.append(
+                f"max_agents={self._max_agents} left out {self._lost_targets} tracks to predict."
+            )
+        if self._records_without_car:
+            found.append(
+                "No agent is marked as the recording car in "
+                f"{self._records_without_car} of the records."
+            )
         return found
+
+    def _check_names(self, names: set[str]) -> None:
+        differing = names ^ self._dtypes.keys()
+        if not differing:
+            return
+        if min(differing) in names:
+            raise DataError(f"record 0 lacks {abridged(sorted(differing & names))}. {_REMEDY}")
+        raise DataError(f"only record 0 has {abridged(sorted(differing - names))}. {_REMEDY}")
 
     def _feature(self, name: str, dtype: str) -> schema.Feature:
         if name not in self._shapes.axes:
@@ -103,7 +115,10 @@ class Converter:
         return [] if expected == "string" else np.empty(0, expected)
 
     def _check_count(self, name: str, count: int) -> None:
-        if name in self._shapes.axes and count != (size := math.prod(self._shapes.of(name))):
+        if name not in self._shapes.axes:
+            return
+        size = math.prod(self._shapes.of(name))
+        if count != size:
             raise DataError(
                 f"{name}: found {count:,} values, expected {size:,} "
                 f"({self._shapes.describe(name)}, going by the features of record 0). {_REMEDY}"
@@ -118,23 +133,27 @@ class Converter:
         car = self._flags(record, spans, _CAR)
         # Waymo's order is one of importance, so the car displaces the last who would stay.
         kept = np.sort(np.argsort(~car, kind="stable")[:most])
-        self._seen["no car"] += not car.any()
+        if not car.any():
+            self._records_without_car += 1
         if _TARGETS in spans:
             targets = self._flags(record, spans, _TARGETS)
-            self._seen["lost targets"] += int(targets.sum() - targets[kept].sum())
+            self._lost_targets += int(targets.sum() - targets[kept].sum())
         capped: dict[str, tf_example.Values] = {}
         for name in filter(self._is_per_agent, self._dtypes):
             values = tf_example.values(record, spans[name])
-            if len(values):
-                array = np.array(values, object) if isinstance(values, list) else values
-                rows = array.reshape(agents, -1)[kept].reshape(-1)
-                capped[name] = rows.tolist() if isinstance(values, list) else rows
+            if not len(values):
+                continue
+            if isinstance(values, list):
+                rows = np.array(values, object).reshape(agents, -1)
+                capped[name] = rows[kept].reshape(-1).tolist()
+            else:
+                capped[name] = values.reshape(agents, -1)[kept].reshape(-1)
         return capped
 
     def _flags(
         self, record: bytes, spans: dict[str, tf_example.Span], name: str
     ) -> NDArray[np.bool_]:
-        flags = _ones(record, spans.get(name, (0, 0)))
+        flags = _equal_to_one(record, spans.get(name, (0, 0)))
         self._check_count(name, len(flags))
         return flags
 
@@ -177,11 +196,11 @@ def _chosen(
 
 def _has_future(record: bytes, spans: dict[str, tf_example.Span]) -> bool:
     if _FUTURE in spans:
-        return bool(_ones(record, spans[_FUTURE]).any())
+        return bool(_equal_to_one(record, spans[_FUTURE]).any())
     return any(name.startswith("state/future/") for name in spans)
 
 
-def _ones(record: bytes, span: tf_example.Span) -> NDArray[np.bool_]:
+def _equal_to_one(record: bytes, span: tf_example.Span) -> NDArray[np.bool_]:
     # Flags of padded slots are -1, so any other test of truth would count them.
     values = tf_example.values(record, span)
     return np.zeros(len(values), bool) if isinstance(values, list) else np.equal(values, 1)

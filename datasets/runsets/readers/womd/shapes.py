@@ -71,9 +71,11 @@ class Shapes:
         """Returns what the user should know about the shapes of these features."""
         found = []
         used = {axis for name in names for axis in self.axes.get(name, ())}
-        if assumed := [f"{size} {axis}" for axis, size in self.assumed.items() if axis in used]:
+        assumed = [f"{size} {axis}" for axis, size in self.assumed.items() if axis in used]
+        if assumed:
             found.append(f"No feature tells these sizes, so Waymo's are used: {abridged(assumed)}.")
-        if flat := [name for name in names if name not in self.axes]:
+        flat = [name for name in names if name not in self.axes]
+        if flat:
             found.append(f"Kept as flat lists, since their shape is unknown: {abridged(flat)}.")
         return found
 
@@ -94,11 +96,11 @@ def derive(counts: Mapping[str, int]) -> Shapes:
         if axis not in sizes and any(users) and not any(count % usual for count in users):
             sizes[axis] = assumed[axis] = usual
             _solve(known, counts, sizes)
-    axes = {name: each for name, each in known.items() if not _open(each, sizes)}
+    axes = {name: each for name, each in known.items() if not _unknown_axes(each, sizes)}
     # Another feature of the agents takes its family's shape, and so is capped with them.
     for name in sorted(counts.keys() - known.keys()):
         family = _STATE_AXES.get(name.rpartition("/")[0])
-        if family and not _open(family, sizes) and _product(family, sizes) == counts[name]:
+        if family and not _unknown_axes(family, sizes) and _product(family, sizes) == counts[name]:
             axes[name] = family
     return Shapes(axes, sizes, assumed)
 
@@ -108,7 +110,9 @@ def _solve(known: Mapping[str, Axes], counts: Mapping[str, int], sizes: dict[str
     while True:
         votes: collections.Counter[tuple[str, int]] = collections.Counter()
         for name, axes in known.items():
-            if len(unknown := _open(axes, sizes)) == 1 and (rest := _product(axes, sizes)):
+            unknown = _unknown_axes(axes, sizes)
+            rest = _product(axes, sizes)
+            if len(unknown) == 1 and rest:
                 votes[unknown[0], counts[name] // rest] += 1
         if not votes:
             return
@@ -116,7 +120,7 @@ def _solve(known: Mapping[str, Axes], counts: Mapping[str, int], sizes: dict[str
         sizes[axis] = size
 
 
-def _open(axes: Axes, sizes: Mapping[str, int]) -> list[str]:
+def _unknown_axes(axes: Axes, sizes: Mapping[str, int]) -> list[str]:
     return [axis for axis in axes if isinstance(axis, str) and axis not in sizes]
 
 
