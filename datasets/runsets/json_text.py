@@ -1,5 +1,6 @@
 """Parsing JSON that other programs wrote, as they write it."""
 
+import gc
 import json
 from typing import Any
 
@@ -7,8 +8,6 @@ import jiter
 
 from runsets import limits
 from runsets.errors import DataError
-
-_CONTAINERS = frozenset([list, dict])
 
 
 def parse(data: bytes, name: str) -> Any:
@@ -30,7 +29,7 @@ def parse(data: bytes, name: str) -> Any:
 
 
 def parse_large(data: bytes, name: str) -> Any:
-    """Returns what `parse` does, in less than half the time for megabytes of numbers."""
+    """Returns what `parse` does, in less than half the time for a file that is mostly numbers."""
     limits.check(f"{name}: bytes of JSON", len(data), limits.JSON_BYTES)
     try:
         value = jiter.from_json(data)
@@ -43,15 +42,13 @@ def parse_large(data: bytes, name: str) -> Any:
 
 
 def _is_too_deep(value: object) -> bool:
-    level: list[Any] = [value]
-    for _ in range(limits.JSON_DEPTH + 1):
-        containers = [item for item in level if type(item) in _CONTAINERS]
-        if not containers:
+    level = [value]
+    for _ in range(limits.JSON_DEPTH):
+        # The contents of all these lists and dicts. A loop would take as long as parsing did.
+        level = gc.get_referents(*level)
+        if not level:
             return False
-        level = []
-        for container in containers:
-            level.extend(container.values() if type(container) is dict else container)
-    return True
+    return any(isinstance(item, list | dict) for item in level)
 
 
 def _too_deep(name: str) -> DataError:

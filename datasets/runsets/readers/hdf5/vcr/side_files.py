@@ -80,7 +80,7 @@ def _image(data: bytes, path: str) -> Checked:
 
 
 def _detections(data: bytes, path: str) -> dict[str, Any]:
-    found = json_text.parse(data, path)
+    found = json_text.parse_large(data, path)
     if not isinstance(found, dict):
         raise DataError(f"{path}: found {found!r:.40}, expected a JSON object")
     questions.restore_integers(found)
