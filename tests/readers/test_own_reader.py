@@ -15,7 +15,7 @@ import runsets
 from runsets.readers import registry
 
 PAGE = (pathlib.Path(__file__).parents[2] / "docs/writing-a-reader.md").read_text()
-READER, USAGE, CONTRACT = re.findall(r"```python\n(.*?)```", PAGE, re.DOTALL)
+READER, USAGE, _DISPLAY, CONTRACT = re.findall(r"```python\n(.*?)```", PAGE, re.DOTALL)
 (ENTRY_POINTS,) = re.findall(r"```toml\n(.*?)```", PAGE, re.DOTALL)
 
 
