@@ -15,6 +15,20 @@ class DataError(RunsetsError):
     """A run, an example or a stored file is damaged or does not fit its features."""
 
 
+class UserCodeError(DataError):
+    """A user's function, reader or builder raised an exception.
+
+    Attributes:
+      trace: Its traceback.
+      place: The file and line that raised it. One traceback is shown for each place.
+    """
+
+    def __init__(self, message: str, trace: str = "", place: str = "") -> None:
+        super().__init__(message)
+        self.trace = trace
+        self.place = place
+
+
 class NotFoundError(RunsetsError):
     """A source, dataset, snapshot, split or run does not exist."""
 

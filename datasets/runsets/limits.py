@@ -6,6 +6,8 @@ IMAGE_PIXELS = 2**28
 ARRAY_BYTES = 2**32
 JSON_BYTES = 2**30
 JSON_DEPTH = 200
+SETTINGS_BYTES = 2**24
+TABLE_BYTES = 2**28
 # Protocol buffers stop at 2 GiB, and a larger example cannot be parsed back.
 RECORD_BYTES = 2**31 - 2**20
 

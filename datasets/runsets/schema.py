@@ -125,7 +125,7 @@ class Image(_Leaf):
     Args:
       shape: Height, width and channels. The first two may be `None`.
       dtype: uint8 or uint16, with 1, 3 or 4 channels, or float32 with one.
-      format: "png", "jpeg" or None. With "jpeg" an array is refused, since it would be altered.
+      format: "png", "jpeg" or None. With "jpeg" an array is compressed, with loss, at quality 95.
     """
 
     shape: Shape

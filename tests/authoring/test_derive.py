@@ -15,7 +15,7 @@ import runsets
 from projects import statuses
 from runsets import schema
 from runsets.codecs import png
-from runsets.edits.code_identity import identify
+from runsets.edits.code.identity import identify
 from view_checks import assert_reads_as_stock, assert_same, numbers, write_numbers
 
 

@@ -123,10 +123,10 @@ def test_split_positions_and_the_shuffle_are_pinned():
 @pytest.mark.parametrize("pattern", ["manifest.json", ".state.json", "run.json", "*.index"])
 def test_a_newer_format_is_refused_with_advice(old, pattern):
     for path in old.data_dir.rglob(pattern):
-        data = path.read_bytes().replace(b"RSIX\1", b"RSIX\2")
-        path.write_bytes(data.replace(b'"format_version":1', b'"format_version":2,"new":0'))
+        data = path.read_bytes().replace(b"RSIX\1", b"RSIX\3")
+        path.write_bytes(data.replace(b'"format_version":1', b'"format_version":3,"new":0'))
     before = tree(old.data_dir / "runset"), tree(old.data_dir / "tally_run")
-    with pytest.raises(runsets.NewerFormatError, match=r"format version 2.*Upgrade runsets"):
+    with pytest.raises(runsets.NewerFormatError, match=r"format version 3.*Upgrade runsets"):
         if pattern == "*.index":
             runsets.open("pack_tfrecord", split="train", data_dir=old.data_dir)[0]
         else:

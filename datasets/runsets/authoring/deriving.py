@@ -14,7 +14,8 @@ from runsets.authoring import parent_runs
 from runsets.authoring.arguments import Changes, declared_features, target, without_origin
 from runsets.authoring.derive_job import Derive, Derived, Input
 from runsets.authoring.parent_runs import ParentRun
-from runsets.edits.user_function import UserFunction
+from runsets.edits.code.user_function import UserFunction
+from runsets.edits.mapping import nested_datasets
 from runsets.errors import DataError, UsageError
 from runsets.executors.jobs import Failure
 from runsets.executors.workers import Workers, executor_for
@@ -38,8 +39,9 @@ from runsets.views.projection import Projection
 from runsets.views.view import View
 
 BUILDER = "derived_run"
-# Raise it when the same function would give other records.
+# Raise these when the same function would give other records. The second is for nested datasets.
 _VERSION = 1
+_VERSION_WITH_STEPS = 2
 
 
 def derive(
@@ -101,7 +103,9 @@ def derive(
     here = workers == 0 and not runner and not beam_options
     if not here:
         _ = user_function.pickled  # Refuses now what cannot be sent.
-    recipe = digests.of_json([_VERSION, user_function.digest, features_json.to_json(declared)])
+    has_steps = any(nested_datasets.find(view.features)) or any(nested_datasets.find(declared))
+    own_version = _VERSION_WITH_STEPS if has_steps else _VERSION
+    recipe = digests.of_json([own_version, user_function.digest, features_json.to_json(declared)])
     derivation = _Derivation(parent_runs.runs_of(view), user_function, declared, recipe)
     pool = Workers(executor_for(workers, runner, beam_options), progress)
     running = user_function.running_here() if here else contextlib.nullcontext()
@@ -135,11 +139,12 @@ class _Derivation:
         gone = context.published.keys() - outcomes.keys()
         # Published features bind only while some published run stays.
         some_stay = any(outcome.is_carried for outcome in outcomes.values())
+        same_recipe = [name for name, run in context.published.items() if run.recipe == self.recipe]
         return Draft(
             settings=settings,
             outcomes=list(outcomes.values()),
             binding=Binding.ALWAYS if some_stay else Binding.WHILE_A_RUN_HAS_THEM,
-            recipe=self.recipe if some_stay else None,
+            may_stay=frozenset(same_recipe if some_stay else ()),
             removals=dict.fromkeys(gone, "no longer in the view"),
         )
 
@@ -268,7 +273,7 @@ def _widest(groups: Sequence[FeatureGroup]) -> schema.Features | None:
 
 
 def _failed(name: str, failure: Failure) -> Outcome:
-    return Outcome.failed(name, BUILDER, None, f"failed: {failure.reason}")
+    return Outcome.failed(name, BUILDER, None, f"failed: {failure.reason}", failure.raised)
 
 
 def _data_dir(view: View) -> str | None:

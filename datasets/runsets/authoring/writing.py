@@ -14,8 +14,8 @@ from runsets.authoring.arguments import (
     target,
     without_origin,
 )
-from runsets.authoring.spool import Spool
 from runsets.codecs.encoding import Encoder, naming_the_example
+from runsets.edits.mapping.spool import Spool
 from runsets.errors import DataError, UsageError
 from runsets.executors.local import LocalExecutor
 from runsets.executors.workers import Workers

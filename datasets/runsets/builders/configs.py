@@ -9,8 +9,8 @@ import tensorflow_datasets as tfds
 from runsets.arguments import Pairs
 from runsets.errors import UsageError, suggestion
 from runsets.fs import files
-from runsets.pipeline.finding import sources
 from runsets.pipeline.finding.sources import Sources
+from runsets.pipeline.request import Request
 from runsets.pipeline.settings import SETTINGS, TYPES
 from runsets.store import layout
 
@@ -68,8 +68,9 @@ class RunsetConfig(_WithSettings, tfds.core.BuilderConfig):  # type: ignore[misc
     workers: int | None = None
 
     def __post_init__(self) -> None:
-        if self.name == PLACEHOLDER and self.source is not None:
-            self.name = sources.default_name(sources.parse(self.source))
+        if self.name == PLACEHOLDER and (self.source is not None or self.file):
+            request = Request.of(self.source, file=self.file, preset=self.preset)
+            self.name = request.dataset(None, None).name
         if self.name != PLACEHOLDER:
             layout.check_dataset_name(self.name)
 

@@ -16,7 +16,7 @@ from runsets.fs import files, markers
 from runsets.pipeline import build
 from runsets.pipeline.finding import sources
 from runsets.pipeline.layouts import restore
-from runsets.pipeline.request import Request
+from runsets.pipeline.request import Request, with_absolute_paths
 from runsets.pipeline.results import BuildResult
 from runsets.pipeline.settings import SETTINGS
 from runsets.store import layout, receipts
@@ -59,7 +59,9 @@ class Runset(base.Builder):
         chosen = configs.combine(RunsetConfig, config, fields)
         # Made absolute now, so that the config means the same in another process.
         chosen.source = sources.absolute(chosen.source)
-        self._root = layout.data_dir(data_dir)
+        paths = with_absolute_paths({"file": chosen.file, "table": chosen.table, "map": chosen.map})
+        chosen.file, chosen.table, chosen.map = paths["file"], paths["table"], paths["map"]
+        self._root = layout.data_dir(Request.of(file=chosen.file).argument("data_dir", data_dir))
         self._wanted = version or chosen.version
         self._dataset = None if chosen.name == PLACEHOLDER else Dataset(self._root, chosen.name)
         self.result: BuildResult | None = None
@@ -95,7 +97,7 @@ class Runset(base.Builder):
             self._wanted = None
             return published[-1] if published else 1
         # With a source and nothing published, the pin is the version about to be built.
-        candidates = [1] if config.source and not published else published
+        candidates = [1] if (config.source or config.file) and not published else published
         wanted = str(self._wanted)
         matching = [n for n in candidates if tfds.core.Version(f"{n}.0.0").match(wanted)]
         if not matching:

@@ -12,7 +12,7 @@ from runsets.errors import NotFoundError, UsageError, suggestion
 from runsets.executors.executor import Executor
 from runsets.executors.local import LocalExecutor
 from runsets.fs import files
-from runsets.pipeline import settings
+from runsets.pipeline import setting_values
 from runsets.pipeline.recipe import Recipe
 from runsets.readers import options, registry
 from runsets.store import layout, receipts
@@ -88,7 +88,7 @@ class RunBuilder(base.Builder, skip_registration=True):  # type: ignore[call-arg
             raise UsageError(f"{self.name} does not read {kind}. {suggestion(kind, self.KINDS)}")
         chosen = dict(pairs(config.options, "option"))
         reader = options.configure(registry.reader_class(kind), chosen)
-        recipe = Recipe(reader, settings.file_format_name(config.file_format or "tfrecord"))
+        recipe = Recipe(reader, setting_values.file_format_name(config.file_format or "tfrecord"))
         return single_run.find(
             recipe, str(config.source), self._root, part=config.part, name=config.run_name
         )

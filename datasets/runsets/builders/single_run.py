@@ -7,7 +7,7 @@ from runsets.executors.executor import Executor
 from runsets.executors.jobs import Failure
 from runsets.fs import files
 from runsets.fs.os_errors import storage_errors
-from runsets.pipeline.convert_job import Convert
+from runsets.pipeline.convert_job import Convert, Deferred
 from runsets.pipeline.finding import division, search
 from runsets.pipeline.finding.found import Found
 from runsets.pipeline.outcomes import Outcome
@@ -67,10 +67,10 @@ def _only_run(recipe: Recipe, source: str, data_dir: str, part: str | None) -> F
     return chosen[0]
 
 
-def _identity(job: Convert, result: Outcome | Failure) -> RunId:
+def _identity(job: Convert, result: Outcome | Deferred | Failure) -> RunId:
     if isinstance(result, Failure):
         raise _error(job.found, result.reason)
-    assert result.entry
+    assert isinstance(result, Outcome) and result.entry  # A single run has no edits.
     return result.entry.identity(job.recipe.file_format)
 
 

@@ -41,7 +41,7 @@ def _settings(command: Callable[..., None]) -> Callable[..., None]:
 @click.option("--dry-run", is_flag=True, help="Print the plan, and write nothing.")
 @click.option("--yes", is_flag=True, help="Confirm a build that drops or moves published runs.")
 @output.common
-def build(data_dir: str | None, as_json: bool, **arguments: Any) -> None:
+def build(as_json: bool, **arguments: Any) -> None:
     """Convert new and changed runs, and publish a snapshot.
 
     A SOURCE is a run, a folder of runs at any depth, a glob or a bucket URL. LABEL=PATH prefixes
@@ -52,7 +52,7 @@ def build(data_dir: str | None, as_json: bool, **arguments: Any) -> None:
     """
     # The report below says all that is logged, in order.
     logging.getLogger("runsets").addHandler(logging.NullHandler())
-    attempt = functools.partial(runsets.build, data_dir=data_dir, **arguments)
+    attempt = functools.partial(runsets.build, **arguments)
     try:
         try:
             result = attempt()
@@ -62,7 +62,7 @@ def build(data_dir: str | None, as_json: bool, **arguments: Any) -> None:
             result = attempt(yes=True)
     except BuildError as error:
         result = error.result
-    _report(result, data_dir, as_json=as_json)
+    _report(result, as_json=as_json)
     raise click.exceptions.Exit(0 if result.dataset else 1)
 
 
@@ -76,7 +76,7 @@ def _confirmed_at_the_terminal(result: BuildResult) -> bool:
     return True
 
 
-def _report(result: BuildResult, data_dir: str | None, *, as_json: bool) -> None:
+def _report(result: BuildResult, *, as_json: bool) -> None:
     text = output.note if as_json else functools.partial(print, flush=True)
     text(summary.plan(result))
     for message in results.cautions(result):
@@ -84,6 +84,10 @@ def _report(result: BuildResult, data_dir: str | None, *, as_json: bool) -> None
     for message in results.failures(result):
         output.note(f"{'skipped' if result.dataset else 'error'}: {message}")
     if result.dataset:
-        text(summary.closing(result, data_dir))
+        if result.notes:
+            text("\n  ".join(["The preset made these changes:", *result.notes]))
+        text(summary.closing(result))
+        if result.trainer:
+            text(f"\n{result.trainer}")
     if as_json:
         output.print_json(result.to_json())

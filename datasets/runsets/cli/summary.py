@@ -5,6 +5,7 @@ import json
 
 from runsets.cli import output
 from runsets.errors import count
+from runsets.fs import files
 from runsets.pipeline.results import BuildResult, RunChange
 from runsets.store import layout
 
@@ -37,7 +38,7 @@ def plan(result: BuildResult) -> str:
     return "\n".join([*lines, _totals(result)])
 
 
-def closing(result: BuildResult, data_dir: str | None) -> str:
+def closing(result: BuildResult) -> str:
     """Returns what a successful build ends with."""
     if result.dry_run:
         outcome = "Would publish" if result.published else "Nothing to change in"
@@ -46,7 +47,7 @@ def closing(result: BuildResult, data_dir: str | None) -> str:
     function = "tfds.data_source" if result.file_format == "array_record" else "tfds.load"
     arguments = [json.dumps(result.dataset), f"split={json.dumps(next(iter(result.splits)))}"]
     # A notebook may not have this shell's TFDS_DATA_DIR.
-    folder = layout.data_dir(data_dir)
+    folder = files.parent(files.parent(files.parent(str(result.path))))
     if folder != layout.data_dir(layout.DEFAULT_DATA_DIR):
         arguments.append(f"data_dir={json.dumps(folder, ensure_ascii=False)}")
     if folder.startswith(("s3://", "az://")):  # TensorFlow reads neither.

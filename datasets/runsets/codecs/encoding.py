@@ -7,6 +7,8 @@ import numpy as np
 
 from runsets import schema
 from runsets.codecs import tf_example
+from runsets.codecs.checked import StoredField
+from runsets.codecs.lazy_items import LazyItems
 from runsets.codecs.leaves.codec import Codec, FastPath
 from runsets.codecs.leaves.registry import codec_for
 from runsets.errors import DataError
@@ -26,14 +28,20 @@ class Encoder:
             self._fields.append((path, field.lengths, codec, _fast_path(field, codec)))
 
     def __call__(self, example: Mapping[str, Any]) -> bytes:
-        columns = _dict_columns(self._features, example, "")
-        stored: dict[str, tf_example.Values | tf_example.Packed] = {}
+        return self.of_columns(_dict_columns(self._features, example, ""))
+
+    def of_columns(self, columns: Mapping[str, Any]) -> bytes:
+        """Returns the record of an example in the form that `columns_of` gives."""
+        stored: dict[str, tf_example.Values | tf_example.Packed | memoryview] = {}
         size = 0
         for path, lengths, codec, fast_path in self._fields:
             content = None if fast_path is None else fast_path(columns[path])
             if content is not None:
                 stored[path] = content
                 size += len(content.data if isinstance(content, tf_example.Packed) else content[0])
+                continue
+            if type(columns[path]) is StoredField:
+                stored.update({path + key: part for key, part in columns[path].parts.items()})
                 continue
             try:
                 parts = _encode_field(path, lengths, codec, columns[path])
@@ -43,6 +51,11 @@ class Encoder:
             size += sum(map(_least_size, parts.values()))
         tf_example.check_size(size)
         return tf_example.serialize(stored)
+
+
+def columns_of(features: schema.Features, example: Mapping[str, Any]) -> dict[str, Any]:
+    """Returns the value of each leaf by path, inside one list for each enclosing sequence."""
+    return _dict_columns(features, example, "")
 
 
 class naming_the_example:
@@ -71,7 +84,7 @@ def _least_size(values: tf_example.Values) -> int:
 
 
 def _dict_columns(features: schema.Features, value: Any, path: str) -> dict[str, Any]:
-    """Returns the value of each leaf below by path, inside one list for each enclosing sequence."""
+    """Does the work of `columns_of` for the dict at a path."""
     _check_keys(features, value, path)
     columns = {}
     for key, child in features.items():
@@ -92,7 +105,7 @@ def _sequence_columns(inner: schema.Feature, value: Any, path: str) -> dict[str,
     if isinstance(value, str | bytes | Mapping) or not np.iterable(value):
         raise DataError(f"{path}: found {value!r:.60}, expected a sequence")
     if isinstance(inner, schema.Leaf):
-        return {path: value if isinstance(value, np.ndarray) else list(value)}
+        return {path: value if isinstance(value, np.ndarray | LazyItems) else list(value)}
     if isinstance(inner, schema.Sequence):
         rows = [_sequence_columns(inner.feature, item, path) for item in value]
     else:

@@ -1,14 +1,18 @@
-"""JPEG: checking a file without decoding it, and decoding it."""
+"""JPEG: checking a file without decoding it, and coding it."""
 
 import struct
 
 import imagecodecs
+import numpy as np
 
 from runsets.codecs.arrays import Array
 from runsets.codecs.image_header import ImageHeader, check_pixel_count
 from runsets.errors import DataError
 
 SIGNATURE = b"\xff\xd8"
+# TensorFlow's, and so what a TFDS builder stores.
+DEFAULT_QUALITY = 95
+_MOST_SIDE = 65_500
 _END_MARKER = b"\xff\xd9"
 _FRAME_MARKERS = frozenset(range(0xC0, 0xD0)) - {0xC4, 0xC8, 0xCC}
 
@@ -29,6 +33,17 @@ def inspect(data: bytes) -> ImageHeader:
         else:
             at += 2 + int.from_bytes(data[at + 2 : at + 4])
     raise DataError("the JPEG is cut off or corrupt: it has no frame header")
+
+
+def encode(pixels: Array, quality: int = DEFAULT_QUALITY) -> bytes:
+    """Returns uint8 pixels of one or three channels as a JPEG, with colour at half the size."""
+    if max(pixels.shape) > _MOST_SIDE:
+        raise DataError(f"found shape {pixels.shape}, but a JPEG's side is at most {_MOST_SIDE:,}")
+    grey = pixels.shape[2] == 1
+    data: bytes = imagecodecs.jpeg8_encode(
+        np.ascontiguousarray(pixels), level=quality, subsampling=None if grey else "420"
+    )
+    return data
 
 
 def decode(data: bytes, header: ImageHeader) -> Array:

@@ -1,1 +1,1 @@
-"""Users' own code: what identifies it, and how it reaches the workers."""
+"""Changing examples between the reader and the encoder. `chain` puts the edits in order."""

@@ -4,6 +4,7 @@ import dataclasses
 from collections.abc import Callable
 from typing import Protocol, TypeVar
 
+from runsets.errors import DataError, UserCodeError
 from runsets.fs.group_commit import Group
 
 _T = TypeVar("_T")
@@ -11,9 +12,22 @@ _T = TypeVar("_T")
 
 @dataclasses.dataclass(frozen=True, slots=True)
 class Failure:
-    """The result of a job that could not be done, or whose process died. The other jobs go on."""
+    """The result of a job that could not be done, or whose process died. The other jobs go on.
+
+    Attributes:
+      raised: The exception in the user's own code that caused it, if one did.
+    """
 
     reason: str
+    raised: UserCodeError | None = None
+
+    @classmethod
+    def of(cls, error: DataError) -> "Failure":
+        cause: BaseException | None = error
+        while cause is not None and not isinstance(cause, UserCodeError):
+            cause = cause.__cause__
+        # A copy, since the original holds on to its frames and all their values.
+        return cls(str(error), cause and UserCodeError(str(cause), cause.trace, cause.place))
 
 
 class Job(Protocol[_T]):

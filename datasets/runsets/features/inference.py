@@ -4,6 +4,7 @@ What Python leaves open (the type of `[]`, whether `0` stands for a float) is ke
 feature's `Note`, so that a later example or a later run can decide it.
 """
 
+import enum
 import functools
 from collections.abc import Iterable, Mapping, Sequence
 from typing import overload
@@ -21,6 +22,14 @@ from runsets.features import features_json
 # From the least compact to the most.
 _ENCODINGS = ("none", "bytes", "zlib")
 _PLAIN_TYPES = frozenset([bool, int, float, str, bytes])
+
+
+class _Inside(enum.Enum):
+    """What a feature lies in."""
+
+    NOTHING = enum.auto()
+    SEQUENCE = enum.auto()
+    DATASET = enum.auto()
 
 
 def infer(examples: Iterable[tuple[str | int, object]]) -> schema.Features:
@@ -79,7 +88,18 @@ def settle(feature: schema.Features) -> schema.Features: ...
 def settle(feature: schema.Feature) -> schema.Feature: ...
 def settle(feature: schema.Feature) -> schema.Feature:
     """Returns widened guesses in the forms that are best stored, and that tf.data can read."""
-    return _settle(feature, in_sequence=False)
+    return _settle(feature, _Inside.NOTHING)
+
+
+def item_of(feature: schema.Feature) -> schema.Feature:
+    """Returns the feature of one item along a value's first axis."""
+    if isinstance(feature, Mapping):
+        return {key: item_of(child) for key, child in feature.items()}
+    if isinstance(feature, schema.Sequence):
+        return feature.feature
+    if feature.dtype == "string" and len(feature.shape) == 1 and note_of(feature) is Note.NONE:
+        return schema.Text()
+    return _tensor(feature.shape[1:], feature.dtype, note_of(feature))
 
 
 def undecided(features: schema.Features) -> list[str]:
@@ -217,29 +237,32 @@ def _widen_leaves(old: schema.Leaf, new: schema.Leaf, path: str) -> schema.Featu
     return _tensor(shape, dtype, note, encoding)
 
 
-def _settle(feature: schema.Feature, *, in_sequence: bool) -> schema.Feature:
+def _settle(feature: schema.Feature, inside: _Inside) -> schema.Feature:
     if isinstance(feature, Mapping):
-        children = {key: _settle(each, in_sequence=in_sequence) for key, each in feature.items()}
+        children = {key: _settle(each, inside) for key, each in feature.items()}
         if all(children[key] is feature[key] for key in feature):
             return feature
         return children
     if isinstance(feature, schema.Sequence):
-        inner = _settle(feature.feature, in_sequence=True)
+        in_dataset = feature.dataset or inside is _Inside.DATASET
+        inner = _settle(feature.feature, _Inside.DATASET if in_dataset else _Inside.SEQUENCE)
         if inner is feature.feature:
             return feature
         return schema.Sequence(inner, None, feature.dataset)
     if isinstance(feature, schema.Tensor):
-        return _settle_tensor(feature, in_sequence=in_sequence)
+        return _settle_tensor(feature, inside)
     return feature
 
 
-def _settle_tensor(tensor: schema.Tensor, *, in_sequence: bool) -> schema.Feature:
+def _settle_tensor(tensor: schema.Tensor, inside: _Inside) -> schema.Feature:
     shape, note = tensor.shape, note_of(tensor)
     guessed = note is not Note.NONE or not tensor.stock
     if not guessed or tensor.encoding != "none" or not shape:
         return tensor
-    if in_sequence and shape[0] is None and None not in shape[1:]:
+    if inside is not _Inside.NOTHING and shape[0] is None and None not in shape[1:]:
         return schema.Sequence(_tensor(shape[1:], tensor.dtype, note))  # Ragged rows.
+    if inside is _Inside.DATASET:
+        return tensor  # Trainers read its members as they are stored.
     if len(shape) > 1 and tensor.dtype not in ("string", "uint32"):
         return _tensor(shape, tensor.dtype, note, "bytes")
     return tensor

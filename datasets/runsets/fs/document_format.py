@@ -20,6 +20,28 @@ _Parser: TypeAlias = Callable[[Any], object]
 _ENDING = b',"checksum":"%s"}\n'
 _ENDING_BYTES = len(_ENDING % bytes(32))
 _ITEMS_IN_PIECE = 500
+_SINCE = "since"
+
+
+def since(version: int) -> dict[str, int]:
+    """Returns the metadata of a field that a later format added.
+
+    Such a field is left out while it has its default, so that earlier releases can read a
+    document that has no use for it.
+    """
+    return {_SINCE: version}
+
+
+def version_needed(document: object) -> int:
+    """Returns the earliest format that holds a dataclass, and those in its fields."""
+    if isinstance(document, tuple):
+        return max(map(version_needed, document), default=1)
+    if not dataclasses.is_dataclass(document):
+        return 1
+    stored = _as_dict(document)
+    fields = [field for field in dataclasses.fields(document) if field.name in stored]
+    versions = [field.metadata.get(_SINCE, 1) for field in fields]
+    return max([1, *versions, *map(version_needed, stored.values())])
 
 
 def pieces(value: object, *, depth: int = 2) -> Iterator[bytes]:
@@ -100,7 +122,20 @@ def _check_checksum(checksum: object, data: bytes, content: object) -> None:
 
 def _as_dict(document: object) -> dict[str, object]:
     cls: type = type(document)
-    return {name: getattr(document, name) for name in _field_names(cls)}
+    values = {name: getattr(document, name) for name in _field_names(cls)}
+    for name, default in _later_defaults(cls):
+        if values[name] == default:
+            del values[name]
+    return values
+
+
+@functools.cache
+def _later_defaults(cls: type) -> list[tuple[str, object]]:
+    later = [field for field in dataclasses.fields(cls) if _SINCE in field.metadata]
+    return [
+        (field.name, field.default_factory() if callable(field.default_factory) else field.default)
+        for field in later
+    ]
 
 
 @functools.cache

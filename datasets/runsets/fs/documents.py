@@ -3,9 +3,9 @@
 from typing import TypeVar
 
 from runsets.fs import document_format, files
-from runsets.fs.document_format import pieces, to_blocks, to_bytes
+from runsets.fs.document_format import pieces, since, to_blocks, to_bytes, version_needed
 
-__all__ = ["pieces", "read", "to_blocks", "to_bytes"]
+__all__ = ["pieces", "read", "since", "to_blocks", "to_bytes", "version_needed"]
 
 _T = TypeVar("_T")
 

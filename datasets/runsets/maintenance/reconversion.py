@@ -3,8 +3,10 @@
 import contextlib
 import dataclasses
 from collections.abc import Iterator, Sequence
+from typing import TypeAlias
 
 from runsets import digests
+from runsets.edits.code.names import Code
 from runsets.errors import DataError, RunsetsError
 from runsets.executors.jobs import Failure, Job
 from runsets.executors.workers import Workers
@@ -13,14 +15,16 @@ from runsets.pipeline import convert_job
 from runsets.pipeline.discover import discover
 from runsets.pipeline.finding import sources
 from runsets.pipeline.finding.found import Found
-from runsets.pipeline.recipe import Recipe
+from runsets.pipeline.recipe import Parts, Recipe
+from runsets.pipeline.recipes import Recipes
 from runsets.pipeline.transaction import Context
-from runsets.readers import options, registry
 from runsets.store import integrity
 from runsets.store.dataset import Dataset, State
 from runsets.store.manifest import RunEntry, Settings, Source
 from runsets.store.receipts import Receipt
 from runsets.store.snapshot import Snapshot
+
+_Runs: TypeAlias = list[tuple[Found, Recipe]]
 
 _BUILD = "`runsets build` publishes a snapshot of the sources as they are now"
 
@@ -85,25 +89,24 @@ def _converted(
 ) -> dict[str, Receipt | Failure]:
     settings = snapshot.manifest.settings
     try:
-        reader = options.configure(registry.reader_class(settings.kind or ""), settings.options)
+        Recipes(settings, Code())
     except RunsetsError as error:
         return {run.name: Failure(str(error).rstrip(".")) for run in runs}
-    recipe = Recipe(reader, settings.file_format)
-    found: dict[str, Receipt | Failure] = {}
-    waiting = {}
-    for run in runs:
-        if run.recipe == recipe.digest:
-            waiting[run.name] = run
-            reason = f"its source, {run.source}, is gone. Put it back; or {_BUILD}"
-        else:
-            reason = f"another version of its reader converted it. {_BUILD}"
-        found[run.name] = Failure(reason)
+    waiting = {run.name: run for run in runs}
+    found: dict[str, Receipt | Failure] = {
+        run.name: Failure(f"its source, {run.source}, is gone. Put it back; or {_BUILD}")
+        for run in runs
+    }
     for present in _searches(context, settings):
-        jobs = [
-            Reconvert(recipe, each, waiting[each.name].digest, context.dataset.data_dir)
-            for each in present
-            if each.name in waiting and not each.failure
-        ]
+        jobs = []
+        for each, recipe in present:
+            run = waiting.get(each.name)
+            if run and run.recipe == recipe.digest:
+                jobs.append(Reconvert(recipe, each, run.digest, context.dataset.data_dir))
+            elif run and Parts.parse(run.recipe).reader != recipe.parts.reader:
+                found[run.name] = Failure(f"another version of its reader converted it. {_BUILD}")
+            elif run:
+                found[run.name] = Failure(f"its edits have changed. {_BUILD}")
         for number, result in context.workers.run("Converting", jobs, len(jobs)):
             name = jobs[number].found.name
             found[name] = result
@@ -114,7 +117,7 @@ def _converted(
     return found
 
 
-def _searches(context: Context, settings: Settings) -> Iterator[Sequence[Found]]:
+def _searches(context: Context, settings: Settings) -> Iterator[_Runs]:
     """Yields the runs in the snapshot's own sources, then in the dataset's present ones."""
     yield _runs(context, settings, settings.sources)
     with contextlib.suppress(DataError):
@@ -123,15 +126,23 @@ def _searches(context: Context, settings: Settings) -> Iterator[Sequence[Found]]
             yield _runs(context, settings, now)
 
 
-def _runs(context: Context, settings: Settings, given: Sequence[Source]) -> Sequence[Found]:
+def _runs(context: Context, settings: Settings, given: Sequence[Source]) -> _Runs:
     present = []
     for source in given:
         with contextlib.suppress(RunsetsError):
             sources.expand(source.path)
             present.append(source)
+    if not present:
+        return []
     try:
-        return discover(context, dataclasses.replace(settings, sources=tuple(present))).runs
+        found = discover(context, dataclasses.replace(settings, sources=tuple(present)), Code())
     except RunsetsError:  # A source that holds no runs any more.
         if len(present) < 2:
             return []
         return [run for source in present for run in _runs(context, settings, [source])]
+    runs = []
+    for run in found.runs:
+        with contextlib.suppress(DataError):  # A table has no row for it.
+            if not run.failure:
+                runs.append((run, found.recipes.of(run)))
+    return runs

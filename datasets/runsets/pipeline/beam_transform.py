@@ -22,7 +22,6 @@ from runsets.fs.os_errors import storage_errors
 from runsets.pipeline import build
 from runsets.pipeline.convert_job import Convert
 from runsets.pipeline.discover import discover
-from runsets.pipeline.finding import sources
 from runsets.pipeline.finding.sources import Sources
 from runsets.pipeline.plan import make_plan
 from runsets.pipeline.request import Request, lists_the_settings
@@ -31,7 +30,6 @@ from runsets.pipeline.settings import SETTINGS, Keywords
 from runsets.pipeline.transaction import Context
 from runsets.readers import registry
 from runsets.readers.reader import Reader
-from runsets.store import layout
 from runsets.store.dataset import Dataset
 
 _T = TypeVar("_T")
@@ -73,9 +71,8 @@ class BuildRunset(beam.PTransform):  # type: ignore[misc]
             hint = suggestion(unknown[0], ["source", *SETTINGS])
             raise UsageError(f"BuildRunset takes no {unknown[0]}. {hint}")
         self._request = Request.of(source, **settings)
-        name = name or sources.default_name(self._request.sources)
-        self._dataset = Dataset(layout.data_dir(data_dir), name)
-        self._yes = yes
+        self._dataset = self._request.dataset(name or None, data_dir)
+        self._yes = self._request.argument("yes", yes, False)
 
     def default_label(self) -> str:
         """Returns the step's name in a pipeline that gives it no other.
@@ -107,11 +104,11 @@ class BuildRunset(beam.PTransform):  # type: ignore[misc]
             spread_over_dask(options)
         job_files = job_files_for(runner, data_dir)
         with storage_errors(data_dir):
-            reader, jobs = self._plan(on_dataflow=on_dataflow)
+            readers, jobs = self._plan(on_dataflow=on_dataflow)
             dry_run = on_dataflow and runner_options.is_dry_run(options)
             tasks = job_files.write(jobs, dry_run=dry_run)
         publish = _Publish(
-            self._dataset, self._request, self._yes, cloudpickle.dumps(reader), job_files, tasks
+            self._dataset, self._request, self._yes, cloudpickle.dumps(readers), job_files, tasks
         )
         return (
             worker.run_tasks(start, job_files, tasks)
@@ -120,7 +117,7 @@ class BuildRunset(beam.PTransform):  # type: ignore[misc]
             | "Publish" >> beam.Map(publish.run)
         )
 
-    def _plan(self, *, on_dataflow: bool) -> tuple[type[Reader], Sequence[Convert]]:
+    def _plan(self, *, on_dataflow: bool) -> tuple[list[type[Reader]], Sequence[Convert]]:
         dataset = self._dataset
         previous = dataset.latest()
         state = dataset.state(previous)
@@ -132,28 +129,28 @@ class BuildRunset(beam.PTransform):  # type: ignore[misc]
                 dataflow.check_visible("source", source.path)
         with contextlib.closing(LocalExecutor()) as executor:
             context = Context(dataset, previous, state, Workers(executor))
-            found = discover(context, settings)
+            found = discover(context, settings, self._request.code)
         plan = make_plan(context, found, reset=self._request.resets)
-        return type(found.recipe.reader), plan.jobs
+        return [type(reader) for reader in found.recipes.readers()], plan.jobs
 
 
 @dataclasses.dataclass(frozen=True)
 class _Publish:
-    """An ordinary build that finds its runs converted. `reader` is their pickled reader class."""
+    """An ordinary build that finds its runs converted. `readers` are pickled classes."""
 
     dataset: Dataset
     request: Request
     yes: bool
-    reader: bytes
+    readers: bytes
     job_files: JobFiles
     tasks: Sequence[Task]
 
     def run(self, _: object) -> BuildResult:
         worker.end_children(self.job_files)
         self.job_files.extend_import_path()
-        reader = pickle.loads(self.reader)
-        if not reader.__module__.startswith("runsets."):
-            registry.register_reader(reader)
+        for reader in pickle.loads(self.readers):
+            if not reader.__module__.startswith("runsets."):
+                registry.register_reader(reader)
         worker.allow_children()
         try:
             workers = Workers(_Replay(dict(self._results())))
@@ -193,4 +190,5 @@ def _key(job: Convert) -> str:
     run, recipe = job.found.unpack(), job.recipe
     listing = [run.path, dict(run.files), run.detail, run.split]
     published = job.published.uuid if job.published else None
-    return digests.of_json([run.name, listing, recipe.digest, recipe.file_format, published])
+    how = [recipe.digest, recipe.file_format, job.allow_misses]
+    return digests.of_json([run.name, listing, how, published])

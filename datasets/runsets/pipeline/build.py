@@ -2,7 +2,7 @@
 
 from typing import Unpack
 
-from runsets.errors import NotFoundError, suggestion
+from runsets.errors import NotFoundError, UsageError, suggestion
 from runsets.executors.workers import Workers, executor_for
 from runsets.fs import files
 from runsets.pipeline import carrying, transaction
@@ -17,9 +17,10 @@ from runsets.pipeline.request import Request, lists_the_settings
 from runsets.pipeline.results import BuildResult
 from runsets.pipeline.settings import SETTINGS, Keywords
 from runsets.pipeline.transaction import Context
-from runsets.store import layout
 from runsets.store.dataset import Dataset, datasets
 from runsets.store.manifest import Settings
+
+_CHOOSING_SPLITS = ("split", "group_by", "assign", "preset")
 
 
 @lists_the_settings
@@ -69,11 +70,18 @@ def build(
         if keyword not in SETTINGS:
             raise TypeError(f"build() got an unexpected keyword argument {keyword!r}")
     request = Request.of(source, **settings)
-    if name is None:
-        name = sources.default_name(request.sources)
-    dataset = Dataset(layout.data_dir(data_dir), name)
-    pool = Workers(executor_for(workers, runner, beam_options), progress)
-    return run(dataset, request, pool, dry_run=dry_run, yes=yes)
+    executor = executor_for(
+        request.argument("workers", workers),
+        request.argument("runner", runner),
+        request.argument("beam_options", beam_options),
+    )
+    return run(
+        request.dataset(name, data_dir),
+        request,
+        Workers(executor, request.argument("progress", progress, True)),
+        dry_run=request.argument("dry_run", dry_run, False),
+        yes=request.argument("yes", yes, False),
+    )
 
 
 def run(
@@ -93,7 +101,7 @@ def run(
                 if not settings.sources:
                     return _refresh_without_sources(context, settings)
 
-                found = discover(context, settings)
+                found = discover(context, settings, request.code)
                 plan = make_plan(context, found, reset=request.resets)
                 _ask_before_converting(context, plan)
                 draft = convert(context, plan, dry_run=context.dry_run)
@@ -117,6 +125,11 @@ def _refresh_without_sources(context: Context, settings: Settings) -> BuildResul
             f"No dataset {dataset.name} in {dataset.data_dir} to refresh. "
             f"{suggestion(dataset.name, names)} To start one, give a source."
         )
+    if settings.preset or settings.edits():
+        raise UsageError(
+            f"The runs of {dataset.name} were written from Python, so no edit can apply to them. "
+            "Use `runsets.derive`."
+        )
     return publish(context, check(context, carrying.owned_draft(context, settings)))
 
 
@@ -133,7 +146,7 @@ def _may_need_confirming(context: Context, plan: Plan) -> bool:
     if not context.previous:
         return False
     old, new = context.previous.manifest.settings, plan.draft.settings
-    if (old.split, old.group_by, old.assign) != (new.split, new.group_by, new.assign):
+    if any(getattr(old, name) != getattr(new, name) for name in _CHOOSING_SPLITS):
         return True
     found = {outcome.name for outcome in plan.draft.outcomes}
     found.update(job.found.name for job in plan.jobs)

@@ -20,7 +20,7 @@ def settings(context: Context) -> Settings:
         return inherited
     own = previous.manifest.settings
     differ = (
-        (own.kind, own.options) != (inherited.kind, inherited.options)
+        own.conversion() != inherited.conversion()
         or any(map(run_names.matcher(inherited.exclude), context.published))
         or check(context, Draft(inherited, all_runs(context, inherited))).changes_anything
     )

@@ -4,6 +4,7 @@ import dataclasses
 import shlex
 from collections.abc import Mapping, Sequence
 
+from runsets.edits.vla import rules as vla_rules
 from runsets.errors import count
 from runsets.pipeline import transaction
 from runsets.pipeline.checks import agreement, safeguards, splits
@@ -31,7 +32,7 @@ def check(context: Context, draft: Draft) -> Verdict:
     if failed and draft.settings.on_error == "fail":
         errors.append(_advice(failed))
     elif failed and context.previous and features in ({}, context.previous.manifest.features):
-        last_good = {n: run for n, run in context.published.items() if run.recipe == draft.recipe}
+        last_good = {n: run for n, run in context.published.items() if n in draft.may_stay}
         if last_good:
             features = context.previous.manifest.features
             outcomes = _with_last_good(outcomes, last_good, draft.removals)
@@ -43,6 +44,8 @@ def check(context: Context, draft: Draft) -> Verdict:
     warnings = list(draft.warnings)
     if not errors:
         warnings += assignment.warnings
+        if draft.settings.preset:
+            warnings += vla_rules.split_warnings({run.split for run in entries.values()})
         if not any(run.examples for run in runs):
             errors.append("No run gave any example, and a dataset cannot be empty.")
     warnings += safeguards.copies(list(entries.values()))

@@ -1,31 +1,78 @@
 """Step 3, convert: running the plan's jobs, which put new and changed runs into the cache."""
 
 import dataclasses
+from collections.abc import Sequence
 
+from runsets.edits.misses import Pattern
+from runsets.errors import UsageError
 from runsets.executors.jobs import Failure
-from runsets.pipeline.convert_job import failed
-from runsets.pipeline.outcomes import Draft
+from runsets.pipeline.convert_job import Convert, Deferred, failed
+from runsets.pipeline.outcomes import Draft, Outcome
 from runsets.pipeline.plan import Plan
 from runsets.pipeline.transaction import Context
 
 
 def convert(context: Context, plan: Plan, *, dry_run: bool) -> Draft:
-    """Returns the plan's draft with an outcome for every run. A dry run only hashes the runs."""
-    title = "Checking" if dry_run else "Converting"
-    jobs = (dataclasses.replace(job, dry_run=True) if dry_run else job for job in plan.jobs)
-    outcomes = list(plan.draft.outcomes)
-    hashed = {}
+    """Returns the plan's draft with an outcome for every run. A dry run only hashes the runs.
+
+    A run in which an edit's path matches nothing waits until another run shows the path to be
+    right. So a mistyped one is refused before any run is converted.
+    """
+    results = _Results(set(plan.matched))
     try:
-        for number, result in context.workers.run(title, jobs, len(plan.jobs)):
-            job = plan.jobs[number]
-            if isinstance(result, Failure):
-                outcomes.append(failed(job.recipe, job.found, result.reason))
-                continue
-            outcomes.append(result)
-            if result.entry and job.found.stamp:
-                hashed[result.name] = [job.found.stamp, result.entry.digest]
+        results.add(context, plan.jobs, dry_run=dry_run)
+        if results.deferred:
+            _refuse_mistyped_paths(results)
+            again = [dataclasses.replace(job, allow_misses=True) for job, _ in results.deferred]
+            results.add(context, again, dry_run=dry_run)
     finally:
         # Also after Ctrl-C, so that the next build need not hash the finished runs again.
         if not context.dry_run:
-            plan.stamps.confirming(hashed).save()
-    return dataclasses.replace(plan.draft, outcomes=outcomes)
+            plan.stamps.confirming(results.hashed).save()
+    return dataclasses.replace(plan.draft, outcomes=[*plan.draft.outcomes, *results.outcomes])
+
+
+@dataclasses.dataclass
+class _Results:
+    """What the jobs have given so far.
+
+    Attributes:
+      matched: The edits' paths that match a field of some run.
+      hashed: The stamp and the digest of each run that was hashed, by name.
+    """
+
+    matched: set[Pattern]
+    outcomes: list[Outcome] = dataclasses.field(default_factory=list)
+    deferred: list[tuple[Convert, Deferred]] = dataclasses.field(default_factory=list)
+    hashed: dict[str, list[str]] = dataclasses.field(default_factory=dict)
+
+    def add(self, context: Context, jobs: Sequence[Convert], *, dry_run: bool) -> None:
+        title = "Checking" if dry_run else "Converting"
+        sent = (dataclasses.replace(job, dry_run=True) if dry_run else job for job in jobs)
+        for number, result in context.workers.run(title, sent, len(jobs)):
+            job = jobs[number]
+            patterns = job.recipe.editing.patterns
+            if isinstance(result, Failure):
+                self.outcomes.append(failed(job.recipe, job.found, result))
+            elif isinstance(result, Deferred):
+                self.deferred.append((job, result))
+                self.matched |= patterns - {miss.pattern for miss in result.misses}
+            else:
+                self.outcomes.append(result)
+                if result.entry and result.entry.examples:
+                    self.matched |= patterns
+                if result.entry and job.found.stamp:
+                    self.hashed[result.name] = [job.found.stamp, result.entry.digest]
+
+
+def _refuse_mistyped_paths(results: _Results) -> None:
+    lines: dict[Pattern, str] = {}
+    for job, deferred in sorted(results.deferred, key=lambda pair: pair[0].found.name):
+        for pattern, hint in deferred.misses:
+            if pattern not in results.matched and pattern not in lines:
+                lines[pattern] = (
+                    f"{pattern.flag} {pattern.path} matches no field of run {job.found.name}, "
+                    f"nor of any other. {hint}"
+                )
+    if lines:
+        raise UsageError("\n".join([*lines.values(), "Nothing was published."]))

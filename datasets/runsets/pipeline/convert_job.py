@@ -5,13 +5,14 @@ import functools
 from collections.abc import Callable, Iterator, Mapping
 
 from runsets import digests
+from runsets.edits.misses import Miss, MissError
 from runsets.errors import DataError, abridged
 from runsets.executors.jobs import Failure, Job
 from runsets.fs.group_commit import Group
 from runsets.pipeline.finding.found import Found
 from runsets.pipeline.finding.relisting import change_since_listing
 from runsets.pipeline.outcomes import Outcome
-from runsets.pipeline.recipe import Recipe
+from runsets.pipeline.recipe import Parts, Recipe
 from runsets.pipeline.results import RunChange, Status
 from runsets.readers.blame import blamed, blaming_the_run
 from runsets.readers.runs import Run
@@ -24,7 +25,14 @@ _NO_PARTS: dict[str, str] = {}
 
 
 @dataclasses.dataclass(frozen=True, slots=True)
-class Convert(Job[Outcome]):
+class Deferred:
+    """A run that was not converted, since some of the edits' paths match none of its fields."""
+
+    misses: tuple[Miss, ...]
+
+
+@dataclasses.dataclass(frozen=True, slots=True)
+class Convert(Job[Outcome | Deferred]):
     """Hashes one run and, unless that shows it to be published or cached, converts it.
 
     Attributes:
@@ -32,6 +40,7 @@ class Convert(Job[Outcome]):
       published: The run of that name in the latest snapshot, if any.
       settings_change: What differs from the settings that `published` was read with, if anything.
       dry_run: Stops short of converting.
+      allow_misses: Converts it even if an edit's path matches nothing in it.
     """
 
     recipe: Recipe
@@ -41,21 +50,25 @@ class Convert(Job[Outcome]):
     published: RunEntry | None = None
     settings_change: str | None = None
     dry_run: bool = False
+    allow_misses: bool = False
 
-    def __call__(self) -> Outcome | Failure:
+    def __call__(self) -> Outcome | Deferred | Failure:
         return self.begin(None)()
 
-    def begin(self, group: Group | None) -> Callable[[], Outcome | Failure]:
+    def begin(self, group: Group | None) -> Callable[[], Outcome | Deferred | Failure]:
         run = self.found.unpack()
         try:
             return self._begin(run, group)
+        except MissError as error:
+            return functools.partial(Deferred, error.misses)
         except DataError as error:
             # What looks like damage is often a file that is still being written.
-            reason = change_since_listing(self.recipe.reader, run) or str(error)
-            return functools.partial(Failure, reason)
+            change = change_since_listing(self.recipe.reader, run)
+            failure = Failure(change) if change else Failure.of(error)
+            return lambda: failure
 
-    def counter(self, result: Outcome) -> str:
-        return result.status
+    def counter(self, result: Outcome | Deferred) -> str:
+        return result.status if isinstance(result, Outcome) else "deferred"
 
     def _begin(self, run: Run, group: Group | None) -> Callable[[], Outcome | Failure]:
         if self.digest:
@@ -71,7 +84,9 @@ class Convert(Job[Outcome]):
             return functools.partial(self._reused, receipt)
         if self.dry_run:
             return functools.partial(self._unconverted, identity, parts)
-        commit = write_to_cache(self.recipe, run, parts, self.data_dir, group)
+        commit = write_to_cache(
+            self.recipe, run, parts, self.data_dir, group, allow_misses=self.allow_misses
+        )
         return functools.partial(self._built, commit)
 
     def _in_cache(self, identity: RunId) -> Receipt | None:
@@ -124,13 +139,18 @@ class Convert(Job[Outcome]):
         """Returns why the run has another UUID than the published one."""
         if not self.published:
             return "new"
-        if self.settings_change:
-            return self.settings_change
         if run.recipe != self.published.recipe:
-            return "the reader's version changed"
+            return self._recipe_change(Parts.parse(self.published.recipe))
         if run.digest != self.published.digest:
             return _content_change(parts_of(self.published, self.data_dir), parts)
         return "file format changed"
+
+    def _recipe_change(self, old: Parts) -> str:
+        new = self.recipe.parts
+        if (old.reader, old.edits) != (new.reader, new.edits):
+            what = "the edits" if old.reader == new.reader else "the reader's version"
+            return self.settings_change or f"{what} changed"
+        return "the code changed" if old.code != new.code else "its row in the table changed"
 
 
 def fingerprint(recipe: Recipe, run: Run) -> dict[str, str]:
@@ -142,17 +162,29 @@ def fingerprint(recipe: Recipe, run: Run) -> dict[str, str]:
 
 
 def write_to_cache(
-    recipe: Recipe, run: Run, parts: Mapping[str, str], data_dir: str, group: Group | None = None
+    recipe: Recipe,
+    run: Run,
+    parts: Mapping[str, str],
+    data_dir: str,
+    group: Group | None = None,
+    *,
+    allow_misses: bool = True,
 ) -> Callable[[], Receipt]:
-    """Reads a run and writes its records, or raises DataError. Calling the result commits them.
+    """Reads, edits and writes a run, or raises DataError. Calling the result commits it.
 
     `parts` is the run's fingerprint.
     """
     from runsets.store import cache  # It imports NumPy, which a driver does without.
 
     identity = recipe.identify(run.name, digests.of_json(parts))
+    notes: tuple[str, ...] = ()
     with blaming_the_run():
         contents = recipe.reader.read(run)
+        if recipe.editing.steps:
+            from runsets.edits import chain
+
+            edited = chain.apply(recipe.editing.steps, contents, allow_misses=allow_misses)
+            contents, notes = edited.contents, edited.notes
         form, records = cache.serialize(identity, contents.examples, contents.features)
 
     def checked() -> Iterator[bytes]:
@@ -160,7 +192,14 @@ def write_to_cache(
         _refuse_if_changed(recipe, run)
 
     return cache.begin(
-        data_dir, identity, form, checked(), parts=parts, warnings=contents.warnings, group=group
+        data_dir,
+        identity,
+        form,
+        checked(),
+        parts=parts,
+        warnings=contents.warnings,
+        notes=notes,
+        group=group,
     )
 
 
@@ -171,8 +210,9 @@ def unchanged(entry: RunEntry, found: Found) -> Outcome:
     return Outcome.carried(entry)
 
 
-def failed(recipe: Recipe, found: Found, reason: str) -> Outcome:
-    return Outcome.failed(found.name, recipe.builder, found.path, f"failed: {reason}")
+def failed(recipe: Recipe, found: Found, failure: Failure) -> Outcome:
+    problem = f"failed: {failure.reason}"
+    return Outcome.failed(found.name, recipe.builder, found.path, problem, failure.raised)
 
 
 def parts_of(entry: RunEntry, data_dir: str) -> Mapping[str, str]:

@@ -3,11 +3,14 @@
 import dataclasses
 from collections.abc import Sequence
 
-from runsets.errors import abridged
+from runsets.edits.code.names import Code
+from runsets.edits.vla import rules as vla_rules
+from runsets.errors import NotFoundError, abridged
 from runsets.pipeline.finding import division, naming, search, stamps
 from runsets.pipeline.finding.found import Found
+from runsets.pipeline.finding.search import Search
 from runsets.pipeline.finding.stamps import Stamps
-from runsets.pipeline.recipe import Recipe
+from runsets.pipeline.recipes import Recipes, reader_for, reading_digest
 from runsets.pipeline.transaction import Context
 from runsets.readers import options, registry
 from runsets.store import run_names
@@ -26,43 +29,70 @@ class Discovery:
     """
 
     settings: Settings
-    recipe: Recipe
+    recipes: Recipes
     runs: Sequence[Found]
     excluded: frozenset[str]
     warnings: Sequence[str]
     stamps: Stamps
 
 
-def discover(context: Context, settings: Settings) -> Discovery:
+def discover(context: Context, settings: Settings, code: Code) -> Discovery:
     """Lists the sources. Only a file that holds several runs, and is new or changed, is opened."""
-    data_dir = context.dataset.data_dir
     for source in settings.sources:
         context.workers.executor.check_visible("source", source.path)
-    kind = settings.kind or search.detect(settings.sources, data_dir)
-    reader = options.configure(registry.reader_class(kind), settings.options)
-    recipe = Recipe(reader, settings.file_format)
-    known = stamps.load(context.dataset, recipe.digest)
+    if settings.preset:
+        vla_rules.check(context.dataset.name, settings)
+    settings, searches = _search(settings, context.dataset.data_dir)
+    known = stamps.load(context.dataset, reading_digest(settings))
 
-    searches = [search.search(source, reader, data_dir) for source in settings.sources]
     published = [run for run in context.published.values() if run.source is not None]
     is_excluded = run_names.matcher(settings.exclude)
     sources, runs = naming.name_runs(
         settings.sources, [each.runs for each in searches], published, is_excluded
     )
-    excluded = {run.name for run in runs if is_excluded(run.name)}
-    runs = [run for run in runs if run.name not in excluded]
-    if division.divides(reader):
-        runs, known = division.divide(context.workers, reader, runs, known)
-        excluded.update(run.name for run in runs if is_excluded(run.name))
-        runs = [run for run in runs if run.name not in excluded]
+    settings = dataclasses.replace(settings, sources=sources)
+    recipes = Recipes(settings, code)
+    left_out = [run for run in runs if is_excluded(run.name)]
+    runs = [run for run in runs if not is_excluded(run.name)]
+    if any(map(division.divides, recipes.readers())):
+        runs, known = division.divide(context.workers, recipes.readers(), runs, known)
+        left_out += [run for run in runs if is_excluded(run.name)]
+        runs = [run for run in runs if not is_excluded(run.name)]
+    if settings.preset:
+        runs = [run._replace(split=vla_rules.split_name(run.split)) for run in runs]
 
+    excluded = frozenset(run.name for run in left_out)
     names = [*excluded, *(run.name for run in runs), *context.published]
     warnings = [warning for each in searches for warning in each.warnings]
     warnings += _unmatched_globs(context.state.settings, settings, names)
-    settled = dataclasses.replace(
-        settings, sources=sources, kind=kind, options=options.chosen(reader)
-    )
-    return Discovery(settled, recipe, runs, frozenset(excluded), warnings, known)
+    warnings += recipes.table_warnings([*runs, *left_out])
+    return Discovery(settings, recipes, runs, excluded, warnings, known)
+
+
+def _search(settings: Settings, data_dir: str) -> tuple[Settings, list[Search]]:
+    """Returns each source's runs, and the settings with the kinds that were detected."""
+    without_kind = [source for source in settings.sources if not source.kind]
+    detects = not settings.kind
+    if without_kind:
+        kind = settings.kind or search.detect(without_kind[0], data_dir)
+        settings = dataclasses.replace(settings, kind=kind)
+    sources, searches = [], []
+    for number, source in enumerate(settings.sources):
+        try:
+            found = search.search(source, reader_for(source, settings), data_dir, number)
+        except NotFoundError:
+            if not detects or source.kind:
+                raise
+            # It holds another kind than the first source, or no runs at all.
+            source = dataclasses.replace(source, kind=search.detect(source, data_dir))
+            found = search.search(source, reader_for(source, settings), data_dir, number)
+        sources.append(source)
+        searches.append(found)
+    settings = dataclasses.replace(settings, sources=tuple(sources))
+    if settings.kind and not any(source.kind for source in sources):
+        reader = options.configure(registry.reader_class(settings.kind), settings.options)
+        settings = dataclasses.replace(settings, options=options.chosen(reader))
+    return settings, searches
 
 
 def _unmatched_globs(old: Settings, new: Settings, names: Sequence[str]) -> list[str]:

@@ -4,6 +4,7 @@ import dataclasses
 import enum
 from collections.abc import Mapping, Sequence
 
+from runsets.errors import UserCodeError
 from runsets.pipeline.results import RunChange, Status
 from runsets.store.manifest import RunEntry, Settings
 from runsets.store.receipts import Receipt
@@ -18,6 +19,7 @@ class Outcome:
       receipt: Its place in the cache. None means that `entry` is in the previous snapshot or,
         in a dry run, is not converted yet.
       source: Where it was found, for messages.
+      raised: As in `Failure`.
     """
 
     name: str
@@ -28,6 +30,7 @@ class Outcome:
     entry: RunEntry | None = None
     receipt: Receipt | None = None
     source: str | None = None
+    raised: UserCodeError | None = None
 
     @classmethod
     def carried(cls, entry: RunEntry) -> "Outcome":
@@ -67,11 +70,18 @@ class Outcome:
         return cls(run.name, run.builder, status, change, reason, entry, receipt, source)
 
     @classmethod
-    def failed(cls, name: str, builder: str, source: str | None, problem: str) -> "Outcome":
+    def failed(
+        cls,
+        name: str,
+        builder: str,
+        source: str | None,
+        problem: str,
+        raised: UserCodeError | None = None,
+    ) -> "Outcome":
         """Returns the outcome of a bad run. `problem` ends a sentence that begins with its name."""
         subject = f"Run {name} ({source})" if source else f"Run {name}"
         reason = f"{subject} {problem}"
-        return cls(name, builder, "failed", RunChange.CHANGED, reason, source=source)
+        return cls(name, builder, "failed", RunChange.CHANGED, reason, source=source, raised=raised)
 
     @property
     def awaits_conversion(self) -> bool:
@@ -98,7 +108,7 @@ class Draft:
 
     Attributes:
       binding: How far the published features bind.
-      recipe: A published run that now fails may stay only if it was read with this recipe.
+      may_stay: The published runs that are kept if they fail now, since their recipe still holds.
       removals: Why a published run has no outcome, by name, where its source is not simply gone.
       force: Whether to publish even if every run keeps its UUID and split.
     """
@@ -106,7 +116,7 @@ class Draft:
     settings: Settings
     outcomes: Sequence[Outcome]
     binding: Binding = Binding.ALWAYS
-    recipe: str | None = None
+    may_stay: frozenset[str] = frozenset()
     warnings: Sequence[str] = ()
     removals: Mapping[str, str] = dataclasses.field(default_factory=dict)
     force: bool = False

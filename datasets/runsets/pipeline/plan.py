@@ -1,18 +1,23 @@
 """Step 2, plan: which runs are known to be unchanged, and a job for each of the others."""
 
+import contextlib
 import dataclasses
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 
-from runsets.errors import UsageError
+from runsets.edits.misses import Pattern
+from runsets.errors import DataError, UsageError
+from runsets.executors.jobs import Failure
 from runsets.pipeline import carrying
 from runsets.pipeline.convert_job import Convert, failed, unchanged
 from runsets.pipeline.discover import Discovery
 from runsets.pipeline.finding.found import Found
 from runsets.pipeline.finding.stamps import Stamps
-from runsets.pipeline.outcomes import Binding, Draft, Outcome
+from runsets.pipeline.outcomes import Binding, Draft
+from runsets.pipeline.recipe import Recipe
 from runsets.pipeline.transaction import Context
 from runsets.store import layout, run_names
-from runsets.store.manifest import Settings
+from runsets.store.manifest import RunEntry, Settings, Source
+from runsets.store.receipts import RunId
 
 
 @dataclasses.dataclass(frozen=True)
@@ -23,11 +28,13 @@ class Plan:
       draft: With the outcomes that are known without reading a run.
       jobs: One for each other run.
       stamps: What has been confirmed so far.
+      matched: The edits' paths that are known to match, since unchanged runs were built with them.
     """
 
     draft: Draft
     jobs: Sequence[Convert]
     stamps: Stamps
+    matched: frozenset[Pattern]
 
 
 def make_plan(context: Context, found: Discovery, *, reset: bool) -> Plan:
@@ -36,39 +43,45 @@ def make_plan(context: Context, found: Discovery, *, reset: bool) -> Plan:
     outcomes = list(owned)
     jobs = []
     vouched = {}
-    settings_change = _settings_change(context, found.settings)
+    unchanged_sources = set()
+    changes = [_settings_change(context, found.settings, each) for each in found.settings.sources]
     for run in found.runs:
         digest = found.stamps.content(run)
         if digest:
             vouched[run.name] = [run.stamp, digest]
-        outcome = _known_outcome(context, found, run, digest)
-        if outcome:
-            outcomes.append(outcome)
+        recipe = _recipe(context, found, run)
+        if isinstance(recipe, Failure):
+            outcomes.append(failed(found.recipes.of_source(run.source), run, recipe))
+            continue
+        entry = context.published.get(run.name)
+        if entry and digest and recipe.identify(run.name, digest) == _identity(context, entry):
+            outcomes.append(unchanged(entry, run))
+            if entry.examples:
+                unchanged_sources.add(run.source)
             continue
         job = Convert(
-            recipe=found.recipe,
+            recipe=recipe,
             found=run,
             data_dir=context.dataset.data_dir,
             digest=digest,
-            published=context.published.get(run.name),
-            settings_change=settings_change,
+            published=entry,
+            settings_change=changes[run.source],
         )
         jobs.append(job)
     draft = Draft(
         settings=found.settings,
         outcomes=outcomes,
         binding=_binding(context, found, reset),
-        recipe=found.recipe.digest,
+        may_stay=_may_stay(context, found),
         warnings=found.warnings,
         removals=dict.fromkeys(_newly_excluded(context, found), "excluded"),
     )
-    return Plan(draft, jobs, found.stamps.confirming(vouched))
+    matched = [found.recipes.of_source(number).editing.patterns for number in unchanged_sources]
+    return Plan(draft, jobs, found.stamps.confirming(vouched), frozenset().union(*matched))
 
 
-def _known_outcome(
-    context: Context, found: Discovery, run: Found, digest: str | None
-) -> Outcome | None:
-    """Returns a run's outcome if it is bad on its face, or its stamp vouches for its UUID."""
+def _recipe(context: Context, found: Discovery, run: Found) -> Recipe | Failure:
+    """Returns a run's recipe, unless the run is bad on its face."""
     entry = context.published.get(run.name)
     if entry and entry.source is None:
         raise UsageError(
@@ -76,36 +89,69 @@ def _known_outcome(
             f"{run.name}. Give its source a label, as LABEL=PATH."
         )
     if run.failure:
-        return failed(found.recipe, run, run.failure.reason)
+        return run.failure
     if run.split is not None and not layout.SPLIT_NAME.fullmatch(run.split):
-        problem = (
+        return Failure(
             f"its source puts it in the split {run.split!r}, which is not a name that TFDS allows"
         )
-        return failed(found.recipe, run, problem)
-    if entry and digest and context.previous:
-        published = entry.identity(context.previous.manifest.settings.file_format)
-        if found.recipe.identify(run.name, digest) == published:
-            return unchanged(entry, run)
-    return None
+    try:
+        return found.recipes.of(run)
+    except DataError as error:
+        return Failure(str(error))
 
 
-def _settings_change(context: Context, new: Settings) -> str | None:
-    """Returns the change of kind or options that makes every published run convert again."""
+def _identity(context: Context, entry: RunEntry) -> RunId:
+    assert context.previous
+    return entry.identity(context.previous.manifest.settings.file_format)
+
+
+def _settings_change(context: Context, new: Settings, source: Source) -> str | None:
+    """Returns the change of settings that makes a source's published runs convert again."""
     if not context.previous:
         return None
     old = context.previous.manifest.settings
-    if old.kind != new.kind:
-        return f"kind changed from {old.kind} to {new.kind}"
-    names = sorted(old.options.keys() | new.options.keys())
-    changed = [name for name in names if old.options.get(name) != new.options.get(name)]
-    return f"option {', '.join(changed)} changed" if changed else None
+    before = next((each for each in old.sources if each.path == source.path), source)
+    old_kind, new_kind = before.kind or old.kind, source.kind or new.kind
+    if old_kind != new_kind:
+        return f"kind changed from {old_kind} to {new_kind}"
+    options = _differing(old.options | before.options, new.options | source.options)
+    if options:
+        return f"option {', '.join(options)} changed"
+    edits = _differing(old.edits(), new.edits()) + _differing(before.edits(), source.edits())
+    if old.preset != new.preset:
+        edits.insert(0, "preset")
+    flags = [f"--{name}" for name in dict.fromkeys(edits)]
+    return f"{', '.join(flags)} changed" if flags else None
+
+
+def _differing(old: Mapping[str, object], new: Mapping[str, object]) -> list[str]:
+    return [name for name in sorted(old.keys() | new.keys()) if old.get(name) != new.get(name)]
 
 
 def _binding(context: Context, found: Discovery, reset: bool) -> Binding:
     if reset:
         return Binding.WHILE_COMMONEST
-    read_as_before = any(run.recipe == found.recipe.digest for run in context.published.values())
+    # A table's columns may have changed, so a recipe that has a row is never among these.
+    current = {found.recipes.of_source(n).digest for n in range(len(found.settings.sources))}
+    read_as_before = any(run.recipe in current for run in context.published.values())
     return Binding.ALWAYS if read_as_before else Binding.WHILE_A_RUN_HAS_THEM
+
+
+def _may_stay(context: Context, found: Discovery) -> frozenset[str]:
+    """Returns the published runs that were converted as they would be now."""
+    if found.settings.on_error != "skip":
+        return frozenset()
+    by_name = {run.name: run for run in found.runs}
+    names = []
+    for name, entry in context.published.items():
+        # A file that failed as a whole stands for the runs in it.
+        place = next(
+            (by_name[each] for each in run_names.containers(name) if each in by_name), None
+        )
+        with contextlib.suppress(DataError):
+            if place and found.recipes.of(place._replace(name=name)).digest == entry.recipe:
+                names.append(name)
+    return frozenset(names)
 
 
 def _newly_excluded(context: Context, found: Discovery) -> list[str]:

@@ -7,7 +7,9 @@ import functools
 import logging
 from collections.abc import Sequence
 
+from runsets.edits.vla import trainer_lines
 from runsets.errors import byte_size
+from runsets.features import features_json
 from runsets.fs import files, markers
 from runsets.fs.filesystem import ConflictError, temporary
 from runsets.fs.os_errors import missing_as_damage
@@ -66,9 +68,18 @@ def publish(context: Context, verdict: Verdict) -> BuildResult:
         path=context.dataset.path(version),
         published=changed,
         warnings=tuple(warnings),
+        trainer=_trainer_lines(context, verdict),
     )
     _log(result)
     return result
+
+
+def _trainer_lines(context: Context, verdict: Verdict) -> str | None:
+    if not verdict.settings.preset or context.dry_run:
+        return None
+    # Under this root the dataset is found by its bare name, which is all that OFT takes.
+    root = f"{context.dataset.data_dir}/{layout.MASTER}"
+    return trainer_lines.text(context.dataset.name, root, features_json.from_json(verdict.features))
 
 
 def _with_shards_at_hand(context: Context, verdict: Verdict) -> Sequence[Outcome]:

@@ -2,12 +2,20 @@
 
 import dataclasses
 import inspect
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from typing import Any, TypeVar, Unpack
 
+from runsets.edits.code import names
+from runsets.edits.code.names import Code
+from runsets.edits.vla import rules as vla_rules
+from runsets.fs import files
+from runsets.pipeline import settings_file
 from runsets.pipeline.finding import sources
 from runsets.pipeline.finding.sources import Sources
 from runsets.pipeline.settings import SETTINGS, TYPES, Keywords
+from runsets.pipeline.settings_file import SettingsFile
+from runsets.store import layout
+from runsets.store.dataset import Dataset
 from runsets.store.manifest import Settings, Source
 
 _Function = TypeVar("_Function", bound=Callable[..., object])
@@ -15,22 +23,61 @@ _Function = TypeVar("_Function", bound=Callable[..., object])
 
 @dataclasses.dataclass(frozen=True)
 class Request:
-    """The sources and the settings given to one build. Paths are absolute."""
+    """The sources and the settings given to one build. Paths are absolute.
+
+    Attributes:
+      keywords: With a name in the place of each function.
+      code: Has those functions by their names.
+      file: What the settings file says. The keywords apply on top of it.
+    """
 
     sources: tuple[Source, ...]
     keywords: Keywords
+    code: Code
+    file: SettingsFile | None = None
 
     @classmethod
     def of(cls, source: Sources | None = None, **keywords: Unpack[Keywords]) -> "Request":
-        return cls(tuple(sources.parse(source)), keywords)
+        keywords = with_absolute_paths(keywords)
+        given: dict[str, object] = {}
+        function_names = []
+        for number, function in enumerate(_listed(keywords.get("map"))):
+            if isinstance(function, str):
+                function_names.append(function)
+            else:
+                function_names.append(names.name_of(function, number=number))
+                given[function_names[-1]] = function
+        keywords["map"] = function_names
+        path = keywords.get("file")
+        file = settings_file.read(path) if path else None
+        return cls(tuple(sources.parse(source)), keywords, Code(given, may_load=True), file)
 
     @property
     def resets(self) -> bool:
         return bool(self.keywords.get("reset"))
 
+    def argument(self, name: str, given: Any, default: object = None) -> Any:
+        """Returns a keyword of `build` that is no setting: as given, or else as in the file."""
+        is_default = given is default or (isinstance(given, tuple) and not given)
+        return self.file.arguments.get(name, given) if self.file and is_default else given
+
+    def dataset(self, name: str | None, data_dir: files.PathLike | None) -> Dataset:
+        """Returns the dataset to build. Its name is by default the first source's."""
+        name = self.argument("name", name)
+        if name is None:
+            settings = self.merged_with(Settings())
+            name = sources.default_name(settings.sources)
+            if settings.preset:
+                name = vla_rules.valid_name(name)
+        return Dataset(layout.data_dir(self.argument("data_dir", data_dir)), name)
+
     def merged_with(self, inherited: Settings) -> Settings:
         """Returns the settings that the build runs with, or raises UsageError for a bad value."""
-        old = self._after_reset(inherited) if self.resets else inherited
+        old = inherited
+        if self.file:
+            old = _in_place_of(inherited, self.file.settings)
+        elif self.resets:
+            old = self._after_reset(inherited)
         changes: dict[str, Any] = {}
         for name, setting in SETTINGS.items():
             given = self.keywords.get(name)
@@ -44,12 +91,60 @@ class Request:
         return bool(self.keywords.get("add"))
 
     def _after_reset(self, old: Settings) -> Settings:
-        # Pins and labels stay, or published runs would move or change their names. Only a source
-        # that is given anew loses a label of the user's.
-        known = old.sources
+        # Only a source that is given anew loses a label of the user's.
+        known = tuple(source.bare() for source in old.sources)
         if self.sources and not self._adds:
-            known = tuple(s if s.automatic else dataclasses.replace(s, label="") for s in known)
-        return Settings(known, pins=old.pins, description=old.description, metadata=old.metadata)
+            known = _with_automatic_labels(known)
+        return _keeping_history(Settings(known), old)
+
+
+def with_absolute_paths(keywords: Keywords) -> Keywords:
+    """Returns settings that mean the same in another working directory."""
+    result = keywords.copy()
+    file = keywords.get("file")
+    if file:
+        result["file"] = files.normalize(file)
+    if keywords.get("table") is not None:
+        result["table"] = [path and files.normalize(path) for path in _listed(keywords["table"])]
+    if keywords.get("map") is not None:
+        result["map"] = [
+            names.absolute(each) if isinstance(each, str) else each
+            for each in _listed(keywords["map"])
+        ]
+    return result
+
+
+def _listed(given: object) -> list[Any]:
+    if given is None:
+        return []
+    return list(given) if isinstance(given, list | tuple) else [given]
+
+
+def _in_place_of(old: Settings, new: Settings) -> Settings:
+    """Returns a file's settings, with the labels that runsets has given its sources."""
+    known = _with_automatic_labels([source.bare() for source in old.sources])
+    labelled = []
+    for source in new.sources:
+        others = [each.path for each in new.sources if each.path != source.path]
+        candidates = [each for each in known if each.path not in others]
+        [same] = sources.merge([source.bare()], candidates, add=False)
+        labelled.append(
+            dataclasses.replace(
+                source, label=same.label, automatic=same.automatic, run_labels=same.run_labels
+            )
+        )
+    return _keeping_history(dataclasses.replace(new, sources=tuple(labelled)), old)
+
+
+def _with_automatic_labels(known: Sequence[Source]) -> tuple[Source, ...]:
+    return tuple(each if each.automatic else dataclasses.replace(each, label="") for each in known)
+
+
+def _keeping_history(new: Settings, old: Settings) -> Settings:
+    """Pins stay, as labels do, or published runs would move or change their names."""
+    return dataclasses.replace(
+        new, pins=old.pins, description=old.description, metadata=old.metadata
+    )
 
 
 def lists_the_settings(function: _Function) -> _Function:

@@ -52,6 +52,9 @@ class BuildResult:
       splits: Examples by split. In a dry run, a run yet to be converted counts as one.
       errors: Like `warnings`, the messages that belong to no one run.
       published: Whether this build made a new snapshot or, in a dry run, would.
+      tracebacks: Of exceptions in the user's own code, one for each line that raised any.
+      notes: What a preset changed in the runs that this build converted.
+      trainer: With a preset, the lines that tell a trainer of the dataset.
     """
 
     dataset: str | None = None
@@ -63,6 +66,9 @@ class BuildResult:
     published: bool = False
     dry_run: bool = False
     file_format: str | None = None
+    tracebacks: tuple[str, ...] = dataclasses.field(default=(), repr=False)
+    notes: tuple[str, ...] = dataclasses.field(default=(), repr=False)
+    trainer: str | None = dataclasses.field(default=None, repr=False)
 
     def to_json(self) -> dict[str, Any]:
         """Returns what `runsets build --json` prints.
@@ -90,9 +96,9 @@ class ConfirmationError(BuildError):
 
 
 def failures(result: BuildResult) -> list[str]:
-    """Returns a message for each failed run, then the build's own errors."""
+    """Returns a message for each failed run, the tracebacks, then the build's own errors."""
     failed = [run.reason for run in result.runs if run.status == "failed"]
-    return [*failed, *result.errors]
+    return [*failed, *result.tracebacks, *result.errors]
 
 
 def cautions(result: BuildResult) -> list[str]:

@@ -7,14 +7,17 @@ inherited is stored in the field of the same name in `store.manifest.Settings`.
 
 import dataclasses
 import enum
-import math
-import re
 from collections.abc import Callable, Sequence
-from typing import Annotated, Any, TypedDict
+from typing import Annotated, Any, TypeAlias, TypedDict
 
-from runsets.arguments import Pairs, is_unset, pairs, strings
-from runsets.errors import UsageError, suggestion
+from runsets.arguments import Pairs
+from runsets.edits import arguments as edits
+from runsets.fs import files
+from runsets.pipeline import setting_values as values
 from runsets.store import layout
+
+# A function of one example, or its name as `FILE.py:FUNCTION` or `package.module:FUNCTION`.
+Function: TypeAlias = str | Callable[[Any], Any]
 
 
 class Takes(enum.Enum):
@@ -56,81 +59,6 @@ class Setting:
         return False if self.takes is Takes.NOTHING else None
 
 
-def file_format_name(given: object) -> str:
-    """Returns the name of a file format given by name or as TFDS's enum."""
-    name = getattr(given, "value", given)
-    if name == "parquet":
-        raise UsageError(
-            "The file format parquet is refused: TFDS 4.9.10 silently drops records in it. "
-            "Use tfrecord or array_record."
-        )
-    return _choice("--file-format", name, layout.FILE_FORMATS)
-
-
-def _choice(flag: str, value: object, choices: Sequence[str]) -> str:
-    if value not in choices:
-        raise UsageError(f"{flag} cannot be {value!r}. {suggestion(str(value), choices)}")
-    return str(value)
-
-
-def _merge_options(given: Pairs, old: dict[str, Any]) -> dict[str, Any]:
-    options = {**old, **dict(pairs(given, "option"))}
-    return {name: value for name, value in options.items() if not is_unset(value)}
-
-
-def _merge_assign(given: Pairs, old: dict[str, str]) -> dict[str, str]:
-    new = {
-        glob: layout.check_split_name(split)
-        for split, globs in pairs(given, "assign")
-        for glob in strings(globs)
-    }
-    # The last glob that matches wins, so one that is given again moves to the end.
-    kept = {glob: split for glob, split in old.items() if glob not in new}
-    return {**kept, **new}
-
-
-def _merge_exclude(given: str | Sequence[str], old: tuple[str, ...]) -> tuple[str, ...]:
-    return tuple(dict.fromkeys([*old, *strings(given)]))
-
-
-def _ratios(given: Pairs) -> dict[str, float]:
-    if isinstance(given, str):
-        if "=" not in given and given[:1].isdigit():
-            raise UsageError(f"--split: found {given}, expected a form like train=0.9,test=0.1.")
-        several = "=" in given or "," in given
-        given = given.split(",") if several else {given: 1}
-    items = pairs(given, "split")
-    try:
-        ratios = {layout.check_split_name(name): _ratio(share) for name, share in items}
-    except UsageError:
-        raise
-    except (TypeError, ValueError) as error:
-        raise UsageError(f"--split: {error}; expected a form like train=0.9,test=0.1.") from error
-    if len(ratios) != len(items):
-        raise UsageError("--split names one split twice.")
-    total = sum(ratios.values())
-    if min(ratios.values()) < 0 or not math.isclose(total, 1, abs_tol=1e-3):
-        raise UsageError(
-            f"--split: the ratios add up to {total:g}; expected ratios of 0 or more that add "
-            "up to 1, as in train=0.9,test=0.1."
-        )
-    return ratios
-
-
-def _ratio(share: str | float) -> float:
-    if isinstance(share, str) and share.endswith("%"):
-        return float(share[:-1]) / 100
-    return float(share)
-
-
-def _group_pattern(text: str) -> str | None:
-    try:
-        re.compile(text)
-    except re.error as error:
-        raise UsageError(f"--group-by: {text!r} is not a regular expression: {error}.") from error
-    return text or None
-
-
 class Keywords(TypedDict, total=False):
     """The settings as they are given. One that is None is inherited."""
 
@@ -156,7 +84,87 @@ class Keywords(TypedDict, total=False):
             "--option KEY=VALUE",
             "A setting of the kind's reader; KEY= unsets it.",
             takes=Takes.TEXT_EACH_TIME,
-            merge=_merge_options,
+            merge=values.merge_options,
+        ),
+    ]
+    preset: Annotated[
+        str | None,
+        Setting(
+            "--preset vla",
+            "Store episodes as OpenVLA, OpenVLA-OFT and Octo read them.",
+            merge=lambda given, old: values.preset(given),
+        ),
+    ]
+    rename: Annotated[
+        Pairs | None,
+        Setting(
+            "--rename OLD=NEW",
+            "Move a field or a group of fields.",
+            takes=Takes.TEXT_EACH_TIME,
+            merge=edits.merge_rename,
+        ),
+    ]
+    table: Annotated[
+        files.PathLike | Sequence[files.PathLike] | None,
+        Setting(
+            "--table FILE",
+            "Add fields from a CSV or JSONL file that has a column `run`.",
+            takes=Takes.TEXT_EACH_TIME,
+            merge=edits.merge_names,
+        ),
+    ]
+    set: Annotated[
+        Pairs | None,
+        Setting(
+            "--set PATH=JSON",
+            "Add a constant where the field is absent. Text needs no quotes.",
+            takes=Takes.TEXT_EACH_TIME,
+            merge=edits.merge_set,
+        ),
+    ]
+    map: Annotated[
+        Function | Sequence[Function] | None,
+        Setting(
+            "--map FILE.py:FUNCTION",
+            "Pass each example through a function.",
+            takes=Takes.TEXT_EACH_TIME,
+            merge=edits.merge_names,
+        ),
+    ]
+    drop: Annotated[
+        str | Sequence[str] | None,
+        Setting(
+            "--drop PATH",
+            "Leave out a field or a group of fields.",
+            takes=Takes.TEXT_EACH_TIME,
+            merge=edits.merge_drop,
+        ),
+    ]
+    cast: Annotated[
+        Pairs | None,
+        Setting(
+            "--cast PATH=DTYPE",
+            "Store numbers in another dtype, rounding if need be.",
+            takes=Takes.TEXT_EACH_TIME,
+            merge=edits.merge_cast,
+        ),
+    ]
+    resize: Annotated[
+        Pairs | None,
+        Setting(
+            "--resize PATH=HxW",
+            "Store pictures at another size.",
+            takes=Takes.TEXT_EACH_TIME,
+            merge=edits.merge_resize,
+        ),
+    ]
+    encode: Annotated[
+        Pairs | None,
+        Setting(
+            "--encode PATH=FORMAT",
+            "Store pictures as png, jpeg or jpeg:QUALITY.",
+            takes=Takes.TEXT_EACH_TIME,
+            merge=edits.merge_encode,
         ),
     ]
     split: Annotated[
@@ -164,7 +172,7 @@ class Keywords(TypedDict, total=False):
         Setting(
             "--split RATIOS",
             "Default: the source's own splits, else train=0.9,test=0.1.",
-            merge=lambda given, old: _ratios(given) if given else old,
+            merge=lambda given, old: values.ratios(given) if given else old,
         ),
     ]
     group_by: Annotated[
@@ -172,7 +180,7 @@ class Keywords(TypedDict, total=False):
         Setting(
             "--group-by REGEX",
             "Runs whose names give the same match share a split.",
-            merge=lambda given, old: _group_pattern(given),
+            merge=lambda given, old: values.group_pattern(given),
         ),
     ]
     assign: Annotated[
@@ -181,7 +189,7 @@ class Keywords(TypedDict, total=False):
             "--assign SPLIT=GLOB",
             "Put the runs so named in a split.",
             takes=Takes.TEXT_EACH_TIME,
-            merge=_merge_assign,
+            merge=values.merge_assign,
         ),
     ]
     exclude: Annotated[
@@ -190,7 +198,7 @@ class Keywords(TypedDict, total=False):
             "--exclude GLOB",
             "Leave out the runs so named.",
             takes=Takes.TEXT_EACH_TIME,
-            merge=_merge_exclude,
+            merge=values.merge_exclude,
         ),
     ]
     on_error: Annotated[
@@ -198,7 +206,7 @@ class Keywords(TypedDict, total=False):
         Setting(
             "--on-error fail|skip",
             "On a bad run, publish nothing (default) or leave it out.",
-            merge=lambda given, old: _choice("--on-error", given or old, ("fail", "skip")),
+            merge=lambda given, old: values.choice("--on-error", given or old, ("fail", "skip")),
         ),
     ]
     layout: Annotated[
@@ -206,7 +214,7 @@ class Keywords(TypedDict, total=False):
         Setting(
             "--layout link|pack",
             "Link each run's shards (default), or shuffle into even shards.",
-            merge=lambda given, old: _choice("--layout", given or old, layout.LAYOUTS),
+            merge=lambda given, old: values.choice("--layout", given or old, layout.LAYOUTS),
             republishes=Republishes.ALWAYS,
         ),
     ]
@@ -215,7 +223,7 @@ class Keywords(TypedDict, total=False):
         Setting(
             "--file-format FORMAT",
             "tfrecord (default) or array_record.",
-            merge=lambda given, old: file_format_name(given or old),
+            merge=lambda given, old: values.file_format_name(given or old),
             republishes=Republishes.ALWAYS,
         ),
     ]
@@ -228,6 +236,10 @@ class Keywords(TypedDict, total=False):
             merge=lambda given, old: int(given),
             republishes=Republishes.WHEN_PACKED,
         ),
+    ]
+    file: Annotated[
+        files.PathLike | None,
+        Setting("--file FILE.toml", "Take the sources and settings from a file, and inherit none."),
     ]
     reset: Annotated[
         bool, Setting("--reset", "Forget the inherited settings.", takes=Takes.NOTHING)

@@ -63,7 +63,21 @@ class Verdict:
             runs=tuple(runs),
             dry_run=context.dry_run,
             file_format=self.settings.file_format,
+            tracebacks=self._tracebacks(),
+            notes=self._notes(),
         )
+
+    def _tracebacks(self) -> tuple[str, ...]:
+        by_place: dict[str, str] = {}
+        for outcome in self.outcomes:
+            if outcome.raised:
+                trace = f"In run {outcome.name}:\n{outcome.raised.trace}"
+                by_place.setdefault(outcome.raised.place, trace)
+        return tuple(by_place.values())
+
+    def _notes(self) -> tuple[str, ...]:
+        receipts = [outcome.receipt for outcome in self.outcomes if outcome.receipt]
+        return tuple(dict.fromkeys(note for receipt in receipts for note in receipt.notes))
 
     def _removal(self, run: RunEntry) -> RunResult:
         reason = self.removals.get(run.name, "no longer in the sources")

@@ -5,8 +5,9 @@ import functools
 import itertools
 import os
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
-from typing import Any, TypeAlias
+from typing import Any, NamedTuple, TypeAlias
 
+from runsets import schema
 from runsets.codecs import encoding, tf_example
 from runsets.errors import DataError
 from runsets.features import features_json
@@ -15,13 +16,21 @@ from runsets.fs.filesystem import ConflictError, Stage
 from runsets.fs.group_commit import Group
 from runsets.shards.shard import ShardInfo
 from runsets.shards.shard_writer import ShardWriter
-from runsets.store import forms, integrity, layout, receipts, tfds_files
+from runsets.store import forms, integrity, layout, tfds_files
 from runsets.store.forms import Form
 from runsets.store.receipts import Receipt, RunId
 
 Keyed: TypeAlias = tuple[str | int, Mapping[str, Any] | bytes]
 
 _ATTEMPTS = 4
+
+
+class Described(NamedTuple):
+    """Examples and their features. With `raw`, the examples are serialized already."""
+
+    examples: Iterator[Keyed]
+    features: schema.Features
+    raw: bool
 
 
 def serialize(
@@ -32,6 +41,13 @@ def serialize(
     `features` are declared ones, or None to infer them. If they include an `origin` of our
     own form, the examples keep theirs.
     """
+    given = with_features(examples, features)
+    form = forms.of(given.features, raw=given.raw)
+    return form, _records(run, given.examples, form)
+
+
+def with_features(examples: Iterable[Keyed], features: Any) -> Described:
+    """Returns examples with their features: those that are declared, or else inferred ones."""
     stream = iter(examples)
     # Inferring features takes all of the examples.
     first = list(stream if features is None else itertools.islice(stream, 1))
@@ -44,8 +60,7 @@ def serialize(
         from runsets.features import inference
 
         features = inference.infer(first)
-    form = forms.of(features, raw=raw)
-    return form, _records(run, itertools.chain(_draining(first), stream), form)
+    return Described(itertools.chain(_draining(first), stream), features, raw)
 
 
 def write(
@@ -69,6 +84,7 @@ def begin(
     *,
     parts: Mapping[str, str] | None = None,
     warnings: Sequence[str] = (),
+    notes: Sequence[str] = (),
     group: Group | None = None,
 ) -> Callable[[], Receipt]:
     """Writes a run. It is published, at the latest, by calling the result in `group.committing`.
@@ -89,8 +105,9 @@ def begin(
             codecs=_codecs(run.file_format),
             warnings=tuple(warnings),
             parts=dict(parts or {}),
+            notes=tuple(notes),
         )
-        stage.write(markers.RECEIPT, documents.to_bytes(receipt, version=receipts.FORMAT_VERSION))
+        stage.write(markers.RECEIPT, documents.to_bytes(receipt, version=receipt.format_version))
         if group and waits:
             group.add(stage, stack.pop_all())
             return functools.partial(_commit, stage, receipt, data_dir)

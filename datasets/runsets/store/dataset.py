@@ -12,7 +12,7 @@ from runsets.store import layout
 from runsets.store.manifest import Settings
 from runsets.store.snapshot import Snapshot
 
-STATE_FORMAT_VERSION = 1
+STATE_FORMAT_VERSION = 2
 
 _VERSION = re.compile(r"([1-9][0-9]*)\.0\.0")
 _REFERENCE = re.compile(rf"(?:{layout.MASTER}/)?([^/:]+)(?::([0-9]+)(?:\.[0*]\.[0*])?)?")
@@ -113,7 +113,7 @@ class Dataset:
         return state
 
     def save_state(self, state: State) -> None:
-        data = documents.to_bytes(state, version=STATE_FORMAT_VERSION)
+        data = documents.to_bytes(state, version=documents.version_needed(state))
         with contextlib.suppress(FileNotFoundError):
             if files.read(self.state_path) == data:
                 return

@@ -4,33 +4,66 @@ import dataclasses
 import re
 from typing import Any
 
+from runsets.fs.document_format import since, version_needed
 from runsets.shards.shard import ShardInfo
 from runsets.store import layout
 from runsets.store.receipts import RunId
 
-FORMAT_VERSION = 1
+FORMAT_VERSION = 2
 
 _WORD = re.compile(r"[\w-]+", re.ASCII)
 
 
+@dataclasses.dataclass(frozen=True, kw_only=True)
+class Edits:
+    """The edits of a dataset or of one source, in the order in which they apply.
+
+    Attributes:
+      table: The files' absolute paths.
+      map: The functions' names, as `edits.code.names` writes them.
+    """
+
+    rename: dict[str, str] = dataclasses.field(default_factory=dict, metadata=since(2))
+    table: tuple[str, ...] = dataclasses.field(default=(), metadata=since(2))
+    set: dict[str, Any] = dataclasses.field(default_factory=dict, metadata=since(2))
+    map: tuple[str, ...] = dataclasses.field(default=(), metadata=since(2))
+    drop: tuple[str, ...] = dataclasses.field(default=(), metadata=since(2))
+    cast: dict[str, str] = dataclasses.field(default_factory=dict, metadata=since(2))
+    resize: dict[str, str] = dataclasses.field(default_factory=dict, metadata=since(2))
+    encode: dict[str, str] = dataclasses.field(default_factory=dict, metadata=since(2))
+
+    def edits(self) -> dict[str, Any]:
+        """Returns the edits that are in use, by name."""
+        values = {field.name: getattr(self, field.name) for field in dataclasses.fields(Edits)}
+        return {name: value for name, value in values.items() if value}
+
+
 @dataclasses.dataclass(frozen=True)
-class Source:
-    """Where runs are found: a folder, a file or a glob.
+class Source(Edits):
+    """Where runs are found: a folder, a file or a glob. Its edits come before the dataset's.
 
     Attributes:
       label: The prefix of its runs' names, if any.
       automatic: Whether runsets chose the label, because names collided.
       run_labels: The labels of single runs whose names collided after others were published.
+      kind: Its own, in place of the dataset's.
+      options: Its own, on top of the dataset's.
     """
 
     path: str
     label: str = ""
     automatic: bool = False
     run_labels: dict[str, str] = dataclasses.field(default_factory=dict)
+    kind: str | None = dataclasses.field(default=None, metadata=since(2))
+    options: dict[str, Any] = dataclasses.field(default_factory=dict, metadata=since(2))
+
+    def bare(self) -> "Source":
+        """Returns the source with its labels, but no kind, options or edits of its own."""
+        return Source(self.path, self.label, self.automatic, self.run_labels)
 
 
 @dataclasses.dataclass(frozen=True)
-class Settings:
+class Settings(Edits):
     """All that shapes a dataset. The next build inherits it.
 
     Attributes:
@@ -53,6 +86,13 @@ class Settings:
     pins: dict[str, str] = dataclasses.field(default_factory=dict)
     description: str = ""
     metadata: dict[str, Any] = dataclasses.field(default_factory=dict)
+    preset: str | None = dataclasses.field(default=None, metadata=since(2))
+
+    def conversion(self) -> object:
+        """Returns all that says how runs are converted, for comparing."""
+        own = [(each.kind, each.options, each.edits()) for each in self.sources]
+        in_use = [each for each in own if any(each)]
+        return self.kind, self.options, self.preset, self.edits(), in_use
 
     def __post_init__(self) -> None:
         if self.layout not in layout.LAYOUTS or self.file_format not in layout.FILE_FORMATS:
@@ -125,6 +165,11 @@ class Manifest:
         return {
             split: sum(shard.examples for shard in shards) for split, shards in self.shards.items()
         }
+
+    @property
+    def format_version(self) -> int:
+        """The earliest format that holds it. A run's entry is the same in every format."""
+        return version_needed(self.settings)
 
     def _check_names(self) -> None:
         """These become parts of paths, so none may lead out of its folder."""

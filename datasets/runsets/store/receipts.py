@@ -10,7 +10,7 @@ from runsets.fs import documents, markers
 from runsets.shards.shard import ShardInfo, ShardPaths
 from runsets.store import layout
 
-FORMAT_VERSION = 1
+FORMAT_VERSION = 2
 
 _NAMESPACE = uuid.UUID("6f1d3c0e-5b7a-4d52-9a38-7c2e8b41f0d6")
 
@@ -23,7 +23,8 @@ class RunId:
       builder: The TFDS name under which the run is cached.
       name: The run's name.
       digest: Of the run's content, whatever its name.
-      recipe: A digest of how the content is read: the kind, its version and its options.
+      recipe: A digest of how the content is read: the kind, its version, its options and
+        the edits.
     """
 
     builder: str
@@ -48,6 +49,7 @@ class Receipt:
       features: A digest of its features.
       codecs: The libraries that compressed it, with their versions.
       parts: The digest of each of its source's files or parts, which tells what changed later.
+      notes: What a preset changed in it.
     """
 
     run: RunId
@@ -56,6 +58,12 @@ class Receipt:
     codecs: str
     warnings: tuple[str, ...]
     parts: dict[str, Any]
+    notes: tuple[str, ...] = dataclasses.field(default=(), metadata=documents.since(2))
+
+    @property
+    def format_version(self) -> int:
+        """The earliest format that holds it."""
+        return 2 if self.notes else 1
 
     @property
     def examples(self) -> int:

@@ -2,7 +2,7 @@
 
 from runsets.fs import documents, markers
 from runsets.fs.filesystem import Stage
-from runsets.store import layout, manifest, tfds_files
+from runsets.store import layout, tfds_files
 from runsets.store.manifest import Manifest
 
 
@@ -11,7 +11,7 @@ def describe(stage: Stage, content: Manifest) -> None:
     for name, data in descriptions(content).items():
         stage.write(name, data)
     with open(stage.local_path(markers.MANIFEST), "xb") as file:
-        file.writelines(documents.to_blocks(content, version=manifest.FORMAT_VERSION))
+        file.writelines(documents.to_blocks(content, version=content.format_version))
 
 
 def descriptions(content: Manifest) -> dict[str, bytes]:

@@ -107,7 +107,7 @@ class ReaderContract:
 
     def test_the_kind_is_detected(self, built: "_Project") -> None:
         if type(built.reader).detected:
-            found = search.detect([Source(files.normalize(built.source))], str(built.data_dir))
+            found = search.detect(Source(files.normalize(built.source)), str(built.data_dir))
             assert found == self.kind, f"The source is taken for kind {found}"
 
     def test_finding_goes_by_names_alone(self, built: "_Project", tmp_path: pathlib.Path) -> None:

@@ -3,7 +3,7 @@
 import numpy as np
 
 from runsets import schema
-from runsets.codecs import arrays, image_files, png, tensorflow_decoding
+from runsets.codecs import arrays, image_files, jpeg, png, tensorflow_decoding
 from runsets.codecs.arrays import Array
 from runsets.codecs.image_header import ImageHeader
 from runsets.codecs.leaves.codec import ItemCodec
@@ -14,7 +14,7 @@ _JPEG_CHANNELS = {"uint8": (1, 3)}
 
 
 class ImageCodec(ItemCodec):
-    """Stores each image as a file: the PNG or JPEG that was given, or a PNG of the array."""
+    """Stores each image as a file: the PNG or JPEG that was given, or one made of the array."""
 
     leaf: schema.Image
     compressed = True
@@ -64,13 +64,11 @@ class ImageCodec(ItemCodec):
         arrays.check_shape(header.shape, self.leaf.shape)
 
     def _encode_pixels(self, item: object) -> bytes:
-        if self.leaf.format == "jpeg":
-            raise DataError(
-                "found an array, which JPEG would alter. Give JPEG bytes, or declare PNG"
-            )
         pixels = arrays.as_declared(item, self.leaf)
         if pixels.size == 0:
             raise DataError(f"found an image of shape {pixels.shape}, expected at least one pixel")
+        if self.leaf.format == "jpeg":
+            return jpeg.encode(pixels)
         if self.leaf.dtype == "float32":  # TFDS stores such an image as its four bytes a pixel.
             pixels = np.ascontiguousarray(pixels).view(np.uint8)
         return png.encode(pixels)

@@ -8,6 +8,7 @@ import json
 import re
 from collections.abc import Collection, Iterable, Mapping, Sequence
 
+from runsets.edits.vla import rules as vla_rules
 from runsets.errors import abridged
 from runsets.store import run_names
 from runsets.store.manifest import RunEntry, Settings
@@ -41,7 +42,7 @@ def group_of(name: str, pattern: str | None) -> str:
 
 def assign(runs: Sequence[RunEntry], settings: Settings, published: Iterable[str]) -> Assignment:
     """Returns each run's split: assigned, else its source's own, else by its group's hash."""
-    ratios = settings.split or DEFAULT_RATIOS
+    ratios = settings.split or (vla_rules.RATIOS if settings.preset else DEFAULT_RATIOS)
     spans = _spans(ratios)
     fixed = _fixed(runs, settings)
     groups = {run.name: group_of(run.name, settings.group_by) for run in runs}

@@ -43,15 +43,21 @@ def divides(reader: Reader) -> bool:
 
 
 def divide(
-    workers: Workers, reader: Reader, wholes: Sequence[Found], known: Stamps
+    workers: Workers, readers: Sequence[Reader], wholes: Sequence[Found], known: Stamps
 ) -> tuple[list[Found], Stamps]:
-    """Returns the runs inside the wholes, and stamps that remember them."""
+    """Returns the runs inside the wholes, and stamps that remember them.
+
+    `readers` has each source's. What a reader does not divide is returned as it is.
+    """
+    dividing = [divides(reader) for reader in readers]
+    undivided = [whole for whole in wholes if not dividing[whole.source]]
+    wholes = [whole for whole in wholes if dividing[whole.source]]
     pieces: dict[str, list[str] | Failure] = {}
     jobs = []
     for whole in wholes:
         remembered = whole.failure or known.pieces(whole)
         if remembered is None:
-            jobs.append(Divide(reader, whole))
+            jobs.append(Divide(readers[whole.source], whole))
         else:
             pieces[whole.name] = remembered
     for number, result in workers.run("Listing", jobs, len(jobs), "sources"):
@@ -62,7 +68,7 @@ def divide(
         if whole.stamp and not isinstance(pieces[whole.name], Failure)
     }
     runs = [run for whole in wholes for run in runs_inside(whole, pieces[whole.name])]
-    return runs, known.confirming(listed)
+    return undivided + runs, known.confirming(listed)
 
 
 def runs_inside(whole: Found, pieces: list[str] | Failure) -> list[Found]:
@@ -77,7 +83,8 @@ def runs_inside(whole: Found, pieces: list[str] | Failure) -> list[Found]:
         piece = run.piece(part, files=names, split=split, detail=detail)
         # Only its own files count, so that a change elsewhere in a store costs it nothing.
         stamp = digests.of_json([dict(piece.files), detail]) if whole.stamp else None
-        found.append(Found.of(f"{whole.name}/{part}" if part else whole.name, piece, stamp))
+        name = f"{whole.name}/{part}" if part else whole.name
+        found.append(Found.of(name, piece, stamp, source=whole.source))
     if len({each.name for each in found}) != len(found):
         raise DataError(f"{whole.path}: the reader gave two runs inside it the same name.")
     return found

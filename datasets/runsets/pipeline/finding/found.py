@@ -16,6 +16,7 @@ class Found(NamedTuple):
       stamp: A digest of its files' sizes and times; None if that cannot be trusted yet.
       split: The one that its source gives it, if any.
       packed: The `Run`, pickled and, if `compressed`, deflated.
+      source: The number of its source among the dataset's.
     """
 
     name: str
@@ -25,14 +26,17 @@ class Found(NamedTuple):
     packed: bytes = b""
     compressed: bool = False
     failure: Failure | None = None
+    source: int = 0
 
     @classmethod
-    def of(cls, name: str, run: Run, stamp: str | None, *, compress: bool = False) -> "Found":
+    def of(
+        cls, name: str, run: Run, stamp: str | None, *, source: int = 0, compress: bool = False
+    ) -> "Found":
         values = (run.folder, run.files, run.part, run.detail)
         packed = pickle.dumps(values, pickle.HIGHEST_PROTOCOL)
         if compress:
             packed = zlib.compress(packed, 1)
-        return cls(name, run.path, stamp, run.split, packed, compress)
+        return cls(name, run.path, stamp, run.split, packed, compress, source=source)
 
     def unpack(self) -> Run:
         pickled = zlib.decompress(self.packed) if self.compressed else self.packed

@@ -26,9 +26,9 @@ class Search:
     warnings: list[str]
 
 
-def detect(given: Sequence[Source], data_dir: str) -> str:
-    """Returns the first kind, in the registry's order, of which the first source holds a run."""
-    path = given[0].path
+def detect(source: Source, data_dir: str) -> str:
+    """Returns the first kind, in the registry's order, of which a source holds a run."""
+    path = source.path
     tried = []
     with files.system(path).walking():
         where = sources.expand(path)
@@ -39,20 +39,25 @@ def detect(given: Sequence[Source], data_dir: str) -> str:
     raise NotFoundError(f"Found no runs in {path}. Looked for the kinds {', '.join(tried)}.")
 
 
-def search(source: Source, reader: Reader, data_dir: str) -> Search:
-    """Returns a source's runs. A source without any is an error."""
+def search(source: Source, reader: Reader, data_dir: str, number: int = 0) -> Search:
+    """Returns the runs of a dataset's source of this number. A source without any is an error."""
     with files.system(source.path).walking():
         where = sources.expand(source.path)
         missing = Failure("the file is missing from its set")
-        found = [Found(_relative(p, where.root), p, failure=missing) for p in where.missing]
+        found = [
+            Found(_relative(path, where.root), path, failure=missing, source=number)
+            for path in where.missing
+        ]
         walk = _Walk(reader, data_dir)
         for item in walk.over(where):
             name = _relative(item.path, where.root)
             if isinstance(item, Run):
                 compress = len(found) > _UNCOMPRESSED_RUNS
-                found.append(Found.of(name, item, stamps.of(item), compress=compress))
+                found.append(
+                    Found.of(name, item, stamps.of(item), source=number, compress=compress)
+                )
             else:
-                found.append(item._replace(name=name))
+                found.append(item._replace(name=name, source=number))
     if not found:
         raise NotFoundError(f"Found no runs of kind {reader.kind} in {source.path}.")
     return Search(found, walk.warnings + _not_yet_begun(walk.without_runs, found, where.root))

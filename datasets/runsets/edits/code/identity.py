@@ -294,6 +294,6 @@ def _is_own(path: str | None) -> bool:
 
 @functools.cache
 def _libraries() -> tuple[str, ...]:
-    ours = os.path.dirname(os.path.dirname(__file__))
+    ours = os.path.dirname(os.path.dirname(os.path.dirname(__file__)))
     folders = (sysconfig.get_path("stdlib"), *site.getsitepackages(), ours)
     return tuple(folder + os.sep for folder in folders)

@@ -1,7 +1,7 @@
 """What a derived example inherits from its parent: features, and stored bytes where unchanged."""
 
 import dataclasses
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -12,6 +12,7 @@ from runsets.codecs.checked import Checked
 from runsets.codecs.decoding import Decoder
 from runsets.codecs.leaves.registry import codec_for
 from runsets.codecs.records import Record
+from runsets.edits.mapping import nested_datasets
 from runsets.errors import DataError
 from runsets.features import exactness, inference
 from runsets.views.projection import Projector, feature_of
@@ -29,6 +30,9 @@ class StoredItems:
         if target is not None and self._is_stored_like(target):
             items = [Checked(blob) for blob in self.blobs]
             return items if self.field.lengths else items[0]
+        if target is not None and _is_jpeg(target.leaf) and _is_jpeg(self.field.leaf):
+            # Under another shape the files are checked again, but must lose nothing more.
+            return self.blobs if self.field.lengths else self.blobs[0]
         decode = Decoder({"x": feature_of(self.field)})
         return decode(tf_example.serialize({"x": self.blobs}))["x"]
 
@@ -45,30 +49,92 @@ class _Original(NamedTuple):
 
 
 class Parent:
-    """One example, as it was before a function could change it."""
+    """One example, as it was before a function could change it.
 
-    def __init__(self, projector: Projector, record: Record) -> None:
-        self._projector = projector
-        self._record = record
-        self.example = projector.read(record)
-        self._fields = {field.path: field for field in projector.fields.values()}
+    Attributes:
+      warnings: About the results that it has adopted.
+    """
+
+    def __init__(
+        self,
+        example: Any,
+        features: schema.Feature,
+        fields: Mapping[str, schema.Field],
+        stored: Callable[[str], StoredItems | None],
+    ) -> None:
+        """`fields` are the example's leaves, under the names that `stored` takes."""
+        self.example = example
+        self.warnings: list[str] = []
+        self._features = features
+        self._sources = fields
+        self._stored = stored
+        self._fields = {field.path: field for field in fields.values()}
         self._originals: dict[int, _Original] = {}
-        for path, field in projector.fields.items():
-            value = _value_at(self.example, field.keys)
+        for path, field in fields.items():
+            value = _value_at(example, field.keys)
             if not isinstance(value, str | bool | np.bool_):  # Equal ones may be one object.
                 self._originals[id(value)] = _Original(value, _digest(value), path)
+        self._datasets = [
+            (_value_at(example, keys), "/".join(keys), feature)
+            for keys, feature in nested_datasets.find(features)
+        ]
+
+    @classmethod
+    def of_record(cls, projector: Projector, record: Record) -> "Parent":
+        def stored(path: str) -> StoredItems | None:
+            field = projector.stored[path]
+            if not can_pass_through(field) or projector.projection.cuts:
+                return None
+            return StoredItems(field, list(record.read({path: None})[path]))
+
+        return cls(projector.read(record), projector.features, projector.fields, stored)
 
     def adopt(
         self, value: object, declared: schema.Feature | None, path: str = ""
     ) -> tuple[object, schema.Feature]:
         """Returns a function's result with `StoredItems` for what is unchanged, and its feature."""
+        steps = self._adopt_steps(value, declared, path)
+        if steps is not None:
+            return steps
         if isinstance(value, Mapping) and value:
             return self._adopt_dict(value, declared, path)
         source = self._unchanged_source(value)
-        kept = value if source is None else self._stored_if_compressed(source, value)
+        stored = None if source is None else self._stored(source)
         if declared is not None:
-            return kept, declared
-        return kept, self._feature(value, path, source)
+            return stored or value, declared
+        feature = self._feature(value, path, source)
+        if stored:
+            return stored, feature
+        return value, _lossless(feature)
+
+    def _adopt_steps(
+        self, value: object, declared: schema.Feature | None, path: str
+    ) -> tuple[object, schema.Feature] | None:
+        """Adopts what takes the place of a nested dataset, or is declared as one."""
+        was = [(at, old) for held, at, old in self._datasets if held is value or at == path]
+        is_open = declared is None or isinstance(declared, Mapping)
+        if not path or not (nested_datasets.is_dataset(declared) or (was and is_open)):
+            return None
+        columns = nested_datasets.as_columns(value, path)
+        if columns is None:
+            return None
+        old_path, old = was[0] if was else (path, None)
+
+        def member(column: object, below: str) -> tuple[object, schema.Feature]:
+            if self._unchanged_source(column) is None:
+                column = nested_datasets.stacked(column)
+            return self.adopt(column, None, f"{old_path}/{below}")
+
+        try:
+            values, feature = nested_datasets.adopt(columns, declared, path, member)
+        except nested_datasets.UnevenError as error:
+            if nested_datasets.is_dataset(declared):
+                raise
+            self.warnings.append(f"{error}, so it is a plain dict, and no nested dataset.")
+            return None
+        if old is not None and schema.fields(old) == schema.fields(feature):
+            return values, old
+        return values, feature
 
     def _adopt_dict(
         self, value: Mapping[str, object], declared: schema.Feature | None, path: str
@@ -95,7 +161,7 @@ class Parent:
         """Returns the feature of its source, else of the field it replaces, else a guess."""
         feature = None
         if source is not None:
-            feature = _writable(self._projector.fields[source])
+            feature = _writable(self._sources[source])
         if feature is None and path in self._fields:
             feature = _resized(self._fields[path], value)
         if feature is None:
@@ -106,22 +172,18 @@ class Parent:
         self, value: Mapping[str, object], features: schema.Features, path: str
     ) -> schema.Feature:
         """Returns the parent's sequence of dicts, if these are still its columns."""
-        old = _feature_at(self._projector.features, path)
+        old = _feature_at(self._features, path)
         if not isinstance(old, schema.Sequence) or schema.fields(old) != schema.fields(features):
             return features
         lengths = {len(_value_at(value, field.keys)) for field in schema.fields(old).values()}
         return old if len(lengths) == 1 else features
 
-    def _stored_if_compressed(self, source: str, value: object) -> object:
-        field = self._projector.stored[source]
-        codec = codec_for(field.leaf)
-        # Such a field's bytes make sense only beside the record's other keys.
-        has_other_parts = codec.stores_shapes or len(field.lengths) > 1
-        if not codec.compressed or has_other_parts:
-            return value
-        if field.optional or self._projector.projection.cuts:
-            return value
-        return StoredItems(field, list(self._record.read({source: None})[source]))
+
+def can_pass_through(field: schema.Field) -> bool:
+    """Returns whether a field's stored items are worth keeping, and make sense by themselves."""
+    codec = codec_for(field.leaf)
+    has_other_parts = codec.stores_shapes or len(field.lengths) > 1
+    return codec.compressed and not has_other_parts and not field.optional
 
 
 def resolved(value: object, fields: Mapping[str, schema.Field], path: str = "") -> Any:
@@ -134,6 +196,20 @@ def resolved(value: object, fields: Mapping[str, schema.Field], path: str = "") 
     if isinstance(value, StoredItems):
         return value.value(fields.get(path))
     return value
+
+
+def _is_jpeg(leaf: schema.Feature) -> bool:
+    return isinstance(leaf, schema.Image) and leaf.format == "jpeg"
+
+
+def _lossless(feature: schema.Feature) -> schema.Feature:
+    """Returns PNG in place of JPEG, for pixels that are encoded again without being asked to."""
+    if isinstance(feature, schema.Sequence):
+        inner = _lossless(feature.feature)
+        return feature if inner is feature.feature else dataclasses.replace(feature, feature=inner)
+    if isinstance(feature, schema.Image) and _is_jpeg(feature):
+        return schema.Image(feature.shape, feature.dtype)
+    return feature
 
 
 def _declared_children(

@@ -17,7 +17,7 @@ import threading
 from collections.abc import Callable, Iterable, Iterator
 from typing import Any
 
-from runsets.edits.code_identity import Identity, Member, identify
+from runsets.edits.code.identity import Identity, Member, identify
 from runsets.errors import UsageError, abridged
 
 

@@ -8,8 +8,8 @@ from collections.abc import Callable, Iterator
 from typing import Any, TypeAlias
 
 from runsets import digests
-from runsets.edits import shipping
-from runsets.edits.code_identity import Identity, identify
+from runsets.edits.code import shipping
+from runsets.edits.code.identity import Identity, identify
 from runsets.errors import UsageError, abridged
 
 _Function: TypeAlias = Callable[[Any], Any]

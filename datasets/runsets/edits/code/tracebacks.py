@@ -1,0 +1,35 @@
+"""An exception in a user's code, with the part of its traceback that is theirs."""
+
+import contextlib
+import os
+import traceback
+from collections.abc import Iterator
+
+from runsets.errors import RunsetsError, UserCodeError
+
+_PACKAGE = os.path.dirname(os.path.dirname(os.path.dirname(__file__))) + os.sep
+
+
+def trace_of(error: BaseException) -> str:
+    """Returns an exception's traceback as Python prints it, without runsets' own frames."""
+    described = traceback.TracebackException.from_exception(error)
+    theirs = [frame for frame in described.stack if not frame.filename.startswith(_PACKAGE)]
+    while theirs and theirs[0].filename == contextlib.__file__:
+        del theirs[0]
+    described.stack = traceback.StackSummary.from_list(theirs)
+    return "".join(described.format()).rstrip()
+
+
+@contextlib.contextmanager
+def running_user_code() -> Iterator[None]:
+    """Turns an exception that is not one of ours into a UserCodeError."""
+    try:
+        yield
+    except (RunsetsError, MemoryError):
+        raise
+    except (Exception, SystemExit) as error:
+        frames = traceback.extract_tb(error.__traceback__)
+        where = f"{os.path.basename(frames[-1].filename)}, line {frames[-1].lineno}"
+        raise UserCodeError(
+            f"{type(error).__name__}: {error} (in {where})", trace=trace_of(error), place=where
+        ) from error

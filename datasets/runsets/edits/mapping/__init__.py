@@ -1,0 +1,1 @@
+"""Applying a user's function to examples, for `--map` and `derive`."""

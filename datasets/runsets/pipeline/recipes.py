@@ -1,0 +1,85 @@
+"""Each run's recipe: its source's reader and edits, with its own rows of the tables."""
+
+import dataclasses
+from collections.abc import Sequence
+from typing import TYPE_CHECKING
+
+from runsets import digests
+from runsets.edits.code.names import Code
+from runsets.edits.vla import rules as vla_rules
+from runsets.pipeline.finding.found import Found
+from runsets.pipeline.recipe import Editing, Recipe, part
+from runsets.readers import options, registry
+from runsets.readers.reader import Reader
+from runsets.store.manifest import Settings, Source
+
+if TYPE_CHECKING:
+    from runsets.edits.sequence import EditSequence
+
+
+def reader_for(source: Source, settings: Settings) -> Reader:
+    """Returns the reader of a source whose kind, or whose dataset's kind, is known."""
+    cls = registry.reader_class(source.kind or settings.kind or "")
+    reader = options.configure(cls, {**settings.options, **source.options})
+    return vla_rules.with_steps(reader) if settings.preset else reader
+
+
+@dataclasses.dataclass(frozen=True)
+class _OfSource:
+    """A source's recipe, as far as it is the same for all of its runs."""
+
+    recipe: Recipe
+    sequence: "EditSequence | None"
+    label: str
+
+
+class Recipes:
+    """The recipes of a dataset's runs. Making it reads the tables and loads the functions."""
+
+    def __init__(self, settings: Settings, code: Code) -> None:
+        self._sources = []
+        self._loader = None
+        for source in settings.sources:
+            recipe = Recipe(reader_for(source, settings), settings.file_format)
+            sequence = None
+            if settings.preset or settings.edits() or source.edits():
+                from runsets.edits.sequence import Loader  # It imports NumPy.
+
+                self._loader = self._loader or Loader(code)
+                sequence = self._loader.sequence(source, settings)
+                identity = part(sequence.settings), part(sequence.code)
+                editing = Editing((), sequence.patterns, *identity)
+                if not sequence.tables:
+                    editing = dataclasses.replace(editing, steps=sequence.for_run("", "")[0])
+                recipe = dataclasses.replace(recipe, editing=editing)
+            self._sources.append(_OfSource(recipe, sequence, source.label))
+
+    def of(self, run: Found) -> Recipe:
+        """Returns a run's recipe, or raises DataError if a table has no single row for it."""
+        source = self._sources[run.source]
+        if not source.sequence or not source.sequence.tables:
+            return source.recipe
+        steps, rows = source.sequence.for_run(run.name, source.label)
+        editing = dataclasses.replace(source.recipe.editing, steps=steps, row=part(rows))
+        return dataclasses.replace(source.recipe, editing=editing)
+
+    def of_source(self, number: int) -> Recipe:
+        """Returns what the recipes of a source's runs have in common."""
+        return self._sources[number].recipe
+
+    def readers(self) -> list[Reader]:
+        return [source.recipe.reader for source in self._sources]
+
+    def table_warnings(self, runs: Sequence[Found]) -> list[str]:
+        """Returns a warning for each table with rows that are none of these runs'."""
+        if not self._loader:
+            return []
+        return self._loader.unused_rows((run.name, self._sources[run.source].label) for run in runs)
+
+
+def reading_digest(settings: Settings) -> str:
+    """Returns a digest of how the sources are read, which no edit changes."""
+    each = [Recipe(reader_for(source, settings), "").digest for source in settings.sources]
+    if len(set(each)) == 1:
+        return each[0]
+    return digests.of_json([each, [source.path for source in settings.sources]])

@@ -1,0 +1,91 @@
+"""Checking the values that settings are given, and merging them with inherited ones."""
+
+import math
+import re
+from collections.abc import Sequence
+from typing import Any
+
+from runsets.arguments import Pairs, is_unset, pairs, strings
+from runsets.errors import UsageError, suggestion
+from runsets.store import layout
+
+PRESETS = ("vla",)
+
+
+def file_format_name(given: object) -> str:
+    """Returns the name of a file format given by name or as TFDS's enum."""
+    name = getattr(given, "value", given)
+    if name == "parquet":
+        raise UsageError(
+            "The file format parquet is refused: TFDS 4.9.10 silently drops records in it. "
+            "Use tfrecord or array_record."
+        )
+    return choice("--file-format", name, layout.FILE_FORMATS)
+
+
+def choice(flag: str, value: object, choices: Sequence[str]) -> str:
+    if value not in choices:
+        raise UsageError(f"{flag} cannot be {value!r}. {suggestion(str(value), choices)}")
+    return str(value)
+
+
+def merge_options(given: Pairs, old: dict[str, Any]) -> dict[str, Any]:
+    options = {**old, **dict(pairs(given, "option"))}
+    return {name: value for name, value in options.items() if not is_unset(value)}
+
+
+def merge_assign(given: Pairs, old: dict[str, str]) -> dict[str, str]:
+    new = {
+        glob: layout.check_split_name(split)
+        for split, globs in pairs(given, "assign")
+        for glob in strings(globs)
+    }
+    # The last glob that matches wins, so one that is given again moves to the end.
+    kept = {glob: split for glob, split in old.items() if glob not in new}
+    return {**kept, **new}
+
+
+def merge_exclude(given: str | Sequence[str], old: tuple[str, ...]) -> tuple[str, ...]:
+    return tuple(dict.fromkeys([*old, *strings(given)]))
+
+
+def ratios(given: Pairs) -> dict[str, float]:
+    if isinstance(given, str):
+        if "=" not in given and given[:1].isdigit():
+            raise UsageError(f"--split: found {given}, expected a form like train=0.9,test=0.1.")
+        several = "=" in given or "," in given
+        given = given.split(",") if several else {given: 1}
+    items = pairs(given, "split")
+    try:
+        shares = {layout.check_split_name(name): _ratio(share) for name, share in items}
+    except UsageError:
+        raise
+    except (TypeError, ValueError) as error:
+        raise UsageError(f"--split: {error}; expected a form like train=0.9,test=0.1.") from error
+    if len(shares) != len(items):
+        raise UsageError("--split names one split twice.")
+    total = sum(shares.values())
+    if min(shares.values()) < 0 or not math.isclose(total, 1, abs_tol=1e-3):
+        raise UsageError(
+            f"--split: the ratios add up to {total:g}; expected ratios of 0 or more that add "
+            "up to 1, as in train=0.9,test=0.1."
+        )
+    return shares
+
+
+def _ratio(share: str | float) -> float:
+    if isinstance(share, str) and share.endswith("%"):
+        return float(share[:-1]) / 100
+    return float(share)
+
+
+def group_pattern(text: str) -> str | None:
+    try:
+        re.compile(text)
+    except re.error as error:
+        raise UsageError(f"--group-by: {text!r} is not a regular expression: {error}.") from error
+    return text or None
+
+
+def preset(given: str) -> str | None:
+    return choice("--preset", given, PRESETS) if given else None
