@@ -57,6 +57,7 @@ from .reports.pictures.picture import Picture as Picture
 from .reports.page.report import Report as Report, report as report
 from .reports.pictures.show import show as show
 from .reports.statistics.flags import Flag as Flag
+from .store.about import About as About
 from .views.batching import collate as collate
 from .views.joining import concat as concat, mix as mix
 from .views.view import Origin as Origin, View as View, open as open

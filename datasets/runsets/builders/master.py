@@ -60,6 +60,7 @@ class Runset(base.Builder):
         # Made absolute now, so that the config means the same in another process.
         chosen.source = sources.absolute(chosen.source)
         paths = with_absolute_paths({"file": chosen.file, "table": chosen.table, "map": chosen.map})
+        chosen.depends = with_absolute_paths({"depends": chosen.depends})["depends"]
         chosen.file, chosen.table, chosen.map = paths["file"], paths["table"], paths["map"]
         self._root = layout.data_dir(Request.of(file=chosen.file).argument("data_dir", data_dir))
         self._wanted = version or chosen.version

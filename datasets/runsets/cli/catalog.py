@@ -1,5 +1,6 @@
 """`runsets ls` and `runsets info`."""
 
+import textwrap
 from collections.abc import Iterable, Sequence
 from typing import TYPE_CHECKING, Any
 
@@ -13,6 +14,7 @@ from runsets.store import layout
 if TYPE_CHECKING:
     from runsets.maintenance.catalog import Info, Summary
 
+_TEXT_WIDTH = 80
 _HEADER = ("NAME", "LATEST", "SNAPSHOTS", "KIND", "RUNS", "SIZE", "EXAMPLES")
 
 
@@ -67,9 +69,12 @@ def _print_overview(found: "Info") -> None:
         ("holds", f"{count(len(found.runs), 'run')}, {byte_size(found.bytes)}"),
         ("examples", output.splits(found.splits)),
     ]
-    settings = [(key, _setting(key, value)) for key, value in found.settings.items() if value]
+    settings = {key: value for key, value in found.settings.items() if value}
+    for key, value in settings.pop("about", {}).items():
+        if value and key not in settings:
+            settings[key] = textwrap.shorten(str(value), _TEXT_WIDTH)
     _print_section(found.dataset, facts)
-    _print_section("Settings", settings)
+    _print_section("Settings", [(key, _setting(key, value)) for key, value in settings.items()])
     _print_section("Features", found.features.items())
 
 

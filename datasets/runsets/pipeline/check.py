@@ -6,7 +6,7 @@ from collections.abc import Mapping, Sequence
 
 from runsets.edits.vla import rules as vla_rules
 from runsets.errors import count
-from runsets.pipeline import transaction
+from runsets.pipeline import source_info, transaction
 from runsets.pipeline.checks import agreement, safeguards, splits
 from runsets.pipeline.outcomes import Draft, Outcome
 from runsets.pipeline.results import RunChange
@@ -50,7 +50,12 @@ def check(context: Context, draft: Draft) -> Verdict:
             errors.append("No run gave any example, and a dataset cannot be empty.")
     warnings += safeguards.copies(list(entries.values()))
 
-    settings = dataclasses.replace(draft.settings, pins=assignment.pins)
+    is_known = not any(outcome.awaits_conversion for outcome in outcomes)
+    keys = source_info.check_keys(draft.settings, features if is_known else {})
+    warnings += keys.warnings
+    errors += keys.errors
+
+    settings = dataclasses.replace(keys.settings, pins=assignment.pins)
     left_out = {outcome.name: outcome.reason for outcome in outcomes if not outcome.entry}
     old = context.previous.manifest if context.previous else None
     return Verdict(
@@ -117,7 +122,7 @@ def _shaping(settings: Settings) -> list[str]:
     if settings.layout == "pack":
         applying.add(Republishes.WHEN_PACKED)
     declared = [name for name, setting in SETTINGS.items() if setting.republishes in applying]
-    return [*declared, "description", "metadata"]
+    return [*declared, "description", "metadata", "about"]
 
 
 def _advice(failed: Sequence[str]) -> str:

@@ -6,6 +6,7 @@ from collections.abc import Sequence
 from runsets.edits.code.names import Code
 from runsets.edits.vla import rules as vla_rules
 from runsets.errors import NotFoundError, abridged
+from runsets.pipeline import source_info
 from runsets.pipeline.finding import division, naming, search, stamps
 from runsets.pipeline.finding.found import Found
 from runsets.pipeline.finding.search import Search
@@ -66,6 +67,9 @@ def discover(context: Context, settings: Settings, code: Code) -> Discovery:
     warnings = [warning for each in searches for warning in each.warnings]
     warnings += _unmatched_globs(context.state.settings, settings, names)
     warnings += recipes.table_warnings([*runs, *left_out])
+    told = source_info.gather(settings, recipes.readers(), runs)
+    settings = told.settings
+    warnings += told.warnings
     return Discovery(settings, recipes, runs, excluded, warnings, known)
 
 

@@ -106,6 +106,9 @@ def with_absolute_paths(keywords: Keywords) -> Keywords:
         result["file"] = files.normalize(file)
     if keywords.get("table") is not None:
         result["table"] = [path and files.normalize(path) for path in _listed(keywords["table"])]
+    if keywords.get("depends") is not None:
+        paths = _listed(keywords["depends"])
+        result["depends"] = [path and files.normalize(path) for path in paths]
     if keywords.get("map") is not None:
         result["map"] = [
             names.absolute(each) if isinstance(each, str) else each
@@ -143,7 +146,7 @@ def _with_automatic_labels(known: Sequence[Source]) -> tuple[Source, ...]:
 def _keeping_history(new: Settings, old: Settings) -> Settings:
     """Pins stay, as labels do, or published runs would move or change their names."""
     return dataclasses.replace(
-        new, pins=old.pins, description=old.description, metadata=old.metadata
+        new, pins=old.pins, description=old.description, metadata=old.metadata, about=old.about
     )
 
 

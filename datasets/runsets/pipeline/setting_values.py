@@ -87,5 +87,25 @@ def group_pattern(text: str) -> str | None:
     return text or None
 
 
+def supervised_keys(given: str | Sequence[str]) -> tuple[str, ...]:
+    if not given:
+        return ()
+    names = given.split(",") if isinstance(given, str) else given
+    is_text = isinstance(names, list | tuple) and all(isinstance(name, str) for name in names)
+    keys = tuple(name.strip() for name in names) if is_text else ()
+    if len(keys) not in (2, 3) or not all(keys):
+        raise UsageError(
+            f"--supervised-keys: found {given!r:.60}, expected two features' names, as "
+            "image,label, or with a third for the weight."
+        )
+    for key in keys:
+        if "/" in key:
+            raise UsageError(
+                f"--supervised-keys: TFDS takes only top-level features, and {key} is none. "
+                "Move it there with --rename."
+            )
+    return keys
+
+
 def preset(given: str) -> str | None:
     return choice("--preset", given, PRESETS) if given else None

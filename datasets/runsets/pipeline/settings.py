@@ -131,6 +131,23 @@ class Keywords(TypedDict, total=False):
             merge=edits.merge_names,
         ),
     ]
+    depends: Annotated[
+        files.PathLike | Sequence[files.PathLike] | None,
+        Setting(
+            "--depends FILE",
+            "A file or folder that your code reads. A change in it converts again.",
+            takes=Takes.TEXT_EACH_TIME,
+            merge=edits.merge_names,
+        ),
+    ]
+    code_version: Annotated[
+        str | int | None,
+        Setting(
+            "--code-version TEXT",
+            "Stands for what your code uses and runsets cannot see. Change it to convert again.",
+            merge=lambda given, old: str(given) or None,
+        ),
+    ]
     drop: Annotated[
         str | Sequence[str] | None,
         Setting(
@@ -165,6 +182,15 @@ class Keywords(TypedDict, total=False):
             "Store pictures as png, jpeg or jpeg:QUALITY.",
             takes=Takes.TEXT_EACH_TIME,
             merge=edits.merge_encode,
+        ),
+    ]
+    supervised_keys: Annotated[
+        str | Sequence[str] | None,
+        Setting(
+            "--supervised-keys INPUT,TARGET",
+            "The features that as_supervised=True gives. Default: the source's own.",
+            merge=lambda given, old: values.supervised_keys(given),
+            republishes=Republishes.ALWAYS,
         ),
     ]
     split: Annotated[

@@ -32,7 +32,12 @@ _TYPES: dict[Takes, tuple[type, ...]] = {
     Takes.INTEGER: (int,),
     Takes.TEXT_EACH_TIME: (dict, list, str),
 }
-_LISTS = ("table", "map", "drop", "exclude")
+_OWN_TYPES: dict[str, tuple[type, ...]] = {
+    "split": (dict, str),
+    "supervised_keys": (list, str),
+    "code_version": (str, int),
+}
+_LISTS = ("table", "map", "depends", "drop", "exclude")
 _TYPE_WORDS = {str: "text", int: "a whole number", bool: "true or false", dict: "a table"}
 # These say what to do with inherited settings, and a file has none.
 _NOT_IN_A_FILE = ("add", "file", "reset")
@@ -114,9 +119,9 @@ def _stored(table: Mapping[str, Any], keys: Iterable[str], folder: str) -> dict[
         if name not in table or not setting.merge:
             continue
         value = table[name]
-        kinds = (dict, str) if name == "split" else _TYPES[setting.takes]
+        kinds = _OWN_TYPES.get(name, _TYPES[setting.takes])
         _check_type(name, value, (list, str) if name in _LISTS else kinds)
-        if name == "table":
+        if name in ("table", "depends"):
             value = [_beside(folder, path) for path in strings(value) if path]
         elif name == "map":
             value = [names.absolute(text, folder) for text in strings(value)]

@@ -5,6 +5,7 @@ from collections.abc import Iterable, Mapping
 from typing import TYPE_CHECKING, Any, ClassVar, dataclass_transform
 
 from runsets.readers.runs import Folder, Run
+from runsets.store.about import About
 
 if TYPE_CHECKING:
     from runsets.display import Display
@@ -127,6 +128,22 @@ class Reader:
           run: A run that `divide` returned.
         """
         raise NotImplementedError
+
+    def about(self, runs: Iterable[Run]) -> Iterable[About]:
+        """Returns what one source says of itself: its description, licence and so on.
+
+        Every build calls this once for each source, in the calling process, so keep it quick.
+        What is slow to learn can come from `divide`, in a run's `detail`. Distinct texts are
+        joined, and a change in them publishes a snapshot without converting any run.
+
+        Example:
+          def about(self, runs):
+              return [runsets.About(license="CC BY 4.0", supervised_keys=("echo", "depth"))]
+
+        Args:
+          runs: The source's runs, as `divide` returned them. They are made as they are taken.
+        """
+        return []
 
     @classmethod
     def make_display(cls) -> "Display | None":

@@ -17,6 +17,7 @@ from runsets.fs.group_commit import Group
 from runsets.shards.shard import ShardInfo
 from runsets.shards.shard_writer import ShardWriter
 from runsets.store import forms, integrity, layout, tfds_files
+from runsets.store.about import About
 from runsets.store.forms import Form
 from runsets.store.receipts import Receipt, RunId
 
@@ -69,10 +70,11 @@ def write(
     form: Form,
     records: Iterable[bytes],
     *,
+    parts: Mapping[str, str] | None = None,
     warnings: Sequence[str] = (),
 ) -> Receipt:
     """Publishes a run in the cache, unless `records` raises. Losing a race to do so is no error."""
-    commit = begin(data_dir, run, form, records, warnings=warnings)
+    commit = begin(data_dir, run, form, records, parts=parts, warnings=warnings)
     return commit()
 
 
@@ -132,7 +134,7 @@ def _write_tfds_files(stage: Stage, run: RunId, form: Form, shards: Sequence[Sha
         file_format=run.file_format,
         features=form.files,
         splits={layout.RUN_SPLIT: shards},
-        description=f"The run {run.name}, converted by runsets.",
+        about=About(description=f"The run {run.name}, converted by runsets."),
     )
     for name, content in contents.items():
         stage.write(name, content)

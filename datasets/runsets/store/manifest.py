@@ -7,6 +7,7 @@ from typing import Any
 from runsets.fs.document_format import since, version_needed
 from runsets.shards.shard import ShardInfo
 from runsets.store import layout
+from runsets.store.about import About
 from runsets.store.receipts import RunId
 
 FORMAT_VERSION = 2
@@ -70,6 +71,8 @@ class Settings(Edits):
       split: Ratios by split, in order; None for the source's own splits, else the default.
       assign: A split by glob. The last that matches a run's name wins.
       pins: A split by group, for groups that were placed to fill an empty split.
+      depends: The absolute paths of the files and folders that the user's code reads.
+      about: What the sources say of themselves. `description` and `supervised_keys` override it.
     """
 
     sources: tuple[Source, ...] = ()
@@ -87,6 +90,18 @@ class Settings(Edits):
     description: str = ""
     metadata: dict[str, Any] = dataclasses.field(default_factory=dict)
     preset: str | None = dataclasses.field(default=None, metadata=since(2))
+    depends: tuple[str, ...] = dataclasses.field(default=(), metadata=since(2))
+    code_version: str | None = dataclasses.field(default=None, metadata=since(2))
+    supervised_keys: tuple[str, ...] = dataclasses.field(default=(), metadata=since(2))
+    about: About = dataclasses.field(default=About(), metadata=since(2))
+
+    def published_about(self) -> About:
+        """Returns what the dataset says of itself: the user's words, or else its sources'."""
+        return dataclasses.replace(
+            self.about,
+            description=self.description or self.about.description,
+            supervised_keys=self.supervised_keys or self.about.supervised_keys,
+        )
 
     def conversion(self) -> object:
         """Returns all that says how runs are converted, for comparing."""

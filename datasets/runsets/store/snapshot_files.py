@@ -1,5 +1,7 @@
 """The files that describe a snapshot: its manifest, and those that TFDS reads."""
 
+import dataclasses
+
 from runsets.fs import documents, markers
 from runsets.fs.filesystem import Stage
 from runsets.store import layout, tfds_files
@@ -17,6 +19,8 @@ def describe(stage: Stage, content: Manifest) -> None:
 def descriptions(content: Manifest) -> dict[str, bytes]:
     """Returns the files that describe a snapshot to TFDS, which follow from its manifest."""
     settings = content.settings
+    about = settings.published_about()
+    description = about.description or f"{len(content.runs)} runs, joined by runsets."
     return tfds_files.contents(
         builder=layout.MASTER,
         config=content.name,
@@ -24,6 +28,6 @@ def descriptions(content: Manifest) -> dict[str, bytes]:
         file_format=settings.file_format,
         features=tfds_files.feature_files(content.features),
         splits=content.shards,
-        description=settings.description or f"{len(content.runs)} runs, joined by runsets.",
+        about=dataclasses.replace(about, description=description),
         metadata=settings.metadata,
     )

@@ -8,6 +8,7 @@ from runsets import json_text
 from runsets.features import features_json
 from runsets.fs import files, markers
 from runsets.shards.shard import ShardInfo
+from runsets.store.about import About, to_info
 
 FEATURES = "features.json"
 
@@ -20,7 +21,7 @@ def contents(
     file_format: str,
     features: Mapping[str, bytes],
     splits: Mapping[str, Sequence[ShardInfo]],
-    description: str,
+    about: About,
     metadata: Mapping[str, object] | None = None,
 ) -> dict[str, bytes]:
     """Returns a dataset's describing files by name. `features` is as `feature_files` gives it."""
@@ -29,7 +30,7 @@ def contents(
         "name": builder,
         "configName": config,
         "version": version,
-        "description": description,
+        **to_info(about),
         "fileFormat": file_format,
         "moduleName": "runsets",
         # TFDS cannot read a dataset that lists an empty split.

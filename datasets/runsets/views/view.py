@@ -188,7 +188,7 @@ class View:
         Example:
             print(view.description)
         """
-        return self._examples.parts[0].snapshot.manifest.settings.description
+        return self._examples.parts[0].snapshot.manifest.settings.published_about().description
 
     @property
     def metadata(self) -> dict[str, Any]:

@@ -4,7 +4,7 @@ import contextlib
 import dataclasses
 import functools
 import weakref
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 from typing import Any, TypeAlias
 
 from runsets import digests
@@ -25,6 +25,20 @@ class _EarlierUse:
 
 
 _earlier_uses: "weakref.WeakKeyDictionary[_Function, _EarlierUse]" = weakref.WeakKeyDictionary()
+
+
+def code_digest(code: object, version: str | None, depends: Sequence[str]) -> str:
+    """Returns the `code` part of a recipe, for a user's function or class in a build.
+
+    Args:
+      code: A function, a class, or a list of those.
+      version: The setting `code_version`.
+      depends: The setting `depends`.
+
+    Raises:
+      UsageError: The code cannot be shown unchanged, and no version is stated.
+    """
+    return digests.of_json([identify(code).digest, version, list(depends)])
 
 
 class UserFunction:

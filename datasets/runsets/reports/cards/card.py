@@ -63,9 +63,10 @@ def card(
     snapshot = datasets.resolve(dataset, data_dir)
     manifest = snapshot.manifest
     metadata = dict(manifest.settings.metadata)
-    license = _take_text(metadata, "license", given=license)
+    about = manifest.settings.about
+    license = _take_text(metadata, "license", given=license) or about.license
     url = _take_text(metadata, "url", given=url)
-    citation = _take_text(metadata, "citation", given=citation)
+    citation = _take_text(metadata, "citation", given=citation) or about.citation
     markdown = templating.render(
         "card.md",
         manifest=manifest,

@@ -47,7 +47,7 @@ def describe(snapshot: Snapshot, *, license: str, url: str, citation: str) -> _N
         "@type": "sc:Dataset",
         "conformsTo": "http://mlcommons.org/croissant/1.1",
         "name": manifest.name,
-        "description": manifest.settings.description or summary,
+        "description": manifest.settings.published_about().description or summary,
         "version": f"{manifest.version}.0.0",
         "datePublished": manifest.created,
         **{key: value for key, value in optional.items() if value},
