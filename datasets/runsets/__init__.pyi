@@ -22,6 +22,7 @@ from .errors import (
     NotFoundError as NotFoundError,
     RunsetsError as RunsetsError,
     StorageError as StorageError,
+    UnfinishedError as UnfinishedError,
     UsageError as UsageError,
 )
 from .maintenance.catalog import Info as Info, Summary as Summary, info as info, ls as ls

@@ -15,6 +15,15 @@ class DataError(RunsetsError):
     """A run, an example or a stored file is damaged or does not fit its features."""
 
 
+class UnfinishedError(DataError):
+    """A run is still being written. A reader raises it, and the run is `waiting`, not `failed`.
+
+    Example:
+      if not run.read("log.txt").endswith(b"done\\n"):
+          raise runsets.UnfinishedError("log.txt does not end with done")
+    """
+
+
 class UserCodeError(DataError):
     """A user's function, reader or builder raised an exception.
 

@@ -229,7 +229,9 @@ def test_rendering_everything_anew_needs_reset(project):
 
 def test_in_a_tie_both_sides_are_shown_and_nothing_is_skipped(project):
     without_layer(project.add("a", "b"), "b")
-    with pytest.raises(runsets.BuildError, match=r"Found in a, against expected from b:\n  normal"):
+    for path in project.source.glob("a/depth_*"):
+        path.unlink()
+    with pytest.raises(runsets.BuildError, match=r"Found in a, against expected from b:\n  depth"):
         project.build(on_error="skip")
 
 

@@ -10,7 +10,13 @@ from runsets.pipeline.results import BuildResult, RunChange
 from runsets.store import layout
 
 _MOST_ROWS = 20
-_VERBS = {"built": "convert", "reused": "reuse", "removed": "remove", "failed": "fail"}
+_VERBS = {
+    "built": "convert",
+    "reused": "reuse",
+    "removed": "remove",
+    "failed": "fail",
+    "waiting": "wait for",
+}
 
 
 def plan(result: BuildResult) -> str:
@@ -18,7 +24,8 @@ def plan(result: BuildResult) -> str:
     changed = [
         run
         for run in result.runs
-        if run.change is not RunChange.UNCHANGED and run.status != "failed"
+        if run.status == "waiting"
+        or (run.change is not RunChange.UNCHANGED and run.status != "failed")
     ]
     # What happens to published runs matters more than the many new ones.
     changed.sort(key=lambda run: run.change is RunChange.NEW)

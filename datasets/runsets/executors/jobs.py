@@ -4,7 +4,7 @@ import dataclasses
 from collections.abc import Callable
 from typing import Protocol, TypeVar
 
-from runsets.errors import DataError, UserCodeError
+from runsets.errors import DataError, UnfinishedError, UserCodeError
 from runsets.fs.group_commit import Group
 
 _T = TypeVar("_T")
@@ -16,13 +16,17 @@ class Failure:
 
     Attributes:
       raised: The exception in the user's own code that caused it, if one did.
+      waits: Whether the run is only unfinished, so that a later build may find it whole.
     """
 
     reason: str
     raised: UserCodeError | None = None
+    waits: bool = False
 
     @classmethod
     def of(cls, error: DataError) -> "Failure":
+        if isinstance(error, UnfinishedError):
+            return cls(str(error), waits=True)
         cause: BaseException | None = error
         while cause is not None and not isinstance(cause, UserCodeError):
             cause = cause.__cause__

@@ -25,8 +25,7 @@ class Disk:
                     if entry.is_dir():
                         folders.append(entry.name)
                     elif entry.is_file():
-                        status = entry.stat()
-                        files[entry.name] = (status.st_size, status.st_mtime_ns, status.st_ctime_ns)
+                        files[entry.name] = _stat(entry.stat())
                 except OSError as error:
                     # Deleted since it was listed, or a symlink that leads to itself.
                     if error.errno not in (errno.ENOENT, errno.ELOOP):
@@ -40,8 +39,7 @@ class Disk:
             return []
 
     def stat(self, path: str) -> Stat:
-        status = os.stat(path)
-        return (status.st_size, status.st_mtime_ns, status.st_ctime_ns)
+        return _stat(os.stat(path))
 
     def age(self, path: str) -> float:
         # By ctime, so that a new hard link counts too.
@@ -125,6 +123,11 @@ class Disk:
     def lock(self, path: str, *, shared: bool = False) -> Iterator[None]:
         with locks.locked(path, shared=shared, wait=True):
             yield
+
+
+def _stat(status: os.stat_result) -> Stat:
+    # Not the device, whose number differs from one mount of a network disk to the next.
+    return (status.st_size, status.st_mtime_ns, status.st_ctime_ns, status.st_ino)
 
 
 @contextlib.contextmanager

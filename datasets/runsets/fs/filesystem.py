@@ -8,8 +8,9 @@ from typing import IO, NamedTuple, Protocol, TypeAlias
 from runsets.errors import RunsetsError
 
 # A plain tuple, since listings make one for every file and stamps marshal them. Read it with
-# `size_of`, `version_of` and `touched_at`.
-Stat: TypeAlias = tuple[int, int | str, int]
+# `size_of`, `version_of` and `touched_at`. The last number is the inode, or 0 on a bucket: it
+# tells apart files of one size whose times were set together.
+Stat: TypeAlias = tuple[int, int | str, int, int]
 
 TEMPORARY_PREFIX = ".runsets-tmp-"
 

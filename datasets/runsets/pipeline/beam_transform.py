@@ -129,8 +129,8 @@ class BuildRunset(beam.PTransform):  # type: ignore[misc]
                 dataflow.check_visible("source", source.path)
         with contextlib.closing(LocalExecutor()) as executor:
             context = Context(dataset, previous, state, Workers(executor))
-            found = discover(context, settings, self._request.code)
-        plan = make_plan(context, found, reset=self._request.resets)
+            found = discover(context, settings, self._request.code, rehash=self._request.rehashes)
+        plan = make_plan(context, found, reset=self._request.resets_features)
         return [type(reader) for reader in found.recipes.readers()], plan.jobs
 
 

@@ -101,8 +101,8 @@ def run(
                 if not settings.sources:
                     return _refresh_without_sources(context, settings)
 
-                found = discover(context, settings, request.code)
-                plan = make_plan(context, found, reset=request.resets)
+                found = discover(context, settings, request.code, rehash=request.rehashes)
+                plan = make_plan(context, found, reset=request.resets_features)
                 _ask_before_converting(context, plan)
                 draft = convert(context, plan, dry_run=context.dry_run)
                 del found, plan  # The listings of many runs are large.

@@ -5,11 +5,10 @@ import shlex
 from collections.abc import Mapping, Sequence
 
 from runsets.edits.vla import rules as vla_rules
-from runsets.errors import count
+from runsets.errors import abridged, count
 from runsets.pipeline import source_info, transaction
-from runsets.pipeline.checks import agreement, safeguards, splits
+from runsets.pipeline.checks import agreement, last_good, safeguards, splits
 from runsets.pipeline.outcomes import Draft, Outcome
-from runsets.pipeline.results import RunChange
 from runsets.pipeline.settings import SETTINGS, Republishes
 from runsets.pipeline.transaction import Context
 from runsets.pipeline.verdict import Verdict
@@ -23,7 +22,7 @@ def check(context: Context, draft: Draft) -> Verdict:
     """Returns the draft with its features settled and its splits chosen. It writes nothing."""
     outcomes = sorted(draft.outcomes, key=lambda outcome: layout.sort_key(outcome.name))
     with transaction.reading_the_cache(context, outcomes):
-        agreed = agreement.settle(context, outcomes, draft.binding)
+        agreed = agreement.settle(context, outcomes, draft.binding, draft.written_last)
     outcomes = [agreed.failed.get(outcome.name, outcome) for outcome in outcomes]
     features = agreed.features
     errors = [agreed.error] if agreed.error else []
@@ -31,11 +30,14 @@ def check(context: Context, draft: Draft) -> Verdict:
     failed = [outcome.name for outcome in outcomes if outcome.status == "failed"]
     if failed and draft.settings.on_error == "fail":
         errors.append(_advice(failed))
-    elif failed and context.previous and features in ({}, context.previous.manifest.features):
-        last_good = {n: run for n, run in context.published.items() if n in draft.may_stay}
-        if last_good:
+    elif failed and all(outcome.status in ("failed", "waiting") for outcome in outcomes):
+        why = "nothing was published" if context.previous else "a dataset cannot be empty"
+        errors.append(f"Every run that was read failed, and {why}.")
+    if draft.may_stay and context.previous and features in ({}, context.previous.manifest.features):
+        staying = ("waiting",) if errors else ("waiting", "failed")
+        outcomes = last_good.kept(outcomes, staying, context.published, draft)
+        if any(outcome.is_carried for outcome in outcomes):
             features = context.previous.manifest.features
-            outcomes = _with_last_good(outcomes, last_good, draft.removals)
 
     runs = [outcome.entry for outcome in outcomes if outcome.entry]
     assignment = splits.assign(runs, draft.settings, context.published)
@@ -47,7 +49,7 @@ def check(context: Context, draft: Draft) -> Verdict:
         if draft.settings.preset:
             warnings += vla_rules.split_warnings({run.split for run in entries.values()})
         if not any(run.examples for run in runs):
-            errors.append("No run gave any example, and a dataset cannot be empty.")
+            errors.append(_why_empty(outcomes))
     warnings += safeguards.copies(list(entries.values()))
 
     is_known = not any(outcome.awaits_conversion for outcome in outcomes)
@@ -56,7 +58,11 @@ def check(context: Context, draft: Draft) -> Verdict:
     errors += keys.errors
 
     settings = dataclasses.replace(keys.settings, pins=assignment.pins)
-    left_out = {outcome.name: outcome.reason for outcome in outcomes if not outcome.entry}
+    left_out = {
+        outcome.name: outcome.reason
+        for outcome in outcomes
+        if outcome.status == "failed" and not outcome.entry
+    }
     old = context.previous.manifest if context.previous else None
     return Verdict(
         settings=settings,
@@ -71,23 +77,11 @@ def check(context: Context, draft: Draft) -> Verdict:
     )
 
 
-def _with_last_good(
-    outcomes: Sequence[Outcome], last_good: Mapping[str, RunEntry], removals: Mapping[str, str]
-) -> list[Outcome]:
-    """Lets each failed run, and each run in a failed file, keep its published conversion."""
-    failed = {outcome.name for outcome in outcomes if outcome.status == "failed"}
-    kept = []
-    for outcome in outcomes:
-        if outcome.name in failed and not outcome.entry:
-            outcome = dataclasses.replace(outcome, entry=last_good.get(outcome.name))
-        kept.append(outcome)
-    accounted_for = {outcome.name for outcome in outcomes} | removals.keys()
-    reason = "kept, since its source cannot be read"
-    for name, entry in last_good.items():
-        if name not in accounted_for and not failed.isdisjoint(run_names.containers(name)):
-            carried = Outcome.carried(entry)
-            kept.append(dataclasses.replace(carried, change=RunChange.CHANGED, reason=reason))
-    return kept
+def _why_empty(outcomes: Sequence[Outcome]) -> str:
+    waiting = [f"{each.name} ({each.reason})" for each in outcomes if each.status == "waiting"]
+    if waiting:
+        return f"No run is ready, so there is nothing to publish yet: {abridged(waiting, 3)}."
+    return "No run gave any example, and a dataset cannot be empty."
 
 
 def _placed(outcome: Outcome, split_of: Mapping[str, str]) -> Outcome:

@@ -10,7 +10,7 @@ from runsets.errors import DataError, abridged
 from runsets.executors.jobs import Failure, Job
 from runsets.fs.group_commit import Group
 from runsets.pipeline.finding.found import Found
-from runsets.pipeline.finding.relisting import change_since_listing
+from runsets.pipeline.finding.relisting import change_since_listing, failure_of
 from runsets.pipeline.outcomes import Outcome
 from runsets.pipeline.recipe import Parts, Recipe
 from runsets.pipeline.results import RunChange, Status
@@ -62,9 +62,7 @@ class Convert(Job[Outcome | Deferred]):
         except MissError as error:
             return functools.partial(Deferred, error.misses)
         except DataError as error:
-            # What looks like damage is often a file that is still being written.
-            change = change_since_listing(self.recipe.reader, run)
-            failure = Failure(change) if change else Failure.of(error)
+            failure = failure_of(error, self.recipe.reader, run, patient=self.found.patient)
             return lambda: failure
 
     def counter(self, result: Outcome | Deferred) -> str:
@@ -211,6 +209,9 @@ def unchanged(entry: RunEntry, found: Found) -> Outcome:
 
 
 def failed(recipe: Recipe, found: Found, failure: Failure) -> Outcome:
+    """Returns the outcome of a run that could not be converted, or not yet."""
+    if failure.waits:
+        return Outcome.waiting(found.name, recipe.builder, found.path, failure.reason)
     problem = f"failed: {failure.reason}"
     return Outcome.failed(found.name, recipe.builder, found.path, problem, failure.raised)
 
@@ -227,7 +228,7 @@ def parts_of(entry: RunEntry, data_dir: str) -> Mapping[str, str]:
 def _refuse_if_changed(recipe: Recipe, run: Run) -> None:
     change = change_since_listing(recipe.reader, run)
     if change:
-        raise DataError(change)
+        raise DataError(change.reason)
 
 
 def _content_change(old: Mapping[str, str], new: Mapping[str, str]) -> str:

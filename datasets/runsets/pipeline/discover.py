@@ -7,7 +7,7 @@ from runsets.edits.code.names import Code
 from runsets.edits.vla import rules as vla_rules
 from runsets.errors import NotFoundError, abridged
 from runsets.pipeline import source_info
-from runsets.pipeline.finding import division, naming, search, stamps
+from runsets.pipeline.finding import division, naming, readiness, search, stamps
 from runsets.pipeline.finding.found import Found
 from runsets.pipeline.finding.search import Search
 from runsets.pipeline.finding.stamps import Stamps
@@ -37,14 +37,16 @@ class Discovery:
     stamps: Stamps
 
 
-def discover(context: Context, settings: Settings, code: Code) -> Discovery:
+def discover(
+    context: Context, settings: Settings, code: Code, *, rehash: bool = False
+) -> Discovery:
     """Lists the sources. Only a file that holds several runs, and is new or changed, is opened."""
     for source in settings.sources:
         context.workers.executor.check_visible("source", source.path)
     if settings.preset:
         vla_rules.check(context.dataset.name, settings)
     settings, searches = _search(settings, context.dataset.data_dir)
-    known = stamps.load(context.dataset, reading_digest(settings))
+    known = stamps.load(context.dataset, reading_digest(settings), trusted=not rehash)
 
     published = [run for run in context.published.values() if run.source is not None]
     is_excluded = run_names.matcher(settings.exclude)
@@ -54,7 +56,7 @@ def discover(context: Context, settings: Settings, code: Code) -> Discovery:
     settings = dataclasses.replace(settings, sources=sources)
     recipes = Recipes(settings, code)
     left_out = [run for run in runs if is_excluded(run.name)]
-    runs = [run for run in runs if not is_excluded(run.name)]
+    runs = readiness.marked([run for run in runs if not is_excluded(run.name)], settings)
     if any(map(division.divides, recipes.readers())):
         runs, known = division.divide(context.workers, recipes.readers(), runs, known)
         left_out += [run for run in runs if is_excluded(run.name)]

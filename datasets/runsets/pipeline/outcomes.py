@@ -83,6 +83,11 @@ class Outcome:
         reason = f"{subject} {problem}"
         return cls(name, builder, "failed", RunChange.CHANGED, reason, source=source, raised=raised)
 
+    @classmethod
+    def waiting(cls, name: str, builder: str, source: str | None, reason: str) -> "Outcome":
+        """Returns the outcome of a run that is still being written."""
+        return cls(name, builder, "waiting", RunChange.NEW, reason, source=source)
+
     @property
     def awaits_conversion(self) -> bool:
         """Whether only a dry run kept it from being converted. Its entry's counts are made up."""
@@ -108,9 +113,10 @@ class Draft:
 
     Attributes:
       binding: How far the published features bind.
-      may_stay: The published runs that are kept if they fail now, since their recipe still holds.
+      may_stay: The published runs that are kept if they fail or wait, since their recipe holds.
       removals: Why a published run has no outcome, by name, where its source is not simply gone.
       force: Whether to publish even if every run keeps its UUID and split.
+      written_last: The files that only a finished run has, as the readers name them.
     """
 
     settings: Settings
@@ -120,3 +126,4 @@ class Draft:
     warnings: Sequence[str] = ()
     removals: Mapping[str, str] = dataclasses.field(default_factory=dict)
     force: bool = False
+    written_last: frozenset[str] = frozenset()

@@ -72,9 +72,12 @@ def make_plan(context: Context, found: Discovery, *, reset: bool) -> Plan:
         settings=found.settings,
         outcomes=outcomes,
         binding=_binding(context, found, reset),
-        may_stay=_may_stay(context, found),
+        may_stay=_may_stay(context, found, {outcome.name for outcome in outcomes if outcome.entry}),
         warnings=found.warnings,
         removals=dict.fromkeys(_newly_excluded(context, found), "excluded"),
+        written_last=frozenset(
+            name for reader in found.recipes.readers() for name in reader.written_last
+        ),
     )
     matched = [found.recipes.of_source(number).editing.patterns for number in unchanged_sources]
     return Plan(draft, jobs, found.stamps.confirming(vouched), frozenset().union(*matched))
@@ -137,13 +140,14 @@ def _binding(context: Context, found: Discovery, reset: bool) -> Binding:
     return Binding.ALWAYS if read_as_before else Binding.WHILE_A_RUN_HAS_THEM
 
 
-def _may_stay(context: Context, found: Discovery) -> frozenset[str]:
-    """Returns the published runs that were converted as they would be now."""
-    if found.settings.on_error != "skip":
+def _may_stay(context: Context, found: Discovery, settled: set[str]) -> frozenset[str]:
+    """Returns the published runs, but for the settled, that were converted as they would be now."""
+    unsettled = {name: run for name, run in context.published.items() if name not in settled}
+    if not unsettled:
         return frozenset()
     by_name = {run.name: run for run in found.runs}
     names = []
-    for name, entry in context.published.items():
+    for name, entry in unsettled.items():
         # A file that failed as a whole stands for the runs in it.
         place = next(
             (by_name[each] for each in run_names.containers(name) if each in by_name), None

@@ -175,7 +175,7 @@ def _layout_advice(manifest: Manifest) -> list[str]:
 
 
 def _log(result: BuildResult) -> None:
-    """Tells a caller who ignores the result of its warnings and its skipped runs."""
+    """Tells a caller who ignores the result of its warnings, and of runs left out."""
     skipped = [f"Skipped: {text}" for text in results.failures(result)]
-    for message in [*results.cautions(result), *skipped]:
+    for message in [*results.cautions(result), *skipped, *results.waits(result)]:
         logging.getLogger("runsets").warning("%s", message)

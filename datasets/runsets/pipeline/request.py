@@ -56,6 +56,14 @@ class Request:
     def resets(self) -> bool:
         return bool(self.keywords.get("reset"))
 
+    @property
+    def resets_features(self) -> bool:
+        return self.resets or bool(self.keywords.get("reset_features"))
+
+    @property
+    def rehashes(self) -> bool:
+        return bool(self.keywords.get("rehash"))
+
     def argument(self, name: str, given: Any, default: object = None) -> Any:
         """Returns a keyword of `build` that is no setting: as given, or else as in the file."""
         is_default = given is default or (isinstance(given, tuple) and not given)

@@ -6,7 +6,7 @@ from typing import Any, Literal, TypeAlias
 
 from runsets.errors import RunsetsError, abridged, plural
 
-Status: TypeAlias = Literal["built", "reused", "failed", "removed"]
+Status: TypeAlias = Literal["built", "reused", "failed", "removed", "waiting"]
 
 _RUN_KEYS = ("name", "builder", "uuid", "split", "examples", "status", "reason", "warnings")
 
@@ -23,11 +23,11 @@ class RunChange(enum.StrEnum):
 class RunResult:
     """What became of one run.
 
-    A failed run has a `uuid`, `split` and `examples` only if it keeps its last good conversion.
+    A failed or waiting run has a `uuid`, `split` and `examples` only if it stays as published.
     In a dry run, `examples` is None for a run that is yet to be converted.
 
     Attributes:
-      reason: Why it was converted, moved or removed, or what is wrong with it, in words.
+      reason: Why it was converted, moved or removed, why it waits, or what is wrong with it.
       change: Whether it is new, unchanged or changed, for programs.
     """
 
@@ -99,6 +99,12 @@ def failures(result: BuildResult) -> list[str]:
     """Returns a message for each failed run, the tracebacks, then the build's own errors."""
     failed = [run.reason for run in result.runs if run.status == "failed"]
     return [*failed, *result.tracebacks, *result.errors]
+
+
+def waits(result: BuildResult) -> list[str]:
+    """Returns a message that names the waiting runs, if there are any."""
+    waiting = [f"{run.name} ({run.reason})" for run in result.runs if run.status == "waiting"]
+    return [f"Waiting for {abridged(waiting, 3)}."] if waiting else []
 
 
 def cautions(result: BuildResult) -> list[str]:

@@ -1,5 +1,6 @@
 """Checking the values that settings are given, and merging them with inherited ones."""
 
+import datetime
 import math
 import re
 from collections.abc import Sequence
@@ -10,6 +11,9 @@ from runsets.errors import UsageError, suggestion
 from runsets.store import layout
 
 PRESETS = ("vla",)
+
+_DURATION = re.compile(r"([0-9]{1,9}(?:\.[0-9]+)?) ?([smhd]?)")
+_SECONDS_IN = {"": 1, "s": 1, "m": 60, "h": 3600, "d": 86400}
 
 
 def file_format_name(given: object) -> str:
@@ -109,3 +113,24 @@ def supervised_keys(given: str | Sequence[str]) -> tuple[str, ...]:
 
 def preset(given: str) -> str | None:
     return choice("--preset", given, PRESETS) if given else None
+
+
+def ready_glob(given: str) -> str | None:
+    if given and not {"", ".", ".."}.isdisjoint(given.split("/")):
+        raise UsageError(f"--ready: found {given!r}, expected a path inside a run, such as DONE.")
+    return given or None
+
+
+def min_age(given: str | float | datetime.timedelta) -> str | None:
+    """Returns a duration as text with a unit; None for none at all."""
+    text = str(given.total_seconds() if isinstance(given, datetime.timedelta) else given)
+    if not text or not seconds(text):
+        return None
+    return f"{text}s" if text[-1].isdigit() else text
+
+
+def seconds(duration: str) -> float:
+    match = _DURATION.fullmatch(duration)
+    if not match:
+        raise UsageError(f"--min-age: found {duration!r}, expected a form like 90s, 10m, 2h or 1d.")
+    return float(match[1]) * _SECONDS_IN[match[2]]

@@ -6,6 +6,7 @@ inherited is stored in the field of the same name in `store.manifest.Settings`.
 """
 
 import dataclasses
+import datetime
 import enum
 from collections.abc import Callable, Sequence
 from typing import Annotated, Any, TypeAlias, TypedDict
@@ -227,6 +228,22 @@ class Keywords(TypedDict, total=False):
             merge=values.merge_exclude,
         ),
     ]
+    ready: Annotated[
+        str | None,
+        Setting(
+            "--ready GLOB",
+            "A run without such a file is waiting, and no failure.",
+            merge=lambda given, old: values.ready_glob(given),
+        ),
+    ]
+    min_age: Annotated[
+        str | float | datetime.timedelta | None,
+        Setting(
+            "--min-age DURATION",
+            "A run written to more lately, as in 10m, is waiting.",
+            merge=lambda given, old: values.min_age(given),
+        ),
+    ]
     on_error: Annotated[
         str | None,
         Setting(
@@ -269,6 +286,18 @@ class Keywords(TypedDict, total=False):
     ]
     reset: Annotated[
         bool, Setting("--reset", "Forget the inherited settings.", takes=Takes.NOTHING)
+    ]
+    reset_features: Annotated[
+        bool,
+        Setting(
+            "--reset-features",
+            "Let the runs' features replace the published ones, and keep the settings.",
+            takes=Takes.NOTHING,
+        ),
+    ]
+    rehash: Annotated[
+        bool,
+        Setting("--rehash", "Trust no file time: hash every run again.", takes=Takes.NOTHING),
     ]
 
 

@@ -21,7 +21,7 @@ class Verdict:
       features: The dataset's, as the manifest stores them.
       outcomes: Every run's. Those that have an entry go into the snapshot, in its split.
       removals: As in `Draft`.
-      left_out: Why each of the other outcomes has no entry, by name.
+      left_out: Why each failed run without an entry has none, by name.
       changes_anything: Whether the snapshot would differ from the latest beyond its settings.
       errors: Why it cannot be published.
       concerns: Why it needs confirming.
@@ -89,7 +89,13 @@ class Verdict:
 def _run_result(outcome: Outcome, published: RunEntry | None) -> RunResult:
     entry, change, reason = outcome.entry, outcome.change, outcome.reason
     if not entry:
-        return RunResult(outcome.name, outcome.builder, None, None, None, outcome.status, reason)
+        if published or outcome.status != "waiting":
+            change = RunChange.CHANGED
+        return RunResult(
+            outcome.name, outcome.builder, None, None, None, outcome.status, reason, change=change
+        )
+    if outcome.status == "waiting":
+        reason += "; its last conversion is kept"
     if outcome.status == "failed":
         reason += "\nIts last good conversion is kept."
     elif published and published.split != entry.split:

@@ -37,13 +37,16 @@ class Reader:
 
     A subclass is a frozen dataclass whose fields are its options, each with a default and
     annotated as `str`, `int`, `float`, `bool` or a tuple of one of those, or also None.
-    Methods raise `DataError` for a bad run, naming the file; the caller names the run.
+    Methods raise `DataError` for a bad run, naming the file; the caller names the run. They
+    raise `UnfinishedError` for one that is still being written, which then waits.
 
     Attributes:
       kind: The name given to `--kind`.
       version: Raise it whenever the same run and options would give another output.
       builder: The TFDS name of the per-run builder; by default `<kind>_run`.
       detected: Whether the kind is tried on sources for which no kind is given.
+      written_last: Files that a run gains when it is finished, if it has them at all. Runs
+        without them never set the features while another run has them.
 
     Example:
       @runsets.register_reader
@@ -65,6 +68,7 @@ class Reader:
     version: ClassVar[int] = 1
     builder: ClassVar[str] = ""
     detected: ClassVar[bool] = True
+    written_last: ClassVar[tuple[str, ...]] = ()
 
     def __init_subclass__(cls) -> None:
         dataclasses.dataclass(frozen=True, kw_only=True)(cls)

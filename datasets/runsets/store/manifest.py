@@ -94,6 +94,8 @@ class Settings(Edits):
     code_version: str | None = dataclasses.field(default=None, metadata=since(2))
     supervised_keys: tuple[str, ...] = dataclasses.field(default=(), metadata=since(2))
     about: About = dataclasses.field(default=About(), metadata=since(2))
+    ready: str | None = dataclasses.field(default=None, metadata=since(2))
+    min_age: str | None = dataclasses.field(default=None, metadata=since(2))
 
     def published_about(self) -> About:
         """Returns what the dataset says of itself: the user's words, or else its sources'."""

@@ -16,11 +16,11 @@ _BATCH_FOLDERS = 256
 _BATCH_PAGES = 20
 _BATCHES_AHEAD = 8
 _KEPT_ENTRIES = 200_000
-_NO_STAT: Stat = (0, "", 0)
+_NO_STAT: Stat = (0, "", 0, 0)
 
 
 def stat(item: Object) -> Stat:
-    return (item.size, item.checksum, 0)
+    return (item.size, item.checksum, 0, 0)
 
 
 def below(path: str) -> Iterator[tuple[str, Object]]:

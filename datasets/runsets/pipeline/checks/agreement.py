@@ -6,9 +6,8 @@ from typing import Any
 
 from runsets import schema
 from runsets.errors import abridged
-from runsets.pipeline.checks import feature_groups
+from runsets.pipeline.checks import completeness, feature_groups
 from runsets.pipeline.checks.feature_groups import FeatureGroup
-from runsets.pipeline.convert_job import parts_of
 from runsets.pipeline.outcomes import Binding, Outcome
 from runsets.pipeline.transaction import Context
 from runsets.store import layout
@@ -30,19 +29,27 @@ class Agreement:
     error: str | None = None
 
 
-def settle(context: Context, outcomes: Sequence[Outcome], binding: Binding) -> Agreement:
-    """Holds the runs to the published features if those bind, else to the commonest."""
+def settle(
+    context: Context, outcomes: Sequence[Outcome], binding: Binding, written_last: frozenset[str]
+) -> Agreement:
+    """Holds the runs to the published features if those bind, else to the commonest.
+
+    The features of unfinished runs are neither, however many have them.
+    """
     groups = _distinct_groups(context, outcomes)
-    if context.previous and _binds(binding, groups[0], groups):
+    finished = completeness.finished(context, groups, written_last)
+    if context.previous and groups[0] in finished and _binds(binding, groups[0], finished):
         # With nothing left of the published features, the change is likelier meant than not.
-        advice = "" if groups[0].runs else "\nIf the change is meant, build with --reset."
+        advice = "" if groups[0].runs else "\nIf the change is meant, build with --reset-features."
         return _enforce(context, groups[0], groups[1:], "the published features", advice)
-    ranked = sorted((group for group in groups if group.runs), key=lambda group: -len(group.runs))
+    ranked = sorted((group for group in finished if group.runs), key=lambda group: -len(group.runs))
     if not ranked:
         return Agreement({}, {})
     if len(ranked) > 1 and len(ranked[0].runs) == len(ranked[1].runs):
         return Agreement({}, {}, _tie(ranked[0], ranked[1]))
-    return _enforce(context, ranked[0], ranked[1:], "the features of most runs", "")
+    others = [group for group in groups if group.runs and group is not ranked[0]]
+    what = "most runs" if len(finished) == len(groups) else "the finished runs"
+    return _enforce(context, ranked[0], others, f"the features of {what}", "")
 
 
 def _distinct_groups(context: Context, outcomes: Sequence[Outcome]) -> list[FeatureGroup]:
@@ -87,48 +94,11 @@ def _enforce(
                 f"again, but do not match {what}:\n{lines}\nKeep the settings, or --exclude them."
             )
             return Agreement({}, failed, error)
-        incomplete = _incomplete_runs(context, group, reference)
+        incomplete = completeness.problems(context, group, reference)
         for run in group.runs:
             problem = incomplete.get(run.name, f"does not match {what}:\n{lines}{advice}")
             failed[run.name] = Outcome.failed(run.name, run.builder, run.source, problem)
     return Agreement(reference.stored, failed)
-
-
-def _incomplete_runs(
-    context: Context, group: FeatureGroup, reference: FeatureGroup
-) -> dict[str, str]:
-    """Returns the problem of each run that lacks features since it lacks files, by name.
-
-    The absent files are the cause, and what a user can mend.
-    """
-    lacking = _only_lacks(group, reference)
-    if not lacking or not reference.runs:
-        return {}
-    complete = min(reference.runs, key=lambda run: layout.sort_key(run.name))
-    usual = _part_names(context, complete)
-    problems = {}
-    for run in group.runs:
-        own = _part_names(context, run)
-        if own and own < usual:
-            problems[run.name] = (
-                f"failed: {abridged(sorted(usual - own), 3)}: missing, unlike in run "
-                f"{complete.name}, so it lacks {abridged(lacking)}. "
-                "Let the run finish, or make it again."
-            )
-    return problems
-
-
-def _only_lacks(found: FeatureGroup, expected: FeatureGroup) -> list[str]:
-    """Returns the top-level features that a group lacks; none if what it has differs too."""
-    absent = schema.fields(expected.features).keys() - schema.fields(found.features).keys()
-    if len(schema.differences(found.features, expected.features)) > len(absent):
-        return []
-    return sorted(expected.features.keys() - found.features.keys())
-
-
-def _part_names(context: Context, outcome: Outcome) -> set[str]:
-    assert outcome.entry
-    return set(parts_of(outcome.entry, context.dataset.data_dir))
 
 
 def _names(runs: Sequence[Outcome]) -> str:

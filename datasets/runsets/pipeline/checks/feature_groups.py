@@ -12,7 +12,7 @@ from runsets.pipeline.transaction import Context
 from runsets.store import tfds_files
 
 
-@dataclasses.dataclass(frozen=True)
+@dataclasses.dataclass(frozen=True, eq=False)
 class FeatureGroup:
     """One set of features, and the runs that have it.
 

@@ -9,7 +9,7 @@ from runsets.errors import DataError
 from runsets.executors.jobs import Failure, Job
 from runsets.executors.workers import Workers
 from runsets.pipeline.finding.found import Found
-from runsets.pipeline.finding.relisting import change_since_listing
+from runsets.pipeline.finding.relisting import change_since_listing, failure_of
 from runsets.pipeline.finding.stamps import Stamps, pieces_key
 from runsets.readers.blame import blaming_the_run
 from runsets.readers.reader import Reader
@@ -32,9 +32,8 @@ class Divide(Job[list[str]]):
             with blaming_the_run():
                 pieces = [_as_line(piece, whole) for piece in self.reader.divide(whole)]
         except DataError as error:
-            return Failure(change_since_listing(self.reader, whole) or str(error))
-        change = change_since_listing(self.reader, whole)
-        return Failure(change) if change else pieces
+            return failure_of(error, self.reader, whole, patient=self.whole.patient)
+        return change_since_listing(self.reader, whole, patient=self.whole.patient) or pieces
 
 
 def divides(reader: Reader) -> bool:
@@ -82,9 +81,10 @@ def runs_inside(whole: Found, pieces: list[str] | Failure) -> list[Found]:
     for part, names, split, detail in map(json.loads, pieces):
         piece = run.piece(part, files=names, split=split, detail=detail)
         # Only its own files count, so that a change elsewhere in a store costs it nothing.
-        stamp = digests.of_json([dict(piece.files), detail]) if whole.stamp else None
+        stamp = digests.of_json([piece.path, dict(piece.files), detail]) if whole.stamp else None
         name = f"{whole.name}/{part}" if part else whole.name
-        found.append(Found.of(name, piece, stamp, source=whole.source))
+        inside = Found.of(name, piece, stamp, source=whole.source)
+        found.append(inside._replace(patient=True) if whole.patient else inside)
     if len({each.name for each in found}) != len(found):
         raise DataError(f"{whole.path}: the reader gave two runs inside it the same name.")
     return found

@@ -13,10 +13,11 @@ class Found(NamedTuple):
 
     Attributes:
       name: Relative to its source at first; after naming, its name in the dataset.
-      stamp: A digest of its files' sizes and times; None if that cannot be trusted yet.
+      stamp: A digest of its path and its files' stats; None if that cannot be trusted yet.
       split: The one that its source gives it, if any.
       packed: The `Run`, pickled and, if `compressed`, deflated.
       source: The number of its source among the dataset's.
+      patient: Whether it waits, instead of failing, if it changes while it is read.
     """
 
     name: str
@@ -27,6 +28,7 @@ class Found(NamedTuple):
     compressed: bool = False
     failure: Failure | None = None
     source: int = 0
+    patient: bool = False
 
     @classmethod
     def of(

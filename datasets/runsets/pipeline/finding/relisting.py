@@ -2,25 +2,36 @@
 
 from collections.abc import Mapping
 
-from runsets.errors import DataError, abridged
+from runsets.errors import DataError, UnfinishedError, abridged
+from runsets.executors.jobs import Failure
 from runsets.fs import files
-from runsets.fs.filesystem import Stat
+from runsets.fs.filesystem import Stat, size_of, version_of
 from runsets.readers.reader import Reader
 from runsets.readers.runs import Folder, Run
 
 _CHANGED = "changed while it was being read ({}). Build again once it is complete"
 
 
-def change_since_listing(reader: Reader, run: Run) -> str | None:
-    """Returns a message if the run's files are no longer those that were listed."""
+def failure_of(error: DataError, reader: Reader, run: Run, *, patient: bool) -> Failure:
+    """Returns what an error means. What looks like damage is often a file being written."""
+    if isinstance(error, UnfinishedError):
+        return Failure.of(error)
+    return change_since_listing(reader, run, patient=patient) or Failure.of(error)
+
+
+def change_since_listing(reader: Reader, run: Run, *, patient: bool = False) -> Failure | None:
+    """Returns a failure if the run's files are no longer those that were listed.
+
+    With `patient`, such a run waits.
+    """
     try:
         now = _list_again(reader, run)
     except FileNotFoundError:
-        return _CHANGED.format("files were removed")
+        return Failure(_CHANGED.format("files were removed"), waits=patient)
     except (OSError, DataError) as error:
-        return f"cannot be read: {error}"
+        return Failure(f"cannot be read: {error}")
     names = sorted({name for name, _, _ in _versions(run.files) ^ _versions(now)})
-    return _CHANGED.format(abridged(names, 3)) if names else None
+    return Failure(_CHANGED.format(abridged(names, 3)), waits=patient) if names else None
 
 
 def _list_again(reader: Reader, run: Run) -> Mapping[str, Stat]:
@@ -34,5 +45,6 @@ def _list_again(reader: Reader, run: Run) -> Mapping[str, Stat]:
 
 
 def _versions(listed: Mapping[str, Stat]) -> set[tuple[str, int, int | str]]:
-    # The inode's change time is left out: it also moves when a file is merely linked to.
-    return {(name, size, version) for name, (size, version, _) in listed.items()}
+    # The change time also moves when a file is merely linked to, and another machine's mount
+    # may number the inodes otherwise.
+    return {(name, size_of(stat), version_of(stat)) for name, stat in listed.items()}

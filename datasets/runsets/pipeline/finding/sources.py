@@ -104,6 +104,11 @@ def expand(path: str) -> Expansion:
     raise NotFoundError(f"The source {path} does not exist. If it has moved, give its new path.")
 
 
+def matching(folder: str, pattern: str) -> list[str]:
+    """Returns the paths below a folder that match a relative glob."""
+    return [path for path, _ in _glob(folder, pattern.split("/"), ())]
+
+
 def shared_suffix(a: str, b: str) -> int:
     """Returns how many trailing parts two paths have in common."""
     parts = zip(reversed(a.split("/")), reversed(b.split("/")), strict=False)

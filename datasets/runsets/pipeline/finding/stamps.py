@@ -1,4 +1,4 @@
-"""Remembering what was learnt from a run's files while their sizes and times stay the same.
+"""Remembering what was learnt from a run's files while they are the same, untouched files.
 
 This spares rereading unchanged runs, as git's index does. Losing it costs only time.
 """
@@ -14,6 +14,7 @@ from typing import Any, TypeAlias
 from runsets import digests
 from runsets.errors import StorageError
 from runsets.fs import documents, files
+from runsets.fs.filesystem import touched_at
 from runsets.pipeline.finding.found import Found
 from runsets.readers.runs import Run
 from runsets.store import layout
@@ -29,16 +30,16 @@ _SECOND = 10**9
 
 
 def of(run: Run) -> str | None:
-    """Returns a digest of a run's listing; None if a file changed too recently to trust it.
+    """Returns a digest of a run's path and listing; None if a file changed too lately to trust.
 
     A filesystem's clock ticks coarsely, so a second edit within one tick leaves no trace.
     """
-    newest = max((touched for _, _, touched in run.files.values()), default=0)
+    newest = max(map(touched_at, run.files.values()), default=0)
     tick = 2 * _SECOND if newest % _SECOND == 0 else _SECOND // 50
     if abs(time.time_ns() - newest) < tick:
         return None
     # Version 2 writes no references between objects, so equal values give equal bytes.
-    return digests.of_bytes(marshal.dumps(dict(run.files), 2))
+    return digests.of_bytes(marshal.dumps((run.path, dict(run.files)), 2))
 
 
 def pieces_key(whole: Found) -> str:
@@ -52,12 +53,14 @@ class Stamps:
     Attributes:
       stored: What the file held.
       confirmed: What this build has found to hold. Only that is saved.
+      trusted: Whether what is stored may be used.
     """
 
     path: str
     recipe: str
     stored: Entries
     confirmed: Entries
+    trusted: bool = True
 
     def content(self, run: Found) -> str | None:
         """Returns the digest of a run's content, if it was hashed under the stamp it has now."""
@@ -87,10 +90,10 @@ class Stamps:
 
     def _get(self, key: str, stamp: str | None) -> Any:
         entry = self.stored.get(key)
-        return entry[1] if entry and entry[0] == stamp else None
+        return entry[1] if self.trusted and entry and entry[0] == stamp else None
 
 
-def load(dataset: Dataset, recipe: str) -> Stamps:
+def load(dataset: Dataset, recipe: str, *, trusted: bool = True) -> Stamps:
     """Returns a dataset's stamps; none if they are absent, damaged or of another recipe."""
     path = f"{layout.private_folder(dataset.data_dir)}/{dataset.name}.stamps"
     stored = {}
@@ -98,7 +101,7 @@ def load(dataset: Dataset, recipe: str) -> Stamps:
         header, _, body = files.read(path).partition(b"\n")
         if header == _header(recipe, digests.of_bytes(body)):
             stored = dict(json.loads(body))
-    return Stamps(path, recipe, stored, confirmed={})
+    return Stamps(path, recipe, stored, confirmed={}, trusted=trusted)
 
 
 def _header(recipe: str, checksum: str) -> bytes:

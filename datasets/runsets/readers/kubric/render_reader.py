@@ -28,6 +28,8 @@ class RenderReader(Reader):
       frame_start: The simulation frame of the first image, for runs that do not record it.
     """
 
+    written_last = (file_names.METADATA, file_names.EVENTS)
+
     size: str | None = None
     layers: tuple[str, ...] = ()
     frames: str | None = None

@@ -1,0 +1,75 @@
+"""Which runs are still being written, as `--ready` and `--min-age` tell."""
+
+import functools
+import glob
+import re
+import time
+from collections.abc import Callable, Sequence
+
+from runsets.executors.jobs import Failure
+from runsets.fs import files
+from runsets.fs.filesystem import version_of
+from runsets.pipeline import setting_values
+from runsets.pipeline.finding import sources
+from runsets.pipeline.finding.found import Found
+from runsets.readers.runs import Run
+from runsets.store.manifest import Settings
+
+
+def marked(runs: Sequence[Found], settings: Settings) -> list[Found]:
+    """Returns the runs, each of those that must wait with a failure that says why."""
+    if not settings.ready and not settings.min_age:
+        return list(runs)
+
+    @functools.lru_cache(maxsize=1)  # Runs that are files share their folder.
+    def markers_in(folder: str) -> set[str]:
+        return _owners(sources.matching(folder, settings.ready or ""))
+
+    def mark(found: Found) -> Found:
+        if found.failure:
+            return found
+        reason = _reason_to_wait(found.unpack(), settings, markers_in)
+        failure = Failure(reason, waits=True) if reason else None
+        return found._replace(failure=failure, patient=True)
+
+    return list(files.each(settings.sources[0].path, mark, runs))
+
+
+def _reason_to_wait(
+    run: Run, settings: Settings, markers_in: Callable[[str], set[str]]
+) -> str | None:
+    try:
+        if settings.ready and not _is_marked(run, settings.ready, markers_in(run.folder)):
+            return f"it has no {settings.ready} yet"
+        if settings.min_age and _age(run) < setting_values.seconds(settings.min_age):
+            return f"it was written to in the last {settings.min_age}"
+    except FileNotFoundError:
+        return "its files are changing"
+    return None
+
+
+def _is_marked(run: Run, pattern: str, owners: set[str]) -> bool:
+    if run.path == run.folder or not glob.has_magic(pattern):
+        return bool(owners)
+    # With `*.done`, each of a folder's files needs a marker of its own.
+    name = files.base_name(run.path)
+    return name in owners or name.rpartition(".")[0] in owners
+
+
+def _owners(markers: Sequence[str]) -> set[str]:
+    """Returns the names that markers may stand for: `a.h5.done` gives itself, `a.h5` and `a`."""
+    names = [files.base_name(path) for path in markers]
+    ends = re.compile(r"[._-]|$")
+    return {name[: end.start()] for name in names for end in ends.finditer(name)}
+
+
+def _age(run: Run) -> float:
+    """Returns the seconds since one of the run's files was written to."""
+    if not files.is_url(run.folder):
+        newest = max((int(version_of(stat)) for stat in run.files.values()), default=0)
+        return time.time() - newest / 1e9
+    # A bucket's listing keeps checksums in the place of times.
+    system = files.system(run.folder)
+    if run.path == run.folder:
+        return system.age(run.path)
+    return min(system.age(f"{run.folder}/{name}") for name in run.files)
