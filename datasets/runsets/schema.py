@@ -342,6 +342,17 @@ class Field:
         axes = ",".join("?" if size is None else str(size) for size in self.shape)
         return f"{name}[{axes}]" if axes else name
 
+    def differs_in_size_from(self, other: "Field") -> bool:
+        """Returns whether another field has as many axes, but not of the same lengths.
+
+        Example:
+            fields["video"].differs_in_size_from(other_fields["video"])
+
+        Args:
+          other: The field to compare with.
+        """
+        return len(self.shape) == len(other.shape) and self.shape != other.shape
+
     def storage(self) -> str:
         """Returns what else must agree for two fields of one type to be read alike.
 

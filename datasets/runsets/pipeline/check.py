@@ -22,7 +22,7 @@ def check(context: Context, draft: Draft) -> Verdict:
     """Returns the draft with its features settled and its splits chosen. It writes nothing."""
     outcomes = sorted(draft.outcomes, key=lambda outcome: layout.sort_key(outcome.name))
     with transaction.reading_the_cache(context, outcomes):
-        agreed = agreement.settle(context, outcomes, draft.binding, draft.written_last)
+        agreed = agreement.settle(context, outcomes, draft)
     outcomes = [agreed.failed.get(outcome.name, outcome) for outcome in outcomes]
     features = agreed.features
     errors = [agreed.error] if agreed.error else []

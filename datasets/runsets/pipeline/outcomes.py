@@ -20,6 +20,7 @@ class Outcome:
         in a dry run, is not converted yet.
       source: Where it was found, for messages.
       raised: As in `Failure`.
+      problem: Of a failed run: its reason without its name, which other runs may share.
     """
 
     name: str
@@ -31,6 +32,7 @@ class Outcome:
     receipt: Receipt | None = None
     source: str | None = None
     raised: UserCodeError | None = None
+    problem: str = ""
 
     @classmethod
     def carried(cls, entry: RunEntry) -> "Outcome":
@@ -81,7 +83,9 @@ class Outcome:
         """Returns the outcome of a bad run. `problem` ends a sentence that begins with its name."""
         subject = f"Run {name} ({source})" if source else f"Run {name}"
         reason = f"{subject} {problem}"
-        return cls(name, builder, "failed", RunChange.CHANGED, reason, source=source, raised=raised)
+        return cls(
+            name, builder, "failed", RunChange.CHANGED, reason, None, None, source, raised, problem
+        )
 
     @classmethod
     def waiting(cls, name: str, builder: str, source: str | None, reason: str) -> "Outcome":

@@ -8,6 +8,7 @@ from runsets.errors import RunsetsError, abridged, plural
 
 Status: TypeAlias = Literal["built", "reused", "failed", "removed", "waiting"]
 
+_MOST_REPEATS, _MOST_NAMES = 3, 50
 _RUN_KEYS = ("name", "builder", "uuid", "split", "examples", "status", "reason", "warnings")
 
 
@@ -29,6 +30,7 @@ class RunResult:
     Attributes:
       reason: Why it was converted, moved or removed, why it waits, or what is wrong with it.
       change: Whether it is new, unchanged or changed, for programs.
+      problem: Of a run that failed and is left out: its reason without its name.
     """
 
     name: str
@@ -40,6 +42,7 @@ class RunResult:
     reason: str
     warnings: tuple[str, ...] = ()
     change: RunChange = dataclasses.field(default=RunChange.CHANGED, repr=False, compare=False)
+    problem: str = dataclasses.field(default="", repr=False, compare=False)
 
 
 @dataclasses.dataclass(frozen=True)
@@ -96,8 +99,18 @@ class ConfirmationError(BuildError):
 
 
 def failures(result: BuildResult) -> list[str]:
-    """Returns a message for each failed run, the tracebacks, then the build's own errors."""
-    failed = [run.reason for run in result.runs if run.status == "failed"]
+    """Returns a message for each way in which runs failed, the tracebacks, and other errors."""
+    alike: dict[str, list[RunResult]] = {}
+    for run in result.runs:
+        if run.status == "failed":
+            alike.setdefault(run.problem or run.reason, []).append(run)
+    failed = []
+    for first, *others in alike.values():
+        if len(others) < _MOST_REPEATS:
+            failed += [run.reason for run in (first, *others)]
+        else:
+            names = abridged((run.name for run in others), _MOST_NAMES)
+            failed.append(f"{first.reason}\nThe same goes for the runs {names}.")
     return [*failed, *result.tracebacks, *result.errors]
 
 

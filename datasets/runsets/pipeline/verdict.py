@@ -92,7 +92,15 @@ def _run_result(outcome: Outcome, published: RunEntry | None) -> RunResult:
         if published or outcome.status != "waiting":
             change = RunChange.CHANGED
         return RunResult(
-            outcome.name, outcome.builder, None, None, None, outcome.status, reason, change=change
+            outcome.name,
+            outcome.builder,
+            None,
+            None,
+            None,
+            outcome.status,
+            reason,
+            change=change,
+            problem=outcome.problem,
         )
     if outcome.status == "waiting":
         reason += "; its last conversion is kept"

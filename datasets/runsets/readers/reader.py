@@ -9,6 +9,7 @@ from runsets.store.about import About
 
 if TYPE_CHECKING:
     from runsets.display import Display
+    from runsets.schema import Field
 
 
 @dataclasses.dataclass(frozen=True)
@@ -148,6 +149,23 @@ class Reader:
           runs: The source's runs, as `divide` returned them. They are made as they are taken.
         """
         return []
+
+    def option_to_unite(
+        self, found: "Field | None", expected: "Field | None"
+    ) -> tuple[str, str] | None:
+        """Returns an option and its value, if one would give runs that differ the same features.
+
+        The build names it in its error. Values for an option that is a tuple are joined.
+
+        Example:
+          def option_to_unite(self, found, expected):
+              return ("vary", found.path) if found and expected else None
+
+        Args:
+          found: A field as some runs have it, or None if they lack it.
+          expected: The field as the other runs have it, or None.
+        """
+        return None
 
     @classmethod
     def make_display(cls) -> "Display | None":

@@ -6,7 +6,7 @@ from collections.abc import Mapping
 
 from runsets.errors import DataError, NewerFormatError
 from runsets.store.dataset import Dataset
-from runsets.store.manifest import Manifest
+from runsets.store.manifest import Edits, Manifest
 from runsets.store.snapshot import Snapshot
 
 _MOST_RELEASES = 20
@@ -64,6 +64,9 @@ def settings(manifest: Manifest) -> dict[str, str]:
     found = {
         "kind": given.kind,
         "options": ", ".join(f"{key}={value}" for key, value in given.options.items()),
+        "preset": given.preset,
+        "edits": _edits(given),
+        "edits of sources": "; ".join(filter(None, map(_edits, given.sources))),
         "split": ", ".join(f"{name}={ratio:g}" for name, ratio in (given.split or {}).items()),
         "group by": given.group_by,
         "assign": ", ".join(f"{split}={glob}" for glob, split in given.assign.items()),
@@ -72,6 +75,19 @@ def settings(manifest: Manifest) -> dict[str, str]:
         "file format": given.file_format,
     }
     return {name: value for name, value in found.items() if value}
+
+
+def _edits(edits: Edits) -> str:
+    """Returns edits as flags. Tables and functions go by their files' names, without folders."""
+    flags = []
+    for name, given in edits.edits().items():
+        if isinstance(given, dict):
+            flags += [f"--{name} {path}={value}" for path, value in given.items()]
+        elif name == "drop":
+            flags += [f"--drop {path}" for path in given]
+        else:
+            flags += [f"--{name} {path.rpartition('/')[2]}" for path in given]
+    return ", ".join(flags)
 
 
 def history(dataset: Dataset, snapshot: Snapshot) -> list[Release]:

@@ -11,9 +11,11 @@ import functools
 import importlib
 import inspect
 import io
+import marshal
 import pickle
 import sys
 import threading
+import types
 from collections.abc import Callable, Iterable, Iterator
 from typing import Any
 
@@ -143,6 +145,9 @@ def _dumps(function: object) -> bytes:
             # A cached function pickles as its name, which a script's workers do not have.
             if hasattr(type(value), "cache_info"):
                 return _cached, (value.__wrapped__, value.cache_parameters())
+            # cloudpickle would leave out the file's name, which a traceback needs.
+            if isinstance(value, types.CodeType):
+                return marshal.loads, (marshal.dumps(value),)
             return super().reducer_override(value)
 
     file = io.BytesIO()

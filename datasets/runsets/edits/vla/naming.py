@@ -22,6 +22,8 @@ _INSTRUCTION_NAMES = (
     "task",
 )
 _INSTRUCTION_GROUPS = (STEPS, OBSERVATION, "episode_metadata", "")
+# As in robomimic's `next_obs`, which is the following step's observation.
+_NEXT = "next_"
 _SMALLEST_SIDE = 8
 
 
@@ -33,7 +35,8 @@ class Names:
         stream = _moved_if_free(stream, "steps/actions", ACTION)
         stream = _moved_if_free(stream, "steps/state", f"{OBSERVATION}/state")
         for slot in list(stream.slots.values()):
-            if is_camera(slot) and slot.path.rpartition("/")[0] != OBSERVATION:
+            is_in_place = slot.path.rpartition("/")[0] == OBSERVATION
+            if is_camera(slot) and not is_in_place and not slot.keys[1].startswith(_NEXT):
                 stream = _with_camera_in_place(stream, slot)
         instruction = _instruction(stream)
         return _moved_if_free(stream, instruction, INSTRUCTION) if instruction else stream

@@ -6,11 +6,12 @@ from typing import Any
 
 from runsets import schema
 from runsets.errors import abridged
-from runsets.pipeline.checks import completeness, feature_groups
+from runsets.pipeline.checks import completeness, feature_groups, remedies
 from runsets.pipeline.checks.feature_groups import FeatureGroup
-from runsets.pipeline.outcomes import Binding, Outcome
+from runsets.pipeline.outcomes import Binding, Draft, Outcome
 from runsets.pipeline.transaction import Context
 from runsets.store import layout
+from runsets.store.manifest import Settings
 
 _MOST_LINES = 8
 
@@ -29,27 +30,26 @@ class Agreement:
     error: str | None = None
 
 
-def settle(
-    context: Context, outcomes: Sequence[Outcome], binding: Binding, written_last: frozenset[str]
-) -> Agreement:
+def settle(context: Context, outcomes: Sequence[Outcome], draft: Draft) -> Agreement:
     """Holds the runs to the published features if those bind, else to the commonest.
 
     The features of unfinished runs are neither, however many have them.
     """
+    settings = draft.settings
     groups = _distinct_groups(context, outcomes)
-    finished = completeness.finished(context, groups, written_last)
-    if context.previous and groups[0] in finished and _binds(binding, groups[0], finished):
+    finished = completeness.finished(context, groups, draft.written_last)
+    if context.previous and groups[0] in finished and _binds(draft.binding, groups[0], finished):
         # With nothing left of the published features, the change is likelier meant than not.
         advice = "" if groups[0].runs else "\nIf the change is meant, build with --reset-features."
-        return _enforce(context, groups[0], groups[1:], "the published features", advice)
+        return _enforce(context, groups[0], groups[1:], "the published features", advice, settings)
     ranked = sorted((group for group in finished if group.runs), key=lambda group: -len(group.runs))
     if not ranked:
         return Agreement({}, {})
     if len(ranked) > 1 and len(ranked[0].runs) == len(ranked[1].runs):
-        return Agreement({}, {}, _tie(ranked[0], ranked[1]))
+        return Agreement({}, {}, _tie(ranked[0], ranked[1], settings))
     others = [group for group in groups if group.runs and group is not ranked[0]]
     what = "most runs" if len(finished) == len(groups) else "the finished runs"
-    return _enforce(context, ranked[0], others, f"the features of {what}", "")
+    return _enforce(context, ranked[0], others, f"the features of {what}", "", settings)
 
 
 def _distinct_groups(context: Context, outcomes: Sequence[Outcome]) -> list[FeatureGroup]:
@@ -82,6 +82,7 @@ def _enforce(
     others: Sequence[FeatureGroup],
     what: str,
     advice: str,
+    settings: Settings,
 ) -> Agreement:
     """Fails the runs of the other groups. `what` names the reference's features."""
     failed: dict[str, Outcome] = {}
@@ -94,10 +95,11 @@ def _enforce(
                 f"again, but do not match {what}:\n{lines}\nKeep the settings, or --exclude them."
             )
             return Agreement({}, failed, error)
+        remedy = remedies.advice(group.features, reference.features, settings)
         incomplete = completeness.problems(context, group, reference)
         for run in group.runs:
             problem = incomplete.get(run.name, f"does not match {what}:\n{lines}{advice}")
-            failed[run.name] = Outcome.failed(run.name, run.builder, run.source, problem)
+            failed[run.name] = Outcome.failed(run.name, run.builder, run.source, problem + remedy)
     return Agreement(reference.stored, failed)
 
 
@@ -105,10 +107,11 @@ def _names(runs: Sequence[Outcome]) -> str:
     return abridged(sorted((run.name for run in runs), key=layout.sort_key))
 
 
-def _tie(a: FeatureGroup, b: FeatureGroup) -> str:
+def _tie(a: FeatureGroup, b: FeatureGroup, settings: Settings) -> str:
+    lines = _lines(a, b) + remedies.advice(a.features, b.features, settings)
     return (
         "The runs have differing features, and neither side is commoner. "
-        f"Found in {_names(a.runs)}, against expected from {_names(b.runs)}:\n{_lines(a, b)}\n"
+        f"Found in {_names(a.runs)}, against expected from {_names(b.runs)}:\n{lines}\n"
         "Leave one side out with `--exclude GLOB`, or build two datasets."
     )
 

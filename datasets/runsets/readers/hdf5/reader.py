@@ -5,11 +5,13 @@ from collections.abc import Iterable, Iterator, Mapping
 from typing import TYPE_CHECKING, Protocol
 
 from runsets.readers.episodes.path_patterns import matches
+from runsets.readers.hdf5 import uniting
 from runsets.readers.hdf5.layout import Layout
 from runsets.readers.hdf5.options import SPLIT_NAMES, Hdf5Options
 from runsets.readers.hdf5.vcr.file_names import IMAGE_FOLDER, TOKEN_FILE
 from runsets.readers.reader import Contents
 from runsets.readers.runs import Folder, Run
+from runsets.schema import Field
 
 if TYPE_CHECKING:
     from runsets.display import Display
@@ -31,6 +33,11 @@ class Hdf5Reader(Hdf5Options):
         from runsets.readers.hdf5.vcr.display import VcrDisplay
 
         return VcrDisplay()
+
+    def option_to_unite(
+        self, found: Field | None, expected: Field | None
+    ) -> tuple[str, str] | None:
+        return uniting.option(found, expected, steps=self.steps)
 
     def find(self, folder: Folder) -> Iterator[Run]:
         visible = [name for name in folder.files if not name.startswith(".")]

@@ -7,6 +7,7 @@ from runsets.errors import UsageError
 from runsets.readers.kubric import file_names, selection
 from runsets.readers.reader import Reader
 from runsets.readers.runs import Folder, Run
+from runsets.schema import Field
 
 if TYPE_CHECKING:
     from runsets.display import Display
@@ -47,6 +48,14 @@ class RenderReader(Reader):
             raise UsageError(f"Option clip: found {self.clip}, expected 1 or more frames.")
         if self.clip and self.per_frame:
             raise UsageError("Options clip and per_frame both cut runs into examples. Give one.")
+
+    def option_to_unite(
+        self, found: Field | None, expected: Field | None
+    ) -> tuple[str, str] | None:
+        if not found or not expected or not found.differs_in_size_from(expected):
+            return None
+        is_layer = len(found.lengths) == 1 and len(found.leaf.shape) == 3 and "/" not in found.path
+        return "vary", "size" if is_layer and found.leaf.shape != expected.leaf.shape else "length"
 
     @classmethod
     def make_display(cls) -> "Display":

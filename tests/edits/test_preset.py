@@ -1,0 +1,110 @@
+"""`--preset vla`. The trainers' own TFDS reads its output in another test."""
+
+import h5py
+import numpy as np
+import pytest
+
+import hdf5_builds
+import hdf5_samples
+from hdf5_builds import assert_same
+from projects import DUMMY_DATA, command
+from runsets import schema
+
+VLA = {"preset": "vla", "set": {"steps/language_instruction": "lift"}}
+
+
+def test_steps_are_usable_without_decoding(lab):
+    import tensorflow_datasets as tfds
+
+    result = lab.build(**VLA)
+    builder = tfds.builder("made", data_dir=lab.data_dir / "runset")
+    assert set(builder.info.splits) == {"train", "val"}
+    read = builder.as_dataset("all", decoders={"steps": tfds.decode.SkipDecoding()})
+    for episode in read:
+        arrays, steps = lab.episodes[int(episode["origin"]["run"].numpy()[-1:])], episode["steps"]
+        assert_same(steps["action"], arrays["actions"].astype(np.float32))
+        assert_same(steps["observation"]["depth"], arrays["obs/depth"])
+        assert steps["language_instruction"].numpy().tolist() == [b"lift"] * len(arrays["actions"])
+    assert "steps/action is float32[?,7], in place of float64[?,7]" in result.notes
+
+
+def test_it_ends_with_the_root_the_name_and_the_entry(lab):
+    source = lab.folder / "My-Robot"
+    hdf5_samples.write_aloha(source / "episode_0.hdf5")
+    words = ["--set", "steps/language_instruction=lift", "--data-dir", lab.data_dir]
+    done = command("build", source, "--preset", "vla", *words)
+    assert done.returncode == 0, done.stderr
+    assert "steps/observation/images/cam_high is named steps/observation/cam_high" in done.stdout
+    assert f"--data_root_dir {lab.data_dir}/runset --dataset_name my_robot" in done.stdout
+    assert 'OXE_DATASET_CONFIGS["my_robot"]' in done.stdout
+    assert '"primary": "cam_high"' in done.stdout
+
+
+def test_the_users_edits_see_the_presets_names(lab):
+    source = lab.folder / "aloha"
+    hdf5_samples.write_aloha(source / "episode_0.hdf5")
+    lab.build(
+        source=source, **VLA, rename={"steps/observation/cam_high": "steps/observation/image"}
+    )
+    assert isinstance(lab.fields()["steps/observation/image"].leaf, schema.Image)
+
+
+@pytest.mark.parametrize("name", ["valid", "validation"])
+def test_a_sources_validation_split_becomes_val(lab, name):
+    with h5py.File(lab.source / "demo.hdf5", "a") as file:
+        file["mask/train"], file[f"mask/{name}"] = [b"demo_0", b"demo_1"], [b"demo_2"]
+    assert [run.split for run in lab.build(**VLA).runs] == ["train", "train", "val"]
+
+
+def test_an_episode_without_an_instruction_is_an_error_that_says_how_to_give_it(lab):
+    text = lab.refusal(preset="vla")
+    assert "demo_0" in text and "--set 'steps/language_instruction=TEXT'" in text
+    table = lab.folder / "tasks.csv"
+    table.write_text("run,steps/language_instruction\ndemo.hdf5,lift\ndemo.hdf5/demo_1,\n")
+    text = lab.refusal(preset="vla", table=table)
+    assert "demo_1" in text and "instruction is empty" in text and "demo_0" not in text
+
+
+def test_the_sources_instruction_wins_over_a_constant(lab):
+    for arrays in lab.episodes[:2]:
+        arrays["task"] = np.array([b"own"] * len(arrays["actions"]), h5py.string_dtype())
+    lab.save()
+    lab.build(**VLA, drop=[])
+    assert [e["steps"]["language_instruction"][0] for e in lab.examples()] == ["own", "own", "lift"]
+
+
+def test_a_single_number_is_an_action_of_one(lab):
+    lab.episodes = [{**each, "actions": np.arange(len(each["rewards"]))} for each in lab.episodes]
+    lab.save()
+    lab.build(**VLA)
+    assert_same(lab.examples()[0]["steps"]["action"], np.arange(4, dtype=np.float32)[:, None])
+
+
+def test_a_clock_that_float32_cannot_hold_is_warned_of_and_can_be_kept(lab):
+    for arrays in lab.episodes:
+        arrays["time"] = 1.7e9 + np.arange(len(arrays["actions"])) / 10
+    lab.save()
+    assert "`--cast steps/time=float64`" in hdf5_builds.warnings(lab.build(**VLA))
+    lab.build(cast={"steps/time": "float64"})
+    assert_same(lab.examples()[0]["steps"]["time"], lab.episodes[0]["time"])
+
+
+@pytest.mark.parametrize(
+    ("settings", "message"),
+    [
+        ({"name": "my-data"}, "--name my_data"),
+        ({"file_format": "array_record"}, "only tfrecord"),
+        ({"source": DUMMY_DATA / "0"}, "needs episodes with a nested dataset called steps"),
+        ({"drop": "steps/action"}, "--rename PATH=steps/action"),
+        ({"rename": {"steps/actoin": "x"}}, "Did you mean steps/action"),
+        ({"rename": {"steps/reward": "steps/_len"}}, "make steps/_len themselves"),
+        ({"preset": "val"}, "Did you mean vla"),
+    ],
+)
+def test_what_no_trainer_could_load_is_refused(lab, settings, message):
+    assert message in lab.refusal(**VLA | settings)
+
+
+def test_a_split_that_the_trainers_ignore_is_warned_of(lab):
+    text = hdf5_builds.warnings(lab.build(**VLA, split="train=0.5,test=0.5"))
+    assert "never read the split test" in text and "last 5% of train" in text
