@@ -5,6 +5,12 @@ import numpy as np
 import runsets
 from runsets.store.snapshot import Snapshot
 
+STORES = [
+    {"layout": layout, "file_format": file_format}
+    for layout in ("link", "pack")
+    for file_format in ("tfrecord", "array_record")
+]
+
 
 def assert_same(found, expected, path=""):
     """Compares nested values exactly: keys, types, shapes, dtypes and every number."""

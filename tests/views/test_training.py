@@ -67,6 +67,13 @@ def test_collate_changes_no_value_to_make_it_fit():
         runsets.collate([{"x": np.ones(1, dtype)} for dtype in ("uint8", "float32")])
 
 
+def test_collate_gives_dtypes_that_pytorch_can_compute_with():
+    highest = {"uint8": 2**8 - 2, "uint16": 2**16 - 1, "uint32": 2**32 - 1, "uint64": 2**62}
+    batch = runsets.collate([{dtype: np.array([n], dtype) for dtype, n in highest.items()}])
+    assert {dtype: (tensor + 1).max().item() - 1 for dtype, tensor in batch.items()} == highest
+    assert runsets.collate([np.uint64(2**64 - 1)])["value"].item() == 2**64 - 1
+
+
 @pytest.mark.parametrize("method", ["fork", "spawn"])
 def test_a_data_loader_with_workers_gives_every_example(scenes_path, method):
     import torch
@@ -84,7 +91,7 @@ def test_a_data_loader_with_workers_gives_every_example(scenes_path, method):
     found = [(batch, i) for batch in loader for i in range(len(batch["video"]))]
     for (batch, i), example in zip(found, expected, strict=True):
         assert batch["origin"]["run"][i] == example["origin"]["run"]
-        assert_same(batch["normal"][i].numpy(), example["normal"])
+        assert_same(batch["normal"][i].numpy(), example["normal"].astype("int32"))
         boxes = batch["instances"]["bboxes"][i][batch["_mask"]["instances/bboxes"][i]]
         assert_same(boxes.numpy(), np.concatenate(example["instances"]["bboxes"]))
 

@@ -20,7 +20,7 @@ from runsets.errors import DataError
 Values: TypeAlias = list[bytes] | NDArray[Any]
 Span: TypeAlias = tuple[int, int]
 
-_BYTES, _FLOATS, _INTS = 1, 2, 3
+BYTES, FLOATS, INTS = 1, 2, 3
 _VARINT, _FIXED64, _DELIMITED, _FIXED32 = 0, 1, 2, 5
 _SHIFTS = np.arange(0, 70, 7, dtype=np.uint64)
 
@@ -32,14 +32,29 @@ class Packed(NamedTuple):
     data: bytes
 
 
+class Entry(NamedTuple):
+    """One feature with its key, from the first byte of both to the last.
+
+    Attributes:
+      kind: Of its list, if that holds packed numbers or one string; else None.
+      content_start: Where those numbers or that string begin; else the feature's own start.
+    """
+
+    key: str
+    kind: int | None
+    start: int
+    content_start: int
+    end: int
+
+
 def floats(data: bytes) -> Packed:
     """Returns the content of a feature from its little-endian float32s."""
-    return Packed(_FLOATS, data)
+    return Packed(FLOATS, data)
 
 
 @functools.lru_cache(4096)
 def integer(value: int) -> Packed:
-    return Packed(_INTS, _varint(value % 2**64))
+    return Packed(INTS, _varint(value % 2**64))
 
 
 def check_size(size: int) -> None:
@@ -60,7 +75,7 @@ def serialize(features: Mapping[str, Values | Packed | memoryview]) -> bytes:
         if isinstance(content, Packed):
             kind, data = content
         elif isinstance(content, list) and len(content) == 1:
-            kind, data = _BYTES, content[0]
+            kind, data = BYTES, content[0]
         else:
             body = [content] if isinstance(content, memoryview) else _feature(content)
             size = sum(map(len, body))
@@ -93,6 +108,32 @@ def scan(record: bytes) -> dict[str, Span]:
     return spans
 
 
+def entries(record: bytes) -> list[list[Entry]]:
+    """Returns the entries of each joined Example, in their stored order."""
+    found = []
+    for message in messages(record):
+        at = message[0]
+        listed = []
+        for span in _delimited(record, message):
+            listed.append(_entry(record, at, span))
+            at = span[1]
+        found.append(listed)
+    return found
+
+
+@functools.lru_cache(4096)
+def key_field(key: str) -> bytes:
+    """Returns a key as an entry holds it."""
+    name = key.encode()
+    return _tag(1, len(name)) + name
+
+
+def kind_of_list(tag: int) -> int | None:
+    """Returns the kind of the list that begins with this byte, if it is that of a list."""
+    kind = tag >> 3
+    return kind if tag & 7 == _DELIMITED and kind in (BYTES, FLOATS, INTS) else None
+
+
 def messages(record: bytes) -> list[Span]:
     """Returns the span of each joined Example's features."""
     return _delimited(record, (0, len(record)))
@@ -104,22 +145,22 @@ def items(record: bytes, feature: Span, *, most: int | None = None) -> list[Span
     A feature of numbers gives None.
     """
     kind, span = _list(record, feature)
-    return _delimited(record, span, most) if kind == _BYTES else None
+    return _delimited(record, span, most) if kind == BYTES else None
 
 
 def values(record: bytes, feature: Span) -> Values:
     """Returns a feature's content. One that has no kind gives an empty list."""
     kind, span = _list(record, feature)
-    if kind == _BYTES:
+    if kind == BYTES:
         return [record[start:end] for start, end in _delimited(record, span)]
     # Unpacked numbers are the same bytes as packed ones, with a tag before each.
     fields = list(_fields(record, span))
-    single = _FIXED32 if kind == _FLOATS else _VARINT
+    single = _FIXED32 if kind == FLOATS else _VARINT
     if any(number != 1 or form not in (_DELIMITED, single) for number, form, _, _ in fields):
         raise _damaged(span[0])
     data = b"".join(record[start:end] for _, _, start, end in fields)
-    if kind == _INTS:
-        return _decode_varints(data, span[0])
+    if kind == INTS:
+        return decode_varints(data, span[0])
     if len(data) % 4:
         raise _damaged(span[0])
     return np.frombuffer(data, "<f4")
@@ -131,18 +172,34 @@ def undecoded(record: bytes, feature: Span) -> tuple[str, int, Values | memoryvi
     Packed numbers are checked and counted, but neither decoded nor copied.
     """
     kind, span = _list(record, feature)
-    dtype = {_BYTES: "string", _FLOATS: "float32", _INTS: "int64"}[kind]
-    packed = None if kind == _BYTES else _only_packed_field(record, span)
+    dtype = {BYTES: "string", FLOATS: "float32", INTS: "int64"}[kind]
+    packed = None if kind == BYTES else _only_packed_field(record, span)
     if packed is None:
         content = values(record, feature)
         return dtype, len(content), content
-    count = _count_floats(packed) if kind == _FLOATS else _count_varints(record, packed)
+    count = _count_floats(packed) if kind == FLOATS else _count_varints(record, packed)
     return dtype, count, memoryview(record)[feature[0] : feature[1]]
 
 
 def field_numbers(record: bytes) -> set[int]:
     """Returns the numbers of any serialized message's own fields. An Example has only 1."""
     return {number for number, _, _, _ in _fields(record, (0, len(record)))}
+
+
+def _entry(record: bytes, start: int, span: Span) -> Entry:
+    parts = list(_fields(record, span))
+    if [part[:2] for part in parts] != [(1, _DELIMITED), (2, _DELIMITED)]:
+        raise _damaged(start)
+    (_, _, key_start, key_end), (_, _, feature_start, end) = parts
+    try:
+        key = record[key_start:key_end].decode()
+    except UnicodeDecodeError as error:
+        raise _damaged(start) from error
+    kind, content = _list(record, (feature_start, end))
+    first = next(_fields(record, content), None)
+    if first is None or first[:2] != (1, _DELIMITED) or first[3] != end:
+        return Entry(key, None, start, feature_start, end)
+    return Entry(key, kind, start, first[2], end)
 
 
 def _only_packed_field(record: bytes, span: Span) -> Span | None:
@@ -181,8 +238,7 @@ def _count_varints(record: bytes, packed: Span) -> int:
 @functools.lru_cache(4096)
 def _head(key: str, size: int) -> bytes:
     """Returns what goes before a serialized feature of this size."""
-    name = key.encode()
-    head = _tag(1, len(name)) + name + _tag(2, size)
+    head = key_field(key) + _tag(2, size)
     return _tag(1, len(head) + size) + head
 
 
@@ -196,7 +252,7 @@ def _head_of_one(key: str, kind: int, size: int) -> bytes:
 
 def _feature(content: Values) -> list[bytes]:
     if isinstance(content, list):
-        kind = _BYTES
+        kind = BYTES
         tags = {size: _tag(1, size) for size in set(map(len, content))}
         if len(tags) == 1 and len(content[0]) < 256:  # Ids, of which there may be thousands.
             tag = tags[len(content[0])]
@@ -204,8 +260,8 @@ def _feature(content: Values) -> list[bytes]:
         else:
             body = [part for item in content for part in (tags[len(item)], item)]
     else:
-        kind = _FLOATS if content.dtype.kind == "f" else _INTS
-        data = content.astype("<f4").tobytes() if kind == _FLOATS else _encode_varints(content)
+        kind = FLOATS if content.dtype.kind == "f" else INTS
+        data = content.astype("<f4").tobytes() if kind == FLOATS else _encode_varints(content)
         body = [_tag(1, len(data)), data] if data else []
     return [_tag(kind, sum(map(len, body))), *body]
 
@@ -242,7 +298,8 @@ def _encode_varints(numbers: NDArray[Any]) -> bytes:
     return bytes(groups[used].tobytes())
 
 
-def _decode_varints(data: bytes, offset: int) -> NDArray[np.int64]:
+def decode_varints(data: bytes, offset: int) -> NDArray[np.int64]:
+    """Returns packed integers. `offset` says where they lie, for an error's message."""
     groups = np.frombuffer(data, np.uint8)
     ends = np.flatnonzero(groups < 0x80)
     if len(ends) == len(groups):
@@ -259,9 +316,9 @@ def _list(record: bytes, feature: Span) -> tuple[int, Span]:
     """Returns the type of a feature's list, and where its content lies."""
     lists = list(_fields(record, feature))
     if not lists:
-        return _BYTES, (0, 0)
+        return BYTES, (0, 0)
     number, kind, start, end = lists[0]
-    if len(lists) > 1 or kind != _DELIMITED or number not in (_BYTES, _FLOATS, _INTS):
+    if len(lists) > 1 or kind != _DELIMITED or number not in (BYTES, FLOATS, INTS):
         raise _damaged(feature[0])
     return number, (start, end)
 

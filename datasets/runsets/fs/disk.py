@@ -64,14 +64,21 @@ class Disk:
         return map(self.read, paths)
 
     def read_ranges(self, path: str, ranges: Sequence[tuple[int, int]]) -> Sequence[bytes]:
-        with open(path, "rb", buffering=0) as file:
-            size = os.fstat(file.fileno()).st_size
-            parts = []
-            for offset, length in ranges:
-                # Clamped, so that a damaged length cannot reserve memory.
-                start = file.seek(min(offset, size))
-                parts.append(file.read(min(length, size - start)))
-            return parts
+        descriptor = os.open(path, os.O_RDONLY | getattr(os, "O_BINARY", 0))
+        try:
+            size = os.lseek(descriptor, 0, os.SEEK_END)
+            # Clamped, so that a damaged length cannot reserve memory.
+            return [
+                _read_at(descriptor, length if length < size else size, offset)
+                if offset < size
+                else b""
+                for offset, length in ranges
+            ]
+        except OSError as error:
+            error.filename = path
+            raise
+        finally:
+            os.close(descriptor)
 
     def open(self, path: str) -> IO[bytes]:
         return open(path, "rb")
@@ -128,6 +135,14 @@ class Disk:
 def _stat(status: os.stat_result) -> Stat:
     # Not the device, whose number differs from one mount of a network disk to the next.
     return (status.st_size, status.st_mtime_ns, status.st_ctime_ns, status.st_ino)
+
+
+def _seek_and_read(descriptor: int, length: int, offset: int) -> bytes:
+    os.lseek(descriptor, offset, os.SEEK_SET)
+    return os.read(descriptor, length)
+
+
+_read_at = getattr(os, "pread", _seek_and_read)  # Windows has no pread.
 
 
 @contextlib.contextmanager

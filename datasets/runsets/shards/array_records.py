@@ -5,7 +5,7 @@ of every 64 KiB block. Offsets here count the stream alone, without those header
 """
 
 import struct
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 
 from runsets.errors import DataError
 from runsets.fs import files
@@ -37,6 +37,16 @@ def without_headers(data: bytes, offset: int) -> bytes:
     for start in range(first + _BLOCK_HEADER, len(data), _BLOCK):
         payloads.append(view[start : start + _PAYLOAD])
     return b"".join(payloads)
+
+
+def read_ranges(path: str, ranges: Sequence[tuple[int, int]]) -> list[bytes]:
+    """Returns the stream's bytes at each (offset, length)."""
+    in_file = [physical(offset, length) for offset, length in ranges]
+    parts = files.system(path).read_ranges(path, in_file)
+    return [
+        part if stored_length == length else without_headers(part, offset)
+        for part, (offset, length), (_, stored_length) in zip(parts, ranges, in_file, strict=True)
+    ]
 
 
 def record_ends(path: str, count: int) -> Iterator[int]:

@@ -22,9 +22,19 @@ FORMAT_VERSION = 1
 _MAGIC = b"RSIX"
 _HEADER = struct.Struct("<4sIQII")  # magic, version, records, bytes of keys, their checksum
 _ROW = struct.Struct("<QIIQII")
+ROW_DTYPE = np.dtype(
+    [
+        ("offset", "<u8"),
+        ("length", "<u4"),
+        ("crc", "<u4"),
+        ("table_start", "<u8"),
+        ("table_length", "<u4"),
+        ("table_crc", "<u4"),
+    ]
+)
 _PIECE = struct.Struct("<IIII")  # key number * 2 + whether it is an item, start, length, checksum
 # A smaller record is quicker to read whole, as is a list of smaller items.
-_LARGE_RECORD = 2**15
+LARGE_RECORD = 2**15
 _LARGE_ITEM = 64
 # The start of an index is kept in memory: for most runs that is all of it.
 _HEAD_BYTES = 2**16
@@ -59,7 +69,7 @@ class IndexWriter:
         self._tables = bytearray()
 
     def add(self, record: bytes, offset: int, crc: int) -> None:
-        table = self._table_of_pieces(record) if len(record) >= _LARGE_RECORD else b""
+        table = self._table_of_pieces(record) if len(record) >= LARGE_RECORD else b""
         table_crc = crc32c(table) if table else 0
         self._rows += _ROW.pack(offset, len(record), crc, len(self._tables), len(table), table_crc)
         self._tables += table
@@ -129,6 +139,13 @@ class Index:
             raise self._damaged()
         return rows
 
+    def stored_rows(self, stretches: Sequence[tuple[int, int]]) -> Sequence[bytes]:
+        """Returns the rows of each (first record, count) in rising order, in `ROW_DTYPE`."""
+        if sum(stretches[-1]) > self.count:
+            raise self._damaged()
+        start, size = self._rows_start, _ROW.size
+        return self._read([(start + first * size, count * size) for first, count in stretches])
+
     def pieces(self, row: Row) -> dict[str, list[Piece]]:
         """Returns a record's pieces by feature; nothing for a record that is read whole."""
         start = self._rows_start + self.count * _ROW.size + row.table_start
@@ -146,7 +163,7 @@ class Index:
         if all(start + length <= len(self._head) for start, length in ranges):
             return [self._head[start : start + length] for start, length in ranges]
         parts = files.system(self._path).read_ranges(self._path, ranges)
-        if any(len(part) != length for part, (_, length) in zip(parts, ranges, strict=True)):
+        if list(map(len, parts)) != [length for _, length in ranges]:
             raise self._damaged()
         return parts
 

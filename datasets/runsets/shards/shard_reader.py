@@ -62,22 +62,27 @@ class ShardReader:
         """Returns the bytes at each (offset, length, checksum)."""
         if not places:
             return []
-        path = self._paths.data
-        has_block_headers = self._paths.file_format == "array_record"
-        if has_block_headers:
-            ranges = [array_records.physical(offset, length) for offset, length, _ in places]
-        else:
-            ranges = [(offset, length) for offset, length, _ in places]
-        with missing_as_damage():
-            parts = list(files.system(path).read_ranges(path, ranges))
-        for index, (offset, length, crc) in enumerate(places):
-            if has_block_headers:
-                parts[index] = array_records.without_headers(parts[index], offset)
-            if len(parts[index]) != length or crc32c(parts[index]) != crc:
+        parts = self.unchecked([(offset, length) for offset, length, _ in places])
+        for part, (offset, length, crc) in zip(parts, places, strict=True):
+            if len(part) != length or crc32c(part) != crc:
                 raise DataError(
-                    f"{path} is damaged near byte {offset}. Run `runsets verify` on the dataset."
+                    f"{self._paths.data} is damaged near byte {offset}. "
+                    "Run `runsets verify` on the dataset."
                 )
         return parts
+
+    def index_rows(self, stretches: Sequence[tuple[int, int]]) -> Sequence[bytes]:
+        """Is `Index.stored_rows`."""
+        with missing_as_damage():
+            return self._index.stored_rows(stretches)
+
+    def unchecked(self, ranges: Sequence[tuple[int, int]]) -> Sequence[bytes]:
+        """Returns the bytes at each (offset, length), which the caller must check."""
+        path = self._paths.data
+        with missing_as_damage():
+            if self._paths.file_format == "array_record":
+                return array_records.read_ranges(path, ranges)
+            return files.system(path).read_ranges(path, ranges)
 
 
 class _StoredRecord:

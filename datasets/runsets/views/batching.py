@@ -1,26 +1,29 @@
-"""Examples to batches. What is padded is always marked by a mask."""
+"""Examples to batches."""
 
 import importlib
-from collections.abc import Iterable, Iterator, Mapping, Sequence
-from typing import Any, NamedTuple
+import numbers
+from collections.abc import Iterator, Mapping, Sequence
+from typing import Any, TypeAlias
 
 import numpy as np
 from numpy.typing import NDArray
 
 from runsets import schema
 from runsets.codecs import decoding
-from runsets.codecs.arrays import as_dtype, numpy_dtype
-from runsets.errors import DataError, UsageError
-from runsets.views import indexing
+from runsets.codecs.arrays import numpy_dtype
+from runsets.codecs.block_decoding import Values
+from runsets.errors import DataError, UsageError, suggestion
+from runsets.views import indexing, padding
+from runsets.views.field_values import FieldValues, LazyExamples
 
 MASKS = "_mask"
 
+PadTo: TypeAlias = int | Mapping[str, int | Sequence[int]] | None
 
-class _Leaf(NamedTuple):
-    """An array in nested lists, and the index in each list that leads to it."""
-
-    place: tuple[int, ...]
-    array: NDArray[Any]
+# The key under which a column's values come.
+_COLUMN = "value"
+# PyTorch can hold these dtypes, but can neither add nor compare them.
+_TORCH_DTYPES = {"uint16": np.int32, "uint32": np.int64, "uint64": np.int64}
 
 
 def collate(
@@ -28,13 +31,15 @@ def collate(
     *,
     features: schema.Feature | None = None,
     pad: float = 0,
+    pad_to: PadTo = None,
     numpy: bool = False,
 ) -> dict[str, Any]:
     """Returns examples as one batch of PyTorch tensors, or with `numpy` of arrays.
 
     Fields that differ in shape are padded with `pad`. For each, `batch["_mask"][path]` is true
     where a value is real; it has the field's axes up to the last that varies. Text comes as
-    lists, unpadded. A column's values come under the key "value".
+    lists, unpadded. A column's values come under the key "value". As tensors, uint16 becomes
+    int32, and uint32 and uint64 become int64 if that holds them.
 
     Example:
         batch = runsets.collate([{"ids": [1, 2, 3]}, {"ids": [4]}], numpy=True)
@@ -45,25 +50,43 @@ def collate(
       features: The examples' features. With them, every field that could vary has a mask, also
         in a batch where it does not.
       pad: The value that fills up the fields that differ in shape.
+      pad_to: Fixed sizes by the path of a field or subtree, such as `{"instances": (10, 24)}`,
+        for the axes that can vary, in order. One number alone is for every field.
       numpy: Give NumPy arrays instead of PyTorch tensors.
     """
-    if not len(examples):
+    fields = schema.fields(features or {})
+    return from_values(values_of(examples), fields, pad=pad, pad_to=pad_to, numpy=numpy)
+
+
+def values_of(examples: Sequence[Any]) -> FieldValues:
+    """Returns examples field by field, after checking that they have the same fields."""
+    values = examples.untouched() if isinstance(examples, LazyExamples) else None
+    return values or FieldValues(len(examples), dict(_columns(examples, ())))
+
+
+def from_values(
+    values: FieldValues,
+    fields: Mapping[str, schema.Field],
+    *,
+    pad: float,
+    pad_to: PadTo,
+    numpy: bool,
+) -> dict[str, Any]:
+    """Is `collate` for examples that are held field by field."""
+    if not values.count:
         raise UsageError("A batch needs at least one example.")
-    if not isinstance(examples[0], Mapping):
-        examples = [{"value": value} for value in examples]
-        if features:
-            features = {"value": features}
-    declared = schema.fields(features or {})
+    by_keys = {keys or (_COLUMN,): each for keys, each in values.by_keys.items()}
+    fixed = _fixed_sizes(pad_to, ["/".join(keys) for keys in by_keys])
     convert = np.asarray if numpy else _as_tensor
     columns = []
     masks = {}
-    for keys, values in _columns(examples, ()):
+    for keys, column in by_keys.items():
         path = "/".join(keys)
-        leaves = list(_leaves(values, ()))
-        if any(array.dtype.kind in "OSU" for _, array in leaves):
-            columns.append((keys, _as_lists(values)))
+        if _is_text(column):
+            columns.append((keys, _as_lists(column)))
             continue
-        batch, mask = _padded(path, leaves, declared.get(path), pad)
+        field = fields.get(path) or fields.get("")
+        batch, mask = padding.padded(path, column, field, pad, fixed.get(path, padding.Sizes()))
         columns.append((keys, convert(batch)))
         if mask is not None:
             masks[path] = convert(mask)
@@ -73,24 +96,23 @@ def collate(
     return nested
 
 
-def stack(values: Iterable[Any], feature: schema.Feature) -> NDArray[Any]:
+def stack(values: FieldValues, field: schema.Field) -> NDArray[Any]:
     """Returns a column's values as one array, if they have one shape."""
-    if isinstance(feature, Mapping):
-        raise TypeError("Only a column makes an array. Name one field, as in view['video'].")
-    (field,) = schema.fields(feature).values()
-    rows = list(values)
-    if not rows:
+    if not values.count:
         return indexing.empty_array(field.shape, field.leaf)
-    if len({leaf.array.shape for leaf in _leaves(rows, ())}) > 1:
+    rows = values.by_keys[()]
+    if isinstance(rows, np.ndarray):
+        return rows
+    if field.shape and len({leaf.array.shape for leaf in padding.leaves_of(rows)}) > 1:
         raise ValueError("The column's values differ in shape. Use list(column), or collate.")
     return np.array(rows, numpy_dtype(field.leaf))
 
 
 def _columns(
     values: Sequence[Any], keys: tuple[str, ...]
-) -> Iterator[tuple[tuple[str, ...], list[Any]]]:
+) -> Iterator[tuple[tuple[str, ...], Values]]:
     """Yields each field's keys, and its value in every example."""
-    if not any(isinstance(value, Mapping) for value in values):
+    if not any(issubclass(kind, Mapping) for kind in set(map(type, values))):
         yield keys, list(values)
         return
     for value in values:
@@ -100,67 +122,42 @@ def _columns(
         yield from _columns([value[key] for value in values], (*keys, key))
 
 
-def _leaves(value: Any, place: tuple[int, ...]) -> Iterator[_Leaf]:
-    """Yields the arrays in nested lists. A list of scalars is one, unless it is the outermost."""
-    is_outermost = not place
-    if isinstance(value, list) and value and (is_outermost or not np.isscalar(value[0])):
-        for number, item in enumerate(value):
-            yield from _leaves(item, (*place, number))
-    else:
-        yield _Leaf(place, np.asarray(value))
+def _fixed_sizes(pad_to: PadTo, paths: Sequence[str]) -> dict[str, padding.Sizes]:
+    """Returns what `pad_to` asks of each field. The longest path that leads to one counts."""
+    if pad_to is None:
+        return {}
+    if not isinstance(pad_to, Mapping):
+        return dict.fromkeys(paths, padding.Sizes(_sizes(pad_to)))
+    fixed = {}
+    for name in sorted(pad_to, key=str):
+        inside = [path for path in paths if path == name or path.startswith(f"{name}/")]
+        if not inside:
+            raise UsageError(f"pad_to: no field {name}. {suggestion(str(name), paths)}")
+        for path in inside:
+            fixed[path] = padding.Sizes(_sizes(pad_to[name]), named=path == name)
+    return fixed
 
 
-def _padded(
-    path: str, leaves: list[_Leaf], field: schema.Field | None, pad: float
-) -> tuple[NDArray[Any], NDArray[np.bool_] | None]:
-    """Returns one field's batch, and its mask unless only the batch's own axis can vary."""
-    shape, dtype = _shape_and_dtype(path, leaves)
-    last_varying = _last_varying_axis(leaves, shape, field)
-    if last_varying == 0:
-        return np.stack([leaf.array for leaf in leaves]), None
-    try:
-        batch = np.full(shape, as_dtype(pad, dtype.name), dtype)
-    except DataError as error:
-        raise UsageError(f"pad for {path}: {error}.") from error
-    mask = np.zeros(shape[: last_varying + 1], bool)
-    for place, array in leaves:
-        region: tuple[int | slice, ...] = (*place, *map(slice, array.shape))
-        batch[region] = array
-        mask[region[: mask.ndim]] = True
-    return batch, mask
+def _sizes(given: int | Sequence[int]) -> tuple[int, ...]:
+    sizes = tuple(given) if isinstance(given, Sequence) else (given,)
+    if not all(isinstance(size, numbers.Integral) and size >= 0 for size in sizes):
+        raise UsageError(f"pad_to: found {given!r:.60}, expected whole numbers of 0 or more.")
+    return sizes
 
 
-def _shape_and_dtype(path: str, leaves: list[_Leaf]) -> tuple[tuple[int, ...], np.dtype[Any]]:
-    """Returns those of the smallest array that has room for all the leaves."""
-    extents = [tuple(index + 1 for index in place) + array.shape for place, array in leaves]
-    # An empty list says nothing of its dtype.
-    dtypes = {array.dtype for _, array in leaves if array.size}
-    ranks = {len(extent) for extent in extents}
-    if len(dtypes) > 1 or len(ranks) > 1:
-        raise DataError(f"{path}: the examples differ in rank or dtype, so they cannot be stacked.")
-    shape = tuple(max(sizes) for sizes in zip(*extents, strict=True))
-    return shape, dtypes.pop() if dtypes else leaves[0].array.dtype
-
-
-def _last_varying_axis(
-    leaves: list[_Leaf], shape: tuple[int, ...], field: schema.Field | None
-) -> int:
-    """Returns the batch's last axis that is a list, differs in length, or is declared unknown."""
-    varying = set()
-    for place, array in leaves:
-        varying.add(len(place) - 1)
-        for axis, size in enumerate(array.shape, start=len(place)):
-            if size != shape[axis]:
-                varying.add(axis)
-    if field and len(field.shape) == len(shape) - 1:
-        varying.update(axis for axis, size in enumerate(field.shape, start=1) if size is None)
-    return max(varying)
+def _is_text(value: Any) -> bool:
+    if isinstance(value, list):
+        return any(map(_is_text, value))
+    return isinstance(value, str | bytes) or np.asarray(value).dtype.kind in "OSU"
 
 
 def _as_lists(value: Any) -> Any:
-    if isinstance(value, list):
-        return [_as_lists(item) for item in value]
-    return value.tolist() if isinstance(value, np.ndarray) else value
+    if isinstance(value, np.ndarray):
+        return value.tolist()
+    if not isinstance(value, list):
+        return value
+    is_flat = set(map(type, value)) <= {str, bytes}
+    return list(value) if is_flat else [_as_lists(item) for item in value]
 
 
 def _as_tensor(array: NDArray[Any]) -> Any:
@@ -170,4 +167,8 @@ def _as_tensor(array: NDArray[Any]) -> Any:
         raise UsageError(
             "Tensors need `pip install torch`. For arrays, pass numpy=True."
         ) from error
+    if array.dtype.kind == "u" and array.itemsize > 1:
+        fits = array.itemsize < 8 or int(array.max(initial=0)) < 2**63
+        if fits:
+            array = array.astype(_TORCH_DTYPES[array.dtype.name])
     return torch.from_numpy(array)

@@ -13,12 +13,15 @@ from runsets.errors import count
 from runsets.store.manifest import RunEntry
 from runsets.store.snapshot import Snapshot
 from runsets.views import selections
+from runsets.views.field_values import FieldValues
 from runsets.views.indexing import Axes
 from runsets.views.projection import Projection, Projector
 from runsets.views.roots import Root
 from runsets.views.selections import Positions, Selection, Span
 
 _LARGEST_VALUE_BYTES = 8
+_BATCH_EXAMPLES = 256
+_BATCH_BYTES = 2**20
 
 
 @dataclasses.dataclass(frozen=True)
@@ -31,11 +34,14 @@ class Part:
     def __str__(self) -> str:
         return f"{self.root} {self.projection}".rstrip()
 
+    def __reduce__(self) -> tuple[object, ...]:
+        return Part, (self.root, self.projection)
+
     @property
     def snapshot(self) -> Snapshot:
         return self.root.table.snapshot
 
-    @property
+    @functools.cached_property
     def projector(self) -> Projector:
         return self.root.table.projector(self.projection)
 
@@ -71,6 +77,10 @@ class Part:
         """Returns the examples at these positions in the root's table."""
         return self.root.table.read(positions, self.projector)
 
+    def read_fields(self, positions: Positions) -> FieldValues:
+        """Returns the same examples field by field."""
+        return self.root.table.read_fields(positions, self.projector)
+
 
 @dataclasses.dataclass(frozen=True)
 class Examples:
@@ -99,6 +109,12 @@ class Examples:
     @functools.cached_property
     def starts(self) -> Positions:
         return selections.starts([len(part.root.positions) for part in self.parts])
+
+    @property
+    def examples_at_once(self) -> int:
+        """How many examples to read together when going through all."""
+        largest = max(part.typical_bytes for part in self.parts)
+        return max(1, min(_BATCH_EXAMPLES, _BATCH_BYTES // max(largest, 1)))
 
     def root(self) -> "Examples":
         """Returns all examples of the parts, with all fields if those are alike."""
@@ -129,6 +145,13 @@ class Examples:
             for place, example in zip(where.tolist(), part.read(positions), strict=True):
                 examples[place] = example
         return examples
+
+    def read_fields(self, places: Positions) -> FieldValues:
+        """Returns the examples at these places field by field, without making each."""
+        if not len(places):
+            return FieldValues.of([], self.parts[0].projector.fields.values())
+        groups = self._divide(places)
+        return FieldValues.merged([(where, part.read_fields(at)) for part, where, at in groups])
 
     def locate(self) -> tuple[list[tuple[Part, RunEntry]], Positions, Positions]:
         """Returns the runs present, and for each example which is its run and its number there."""

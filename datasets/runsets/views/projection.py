@@ -7,9 +7,12 @@ from typing import Any, NamedTuple
 
 from runsets import schema
 from runsets.codecs import decoding
-from runsets.codecs.records import Record
+from runsets.codecs.block_decoding import BlockDecoder, Values
+from runsets.codecs.example_block import ExampleBlock
+from runsets.codecs.records import Record, WholeRecord
 from runsets.errors import UsageError, suggestion
 from runsets.views import indexing
+from runsets.views.field_values import FieldValues
 from runsets.views.indexing import Axes, Axis
 
 
@@ -67,6 +70,7 @@ class Projector:
         self.stored = {path: field for path, field in everything.items() if projection.keeps(path)}
         self.whole = len(self.stored) == len(everything) and not projection.cuts
         self._cuts: dict[str, list[_Cut]] = {}
+        self._narrowed: dict[tuple[str, ...], Projector] = {}
         self.fields: dict[str, schema.Field] = {}
         for path, field in self.stored.items():
             for cut in projection.cuts:
@@ -85,6 +89,11 @@ class Projector:
         if self.whole:
             return self._features
         return _narrowed(self._features, "", self.stored.keys())
+
+    @functools.cached_property
+    def item_fields(self) -> dict[str, schema.Field]:
+        """The fields of what it gives, by their paths below the focus."""
+        return {field.path: field for field in self.fields.values()}
 
     def select(self, names: Iterable[str]) -> Projection:
         """Returns the projection narrowed to these fields and subtrees."""
@@ -133,6 +142,42 @@ class Projector:
                 value = indexing.cut_value(value, cut.indices, cut.field)
             values[path] = value
         return self.arrange(values)
+
+    def read_block(self, block: ExampleBlock) -> FieldValues:
+        """Returns what `read` gives for each record of a block, with a few steps for each field."""
+        by_path: dict[str, Values] = {}
+        for path, payloads in block.payloads(self._block_decoders).items():
+            values = self._block_decoders[path](block, payloads)
+            if values is not None:
+                by_path[path] = self._cut_all(values, path)
+        by_keys = {self.fields[path].keys: values for path, values in by_path.items()}
+        others = tuple(path for path in self.fields if path not in by_path)
+        if others:
+            narrowed = self._only(others)
+            examples = [narrowed.read(WholeRecord(record)) for record in block.records()]
+            by_keys |= FieldValues.of(examples, narrowed.fields.values()).by_keys
+        return FieldValues(len(block), {f.keys: by_keys[f.keys] for f in self.fields.values()})
+
+    def _cut_all(self, values: Values, path: str) -> Values:
+        for cut in self._cuts.get(path, ()):
+            if isinstance(values, list):
+                values = [indexing.cut_value(value, cut.indices, cut.field) for value in values]
+            else:
+                values = indexing.cut_value(values, (slice(None), *cut.indices), cut.field)
+        return values
+
+    def _only(self, paths: tuple[str, ...]) -> "Projector":
+        if len(paths) == len(self.fields):
+            return self
+        if paths not in self._narrowed:
+            projection = dataclasses.replace(self.projection, paths=paths)
+            self._narrowed[paths] = Projector(self._features, projection)
+        return self._narrowed[paths]
+
+    @functools.cached_property
+    def _block_decoders(self) -> dict[str, BlockDecoder]:
+        decoders = {path: BlockDecoder(field) for path, field in self.stored.items()}
+        return {path: decoder for path, decoder in decoders.items() if decoder.applies}
 
     @functools.cached_property
     def _decoder(self) -> decoding.Decoder:

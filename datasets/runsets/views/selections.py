@@ -192,6 +192,8 @@ def divide(places: Positions, begins: Positions) -> list[tuple[int, Positions, P
 
     Returns for each such part its number, which of the places it holds, and where in it they lie.
     """
+    if len(begins) == 2 and len(places):
+        return [(0, np.arange(len(places)), places - begins[0])]
     holders = begins.searchsorted(places, side="right") - 1
     if len(places) == 1:
         return [(int(holders[0]), np.zeros(1, np.int64), places - begins[holders])]

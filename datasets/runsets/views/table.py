@@ -1,5 +1,6 @@
 """A snapshot as one table: its splits laid end to end, and a position for each example."""
 
+import contextlib
 import dataclasses
 import functools
 import weakref
@@ -12,19 +13,24 @@ from runsets import digests
 from runsets.codecs.records import Record, WholeRecord
 from runsets.errors import DataError, NotFoundError, suggestion
 from runsets.fs import files
-from runsets.shards import scattered_read
+from runsets.shards import block_read, scattered_read
+from runsets.shards.index import LARGE_RECORD
 from runsets.shards.shard import ShardInfo, ShardPaths
 from runsets.shards.shard_reader import ShardReader
 from runsets.store.manifest import RunEntry
 from runsets.store.record_owners import RecordOwners
 from runsets.store.snapshot import Snapshot
 from runsets.views import selections
+from runsets.views.field_values import FieldValues
 from runsets.views.projection import Projection, Projector
 from runsets.views.selections import Positions
 
 # Each holds the start of its index, at most 64 KiB, and no open file.
 _CACHED_READERS = 512
 _CACHED_PROJECTORS = 256
+# For fewer records, NumPy's calls cost more than they save.
+_FEWEST_IN_BLOCK = 12
+_BLOCK_BYTES = 2**23
 
 _loaded: "weakref.WeakValueDictionary[Address, Table]" = weakref.WeakValueDictionary()
 
@@ -94,6 +100,35 @@ class Table:
 
     def read(self, positions: Positions, projector: Projector) -> list[Any]:
         """Returns the examples at these positions."""
+        if self._reads_blocks(positions):
+            return self.read_fields(positions, projector).examples()
+        return self._read_each(positions, projector)
+
+    def read_fields(self, positions: Positions, projector: Projector) -> FieldValues:
+        """Returns the same examples field by field. Small records are decoded together."""
+        step = max(1, _BLOCK_BYTES // max(self.typical_bytes, 1))
+        if len(positions) <= step:
+            return self._read_block(positions, projector)
+        groups = []
+        for start in range(0, len(positions), step):
+            places = np.arange(start, min(start + step, len(positions)))
+            groups.append((places, self._read_block(positions[places], projector)))
+        return FieldValues.merged(groups)
+
+    def _reads_blocks(self, positions: Positions) -> bool:
+        return len(positions) >= _FEWEST_IN_BLOCK and self.typical_bytes < LARGE_RECORD
+
+    def _read_block(self, positions: Positions, projector: Projector) -> FieldValues:
+        if self._reads_blocks(positions):
+            # Reading one by one meets the same fault, and can say which example has it.
+            with contextlib.suppress(DataError):
+                place = self.snapshot.path
+                block = block_read.read(positions, self._shard_starts, self._reader, place)
+                if block is not None:
+                    return projector.read_block(block)
+        return FieldValues.of(self._read_each(positions, projector), projector.fields.values())
+
+    def _read_each(self, positions: Positions, projector: Projector) -> list[Any]:
         examples: list[Any] = [None] * len(positions)
 
         def read_shard(group: tuple[int, Positions, Positions]) -> None:
@@ -150,9 +185,12 @@ class Table:
         split, number = self._splits_and_numbers[shard]
         return self.snapshot.shard(split, number)
 
-    def _records(self, shard: int, numbers: list[int], *, whole: bool) -> Iterator[Record]:
+    def _reader(self, shard: int) -> ShardReader:
         paths, info = self._shard(shard)
-        reader = _reader(paths, info.index_checksum)
+        return _reader(paths, info.index_checksum)
+
+    def _records(self, shard: int, numbers: list[int], *, whole: bool) -> Iterator[Record]:
+        reader = self._reader(shard)
         if whole:
             return map(WholeRecord, reader.records(numbers))
         return reader.lazy_records(numbers)

@@ -1,6 +1,6 @@
 """A view as a `tf.data.Dataset`."""
 
-from collections.abc import Iterator, Mapping
+from collections.abc import Callable, Iterator, Mapping
 from typing import Any
 
 import numpy as np
@@ -12,37 +12,66 @@ from runsets.codecs import decoding
 from runsets.codecs.arrays import numpy_dtype
 from runsets.errors import DataError
 from runsets.views import indexing
+from runsets.views.examples import Examples
+from runsets.views.field_values import FieldValues
 
 
-def dataset(view: Any, features: schema.Feature, indices: Any) -> Any:
-    """Returns `view[i]` for each of `indices`, as tensors."""
+def dataset(examples: Examples, indices: Any) -> Any:
+    """Returns the example at each of `indices`, as tensors."""
+    features = examples.parts[0].projector.features
     fields = list(schema.fields(features).values())
-    is_column = not fields[0].keys
-    dtypes = [dtype for field in fields for dtype in _flat_dtypes(field)]
+    if indices is None:
+        indices = tf.data.Dataset.range(len(examples.selection))
+    elif not isinstance(indices, tf.data.Dataset):
+        indices = tf.data.Dataset.from_tensor_slices(np.asarray(indices, np.int64))
 
-    def read(index: np.int64) -> list[NDArray[Any]]:
-        example = view[int(index)]
-        return [array for field in fields for array in _flat(field, _value_of(field, example))]
-
-    def load(index: Any) -> Any:
-        flat = iter(tf.numpy_function(read, [index], dtypes, stateful=False))
-        if is_column:
+    def arranged(*arrays: Any) -> Any:
+        flat = iter(arrays)
+        if not fields[0].keys:
             return _with_datasets(features, _tensor(fields[0], flat))
         tensors = [(field.keys, _tensor(field, flat)) for field in fields]
         return _with_datasets(features, decoding.nest(tensors))
 
-    if indices is None:
-        indices = tf.data.Dataset.range(len(view))
-    elif not isinstance(indices, tf.data.Dataset):
-        indices = tf.data.Dataset.from_tensor_slices(np.asarray(indices, np.int64))
+    are_dense = all(None not in field.shape and len(field.lengths) < 2 for field in fields)
+    load = _in_batches if are_dense and examples.examples_at_once > 1 else _one_by_one
+    return load(examples, fields, indices).map(arranged)
+
+
+def _one_by_one(examples: Examples, fields: list[schema.Field], indices: Any) -> Any:
+    """Returns a dataset of each example's arrays, as `_flat` gives them."""
+    dtypes = [dtype for field in fields for dtype in _flat_dtypes(field)]
+
+    def read(index: np.int64) -> list[NDArray[Any]]:
+        values = _read(examples, np.reshape(index, 1)).by_keys
+        return [array for field in fields for array in _flat(field, values[field.keys][0])]
+
+    return _mapped(indices, read, dtypes)
+
+
+def _in_batches(examples: Examples, fields: list[schema.Field], indices: Any) -> Any:
+    """Is `_one_by_one` with one call of Python for many examples, whose shapes must be fixed."""
+
+    def read(batch: NDArray[np.int64]) -> list[NDArray[Any]]:
+        values = _read(examples, batch).by_keys
+        return [np.asarray(values[field.keys], numpy_dtype(field.leaf)) for field in fields]
+
+    dtypes = [tf.as_dtype(field.leaf.dtype) for field in fields]
+    unbatched = _mapped(indices.batch(examples.examples_at_once), read, dtypes).unbatch()
+    count = indices.cardinality()
+    if count == tf.data.UNKNOWN_CARDINALITY:
+        return unbatched
+    return unbatched.apply(tf.data.experimental.assert_cardinality(count))
+
+
+def _mapped(indices: Any, read: Callable[[Any], list[NDArray[Any]]], dtypes: list[Any]) -> Any:
+    def load(index: Any) -> tuple[Any, ...]:
+        return tuple(tf.nest.flatten(tf.numpy_function(read, [index], dtypes, stateful=False)))
+
     return indices.map(load, num_parallel_calls=tf.data.AUTOTUNE, deterministic=True)
 
 
-def _value_of(field: schema.Field, example: Any) -> Any:
-    value = example
-    for key in field.keys:
-        value = value[key]
-    return value
+def _read(examples: Examples, indices: NDArray[np.int64]) -> FieldValues:
+    return examples.read_fields(indexing.positions(indices, len(examples.selection), "the view"))
 
 
 def _flat_dtypes(field: schema.Field) -> list[Any]:

@@ -9,21 +9,19 @@ from typing import Any, SupportsIndex
 import numpy as np
 from numpy.typing import DTypeLike, NDArray
 
-from runsets import notebook
+from runsets import notebook, schema
 from runsets.errors import NotFoundError, UsageError, suggestion
 from runsets.fs import files
 from runsets.store import run_names
 from runsets.store.dataset import resolve
 from runsets.views import batching, indexing, split_syntax
+from runsets.views.batching import PadTo
 from runsets.views.examples import Examples, Part
+from runsets.views.field_values import LazyExamples
 from runsets.views.projection import Projection
 from runsets.views.roots import Root
-from runsets.views.selections import Listed, Selection, Span
+from runsets.views.selections import Listed, Positions, Selection, Span
 from runsets.views.table import load_table
-
-# Iterating reads this many examples at once, or fewer if they are large.
-_BATCH_EXAMPLES = 256
-_BATCH_BYTES = 2**20
 
 
 def open(
@@ -109,23 +107,27 @@ class View:
             places = Listed(indexing.positions(first, len(self), "the view"))
         return View(examples.picked(places))
 
-    def __getitems__(self, indices: Sequence[int]) -> list[Any]:
+    def __getitems__(self, indices: Sequence[int]) -> Sequence[Any]:
         """Returns several examples from one batch of reads, as PyTorch asks for them."""
-        places = indexing.positions(indexing.checked(indices), len(self), "the view")
-        return self._examples.read(places)
+        if "" in self._fields:  # PyTorch hands on a column's list as it is, so it must be one.
+            return self._getitems(indices)
+        return LazyExamples(self._examples.read_fields(self._places(indices)))
 
-    _getitems = __getitems__  # Grain's name for it.
+    def _getitems(self, indices: Sequence[int]) -> list[Any]:
+        """The same for Grain."""
+        return self._examples.read(self._places(indices))
 
     def __iter__(self) -> Iterator[Any]:
-        largest = max(part.typical_bytes for part in self._examples.parts)
-        fitting = _BATCH_BYTES // max(largest, 1)
-        step = max(1, min(_BATCH_EXAMPLES, fitting))
+        step = self._examples.examples_at_once
         for start in range(0, len(self), step):
             yield from self._examples.read(np.arange(start, min(start + step, len(self))))
 
     def __array__(self, dtype: DTypeLike | None = None, copy: bool | None = None) -> NDArray[Any]:
         """Reads a whole column into one array."""
-        return np.asarray(batching.stack(self, self.features), dtype)
+        if "" not in self._fields:
+            raise TypeError("Only a column makes an array. Name one field, as in view['video'].")
+        values = self._examples.read_fields(np.arange(len(self)))
+        return np.asarray(batching.stack(values, self._fields[""]), dtype)
 
     def __repr__(self) -> str:
         return f"View({self._examples})"
@@ -276,7 +278,23 @@ class View:
             source=run.source,
         )
 
-    def collate(self, examples: Sequence[Any], *, pad: float = 0, numpy: bool = False) -> Any:
+    def batch(self, indices: Any, *, pad: float = 0, pad_to: PadTo = None) -> dict[str, Any]:
+        """Returns examples as NumPy arrays, as `collate` would, without making each example.
+
+        Example:
+            videos = view.select("video").batch([4, 900, 17])["video"]
+
+        Args:
+          indices: A list or array of indices, a slice or a mask.
+          pad: The value that fills up the fields that differ in shape.
+          pad_to: Fixed sizes for the axes that can vary, as for `runsets.collate`.
+        """
+        values = self._examples.read_fields(self._places(indices))
+        return batching.from_values(values, self._fields, pad=pad, pad_to=pad_to, numpy=True)
+
+    def collate(
+        self, examples: Sequence[Any], *, pad: float = 0, pad_to: PadTo = None, numpy: bool = False
+    ) -> Any:
         """Is `runsets.collate` with this view's features, so every batch has the same masks.
 
         Example:
@@ -285,9 +303,11 @@ class View:
         Args:
           examples: Some of this view's examples.
           pad: The value that fills up the fields that differ in shape.
+          pad_to: Fixed sizes for the axes that can vary, as for `runsets.collate`.
           numpy: Give NumPy arrays instead of PyTorch tensors.
         """
-        return batching.collate(examples, features=self.features, pad=pad, numpy=numpy)
+        values = batching.values_of(examples)
+        return batching.from_values(values, self._fields, pad=pad, pad_to=pad_to, numpy=numpy)
 
     def as_dataset(self, indices: Any = None) -> Any:
         """Returns the examples as a `tf.data.Dataset`, with the types that `tfds.load` gives.
@@ -302,7 +322,17 @@ class View:
         """
         from runsets.views import tf_data
 
-        return tf_data.dataset(self, self.features, indices)
+        return tf_data.dataset(self._examples, indices)
+
+    @property
+    def _fields(self) -> dict[str, schema.Field]:
+        return self._examples.parts[0].projector.item_fields
+
+    def _places(self, indices: object) -> Positions:
+        checked = indexing.checked(indices)
+        if isinstance(checked, int):
+            raise IndexError(f"Found the one index {checked}, expected a list such as [{checked}].")
+        return indexing.positions(checked, len(self), "the view")
 
 
 def _names(given: str | Iterable[str]) -> tuple[str, ...]:

@@ -22,6 +22,14 @@ class StringCodec(ListCodec):
         array[:] = blobs if self._binary else _texts_if_utf8(blobs)
         return array
 
+    def decode_each(self, blobs: list[bytes]) -> list[str] | list[bytes] | list[str | bytes]:
+        """Returns strings of which each is a value of its own, and so is text or not by itself."""
+        texts = blobs if self._binary else _texts_if_utf8(blobs)
+        if self._binary or texts is not blobs:
+            return texts
+        mixed: list[str | bytes] = [_texts_if_utf8([blob])[0] for blob in blobs]
+        return mixed
+
 
 class TextCodec(StringCodec):
     """Stores each string as UTF-8."""
