@@ -1,7 +1,9 @@
 """Runs, and the folders in which readers look for them."""
 
+import contextlib
 import dataclasses
 import io
+import os
 from collections.abc import Iterable, Iterator, Mapping
 from typing import IO, Any
 
@@ -12,6 +14,7 @@ from runsets.fs.filesystem import Listing, Stat
 
 # Files up to this total are kept from hashing for converting, so that they are read once.
 _KEPT_BYTES = 2**27
+_COPY_BYTES = 2**24
 _JSON = (".json", ".zarray", ".zattrs")
 
 
@@ -75,6 +78,35 @@ class Run:
             return io.BytesIO(self._kept[name])
         return files.system(self.folder).open(f"{self.folder}/{name}")
 
+    @contextlib.contextmanager
+    def local_path(self, name: str | None = None) -> Iterator[str]:
+        """Gives a path on this machine's disk, for a library that opens files by itself.
+
+        A run in a bucket is copied to a temporary folder, which is removed on exit. Its files
+        and the folders above them keep their names. A run on a disk is not copied.
+
+        Example:
+          with run.local_path("wrist.mp4") as path:
+              frames = list(av.open(path).decode(video=0))
+
+        Args:
+          name: A name in `files`. By default the run's own file or folder, with all of `files`.
+        """
+        names = list(self.files) if name is None else [self._file_name(name)]
+        wanted = self.path if name is None else f"{self.folder}/{name}"
+        if not files.is_url(self.folder):
+            yield wanted
+            return
+        import tempfile
+
+        with tempfile.TemporaryDirectory(prefix="runsets-") as root:
+
+            def fetch(each: str) -> None:
+                self._copy(each, _below(root, f"{self.folder}/{each}"))
+
+            list(files.each(self.folder, fetch, names))
+            yield _below(root, wanted)
+
     def piece(
         self,
         part: str,
@@ -117,11 +149,26 @@ class Run:
                 found[name] = digests.of_file(file)
         return found
 
+    def _copy(self, name: str, target: str) -> None:
+        import shutil
+
+        os.makedirs(os.path.dirname(target), exist_ok=True)
+        with self.open(name) as source, open(target, "wb") as copy:
+            shutil.copyfileobj(source, copy, _COPY_BYTES)
+
     def _file_name(self, name: str | None) -> str:
         name = files.base_name(self.path) if name is None else name
         if name not in self.files:
             raise DataError(f"{name}: no such file in the run")
         return name
+
+
+def _below(root: str, url: str) -> str:
+    """Returns the place for an object's copy. A bucket allows names that would lead elsewhere."""
+    parts = url.partition("://")[2].split("/")
+    if os.pardir in parts:
+        raise DataError(f"{url}: a name with {os.pardir} in it cannot be copied to a disk")
+    return os.path.join(root, *parts)
 
 
 class Folder:
