@@ -14,6 +14,7 @@ from runsets.authoring.arguments import (
     target,
     without_origin,
 )
+from runsets.codecs import image_checks
 from runsets.codecs.encoding import Encoder, naming_the_example
 from runsets.edits.mapping.spool import Spool
 from runsets.errors import DataError, UsageError
@@ -142,7 +143,7 @@ class _Write:
     def _cached(self, context: Context, settings: Settings, *, bound: bool) -> Receipt:
         data_dir = context.dataset.data_dir
         features = self._features(context, bound=bound)
-        with Spool() as records:
+        with Spool() as records, image_checks.collecting_warnings() as warnings:
             digest = self._encode(features, records, context.dataset.name if bound else None)
             name = self.run or f"written-{digest[:12]}"
             run = RunId(BUILDER, name, digest, recipe="", file_format=settings.file_format)
@@ -150,8 +151,8 @@ class _Write:
             receipt = integrity.cached(run, data_dir)
             if receipt:
                 return receipt
-            form, serialized = cache.serialize(run, records, features)
-            return cache.write(data_dir, run, form, serialized)
+            form, serialized = cache.serialize(run, records, features, checked=True)
+            return cache.write(data_dir, run, form, serialized, warnings=warnings)
 
     def _outcome(self, context: Context, receipt: Receipt) -> Outcome:
         outcome = functools.partial(Outcome.cached, receipt, source_split=self.split)

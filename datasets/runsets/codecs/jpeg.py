@@ -1,5 +1,7 @@
-"""JPEG: checking a file without decoding it, and coding it."""
+"""JPEG: checking a file, and coding it."""
 
+import functools
+import re
 import struct
 
 import imagecodecs
@@ -14,7 +16,17 @@ SIGNATURE = b"\xff\xd8"
 DEFAULT_QUALITY = 95
 _MOST_SIDE = 65_500
 _END_MARKER = b"\xff\xd9"
+# A marker that a length follows, or the one that ends the picture.
+_SEGMENT_OR_END = re.compile(rb"\xff[^\x00\x01\xd0-\xd8\xff]")
 _FRAME_MARKERS = frozenset(range(0xC0, 0xD0)) - {0xC4, 0xC8, 0xCC}
+# libjpeg's warnings of things that cameras and editors write, and that cost no pixel.
+_ODDITIES = (
+    "extraneous bytes",
+    "unknown JFIF revision",
+    "Unknown Adobe color transform",
+    "Invalid SOS parameters",
+    "Could not determine subsampling",
+)
 
 
 def inspect(data: bytes) -> ImageHeader:
@@ -33,6 +45,32 @@ def inspect(data: bytes) -> ImageHeader:
         else:
             at += 2 + int.from_bytes(data[at + 2 : at + 4])
     raise DataError("the JPEG is cut off or corrupt: it has no frame header")
+
+
+def check_pixels(data: bytes) -> bool:
+    """Raises DataError if a JPEG's pixels are damaged. Returns whether it is wholly regular.
+
+    A JPEG has no checksum, so damage that leaves a valid stream cannot be seen.
+    """
+    import simplejpeg
+
+    # The smallest grey picture takes every code of the stream, and almost no other work.
+    smallest = functools.partial(simplejpeg.decode_jpeg, data, "GRAY", min_height=1, min_width=1)
+    try:
+        smallest(strict=True)
+        return True
+    except ValueError as error:
+        if not any(words in str(error) for words in _ODDITIES):
+            raise DataError(f"the JPEG's pixels are corrupt ({error})") from error
+    # That stopped at the oddity. The views' decoder must get past it, and so must libjpeg as
+    # TensorFlow calls it.
+    try:
+        smallest(strict=False)
+        imagecodecs.jpeg8_decode(data)
+    except (RuntimeError, ValueError) as error:
+        raise DataError(f"the JPEG's pixels are corrupt ({error})") from error
+    _check_segments(data)
+    return False
 
 
 def encode(pixels: Array, quality: int = DEFAULT_QUALITY) -> bytes:
@@ -54,3 +92,13 @@ def decode(data: bytes, header: ImageHeader) -> Array:
     except (RuntimeError, ValueError) as error:
         raise DataError(f"the JPEG's pixels are corrupt ({error})") from error
     return pixels
+
+
+def _check_segments(data: bytes) -> None:
+    """Raises if a false segment swallows the end marker, so that a decoder runs out of data."""
+    marker = _SEGMENT_OR_END.search(data)
+    while marker and marker[0] != _END_MARKER:
+        length = int.from_bytes(data[marker.end() : marker.end() + 2])
+        marker = _SEGMENT_OR_END.search(data, marker.end() + length)
+    if not marker:
+        raise DataError("the JPEG's pixels are corrupt (a segment runs past its end)")

@@ -1,5 +1,6 @@
-"""PNG: checking a file without decoding it, and fast exact coding."""
+"""PNG: checking a file, and fast exact coding."""
 
+import contextlib
 import struct
 from collections.abc import Iterator
 from typing import NamedTuple
@@ -60,8 +61,8 @@ class HeaderChunk(NamedTuple):
 class Png:
     """A checked PNG, read as the samples it stores: a palette image gives indices, not colours."""
 
-    def __init__(self, data: bytes) -> None:
-        self.header = inspect(data)
+    def __init__(self, data: bytes, header: ImageHeader | None = None) -> None:
+        self.header = header or inspect(data)
         self._data = data
         self._header_chunk = HeaderChunk.parse(data)
         self._parts = [(start, end) for kind, start, end in _chunks(data) if kind == b"IDAT"]
@@ -137,6 +138,22 @@ def inspect(data: bytes, *, expected: str = "a PNG") -> ImageHeader:
         palette=colour_type == PALETTE,
         transparent=b"tRNS" in kinds,
     )
+
+
+def check_pixels(data: bytes, header: ImageHeader) -> None:
+    """Raises DataError unless a PNG that `inspect` has passed can be decoded."""
+    kinds = [kind for kind, _, _ in _chunks(data)]
+    for kind in kinds[1:]:
+        # A capital marks a chunk that no decoder may pass over.
+        if not kind.isalpha() or (kind[:1].isupper() and kind not in (b"PLTE", b"IDAT", b"IEND")):
+            raise DataError(f"the PNG is corrupt: it has a chunk of the type {kind!r}")
+    first = kinds.index(b"IDAT")
+    is_usual = b"PLTE" not in kinds and set(kinds[first:-1]) == {b"IDAT"}
+    if is_usual and header.plain and HeaderChunk.parse(data).methods == _IN_ORDER:
+        with contextlib.suppress(DataError):
+            Png(data, header)  # Inflating is all that can fail, and is a third of decoding.
+            return
+    decode(data, header)
 
 
 def encode(pixels: Array, *, level: int = 1) -> bytes:

@@ -89,7 +89,12 @@ def _decode_jpeg(data: bytes, channels: int | None) -> Array:
         space = "CMYK"
     else:
         space = "RGB"
-    pixels: Array = simplejpeg.decode_jpeg(data, space, fastdct=True, strict=False)
+    try:
+        pixels: Array = simplejpeg.decode_jpeg(data, space, fastdct=True, strict=True)
+    except ValueError:
+        # Unless strict, it also passes over what stops TensorFlow. This decoder does not.
+        imagecodecs.jpeg8_decode(data)
+        pixels = simplejpeg.decode_jpeg(data, space, fastdct=True, strict=False)
     if space != "CMYK":
         return pixels
     if _ADOBE_MARKER not in data:

@@ -29,7 +29,8 @@ def apply(edits: Sequence[Edit], contents: Contents, *, allow_misses: bool) -> E
     Raises:
       MissError: A path matches no field, and `allow_misses` is not set.
     """
-    stream = _stream(contents)
+    run = cache.with_features(contents.examples, contents.features)
+    stream = _stream(run, contents.warnings)
     for edit in edits:
         try:
             stream = edit.apply(stream) if stream.slots else stream
@@ -42,11 +43,13 @@ def apply(edits: Sequence[Edit], contents: Contents, *, allow_misses: bool) -> E
     if stream.misses and not allow_misses:
         raise MissError(stream.misses)
     features = slots.features(stream.slots, stream.original)
-    return Edited(Contents(_records(stream, features), features, stream.warnings), stream.notes)
+    # Bytes that came serialized and are still there get their check after the edits.
+    checked = contents.checked or not run.raw
+    records = _records(stream, features)
+    return Edited(Contents(records, features, stream.warnings, checked=checked), stream.notes)
 
 
-def _stream(contents: Contents) -> Stream:
-    run = cache.with_features(contents.examples, contents.features)
+def _stream(run: cache.Described, warnings: list[str]) -> Stream:
     features = run.features if run.raw else exactness.exact(run.features)
     given = slots.of(features)
 
@@ -60,7 +63,7 @@ def _stream(contents: Contents) -> Stream:
             del example
             yield key, flat
 
-    return Stream(given, examples(), features, contents.warnings)
+    return Stream(given, examples(), features, warnings)
 
 
 def _records(stream: Stream, features: schema.Features) -> Iterator[tuple[str | int, bytes]]:

@@ -172,21 +172,27 @@ def write_to_cache(
 
     `parts` is the run's fingerprint.
     """
-    from runsets.store import cache  # It imports NumPy, which a driver does without.
+    # They import NumPy, which a driver does without.
+    from runsets.codecs import image_checks
+    from runsets.store import cache
 
     identity = recipe.identify(run.name, digests.of_json(parts))
     notes: tuple[str, ...] = ()
-    with blaming_the_run():
+    with blaming_the_run(), image_checks.collecting_warnings() as early:
         contents = recipe.reader.read(run)
         if recipe.editing.steps:
             from runsets.edits import chain
 
             edited = chain.apply(recipe.editing.steps, contents, allow_misses=allow_misses)
             contents, notes = edited.contents, edited.notes
-        form, records = cache.serialize(identity, contents.examples, contents.features)
+        form, records = cache.serialize(
+            identity, contents.examples, contents.features, checked=contents.checked
+        )
 
     def checked() -> Iterator[bytes]:
-        yield from blamed(records)
+        with image_checks.collecting_warnings() as late:
+            yield from blamed(records)
+        contents.warnings.extend(dict.fromkeys(early + late))
         _refuse_if_changed(recipe, run)
 
     return cache.begin(

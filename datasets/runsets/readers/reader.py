@@ -22,6 +22,8 @@ class Contents:
       features: A dict of `runsets.schema` or `tfds.features` features. By default they are
         inferred, which holds all the run's examples in memory.
       warnings: Messages for the user. The list may grow while `examples` is consumed.
+      checked: Whether the reader vouches that its serialized examples fit the features.
+        Otherwise each is checked, down to its pictures.
 
     Example:
       contents = runsets.Contents([("first", {"depth": 1.5}), ("second", {"depth": 2.0})])
@@ -30,6 +32,7 @@ class Contents:
     examples: Iterable[tuple[str | int, Mapping[str, Any] | bytes]]
     features: Any = None
     warnings: list[str] = dataclasses.field(default_factory=list)
+    checked: bool = dataclasses.field(default=False, kw_only=True)
 
 
 @dataclass_transform(frozen_default=True, kw_only_default=True)

@@ -35,16 +35,16 @@ class Described(NamedTuple):
 
 
 def serialize(
-    run: RunId, examples: Iterable[Keyed], features: Any = None
+    run: RunId, examples: Iterable[Keyed], features: Any = None, *, checked: bool = False
 ) -> tuple[Form, Iterator[bytes]]:
     """Returns a run's form and its records, both with `origin`.
 
     `features` are declared ones, or None to infer them. If they include an `origin` of our
-    own form, the examples keep theirs.
+    own form, the examples keep theirs. Serialized examples are checked, unless `checked`.
     """
     given = with_features(examples, features)
     form = forms.of(given.features, raw=given.raw)
-    return form, _records(run, given.examples, form)
+    return form, _records(run, given.examples, form, checked)
 
 
 def with_features(examples: Iterable[Keyed], features: Any) -> Described:
@@ -162,7 +162,7 @@ def _draining(items: list[Keyed]) -> Iterator[Keyed]:
         yield items.pop()
 
 
-def _records(run: RunId, examples: Iterable[Keyed], form: Form) -> Iterator[bytes]:
+def _records(run: RunId, examples: Iterable[Keyed], form: Form, checked: bool) -> Iterator[bytes]:
     encode = form.encode
     uuid = run.uuid
     # Keys 0, 1, 2, ... are only counted, so that a run of millions needs no set of them.
@@ -180,6 +180,8 @@ def _records(run: RunId, examples: Iterable[Keyed], form: Form) -> Iterator[byte
         with encoding.naming_the_example(key):
             record = example if isinstance(example, bytes) else encode(example)
             tf_example.check_size(len(record))
+            if record is example and not checked:
+                form.check(record)
         yield record if form.has_origin else record + origin(run.name, uuid, key)
 
 

@@ -7,6 +7,7 @@ from collections.abc import Hashable
 
 from runsets import digests, schema
 from runsets.codecs import encoding
+from runsets.codecs.record_checks import RecordCheck
 from runsets.errors import DataError
 from runsets.features import exactness, features_json
 from runsets.store import tfds_files
@@ -18,12 +19,14 @@ class Form:
 
     Attributes:
       encode: Serializes an example, with `origin` only if `has_origin`.
+      check: Checks an example that is serialized already.
       has_origin: Whether examples bring an origin of their own.
       files: TFDS's files that describe the features, `origin` included, by name.
       digest: Of those features, as a receipt records it.
     """
 
     encode: encoding.Encoder
+    check: RecordCheck
     has_origin: bool
     files: dict[str, bytes]
     digest: str
@@ -66,4 +69,5 @@ def _cached_form(keyed: _KeyedFeatures, raw: bool) -> Form:
         raise DataError("origin: runsets adds a field of this name to every example. Rename it.")
     stored = features_json.to_json({**features, "origin": schema.ORIGIN})
     files = tfds_files.feature_files(stored)
-    return Form(encoding.Encoder(features), "origin" in features, files, digests.of_json(stored))
+    encode, check = encoding.Encoder(features), RecordCheck(features)
+    return Form(encode, check, "origin" in features, files, digests.of_json(stored))

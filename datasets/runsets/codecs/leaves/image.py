@@ -3,7 +3,7 @@
 import numpy as np
 
 from runsets import schema
-from runsets.codecs import arrays, image_files, jpeg, png, tensorflow_decoding
+from runsets.codecs import arrays, image_checks, jpeg, png, tensorflow_decoding
 from runsets.codecs.arrays import Array
 from runsets.codecs.image_header import ImageHeader
 from runsets.codecs.leaves.codec import ItemCodec
@@ -58,7 +58,7 @@ class ImageCodec(ItemCodec):
         return schema.Image(shape, self.leaf.dtype, file_format)
 
     def _check_file(self, data: bytes) -> None:
-        header = image_files.inspect(data)
+        header = image_checks.check(data)
         if not header.plain or header.dtype != self.leaf.dtype:
             raise DataError(f"found a {_describe(header)}, expected plain {self.leaf.dtype}")
         arrays.check_shape(header.shape, self.leaf.shape)

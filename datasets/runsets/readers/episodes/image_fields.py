@@ -5,7 +5,7 @@ from collections.abc import Iterator
 import numpy as np
 
 from runsets import schema
-from runsets.codecs import image_files, png
+from runsets.codecs import image_checks, image_files, png
 from runsets.codecs.checked import Checked
 from runsets.errors import DataError
 from runsets.readers.episodes.columns import Column
@@ -93,7 +93,7 @@ def _image(shape: tuple[int, ...], *, vary: bool) -> schema.Image:
 
 def _frame_shape(path: str, index: int, data: bytes) -> tuple[int, ...]:
     try:
-        header = image_files.inspect(data)
+        header = image_checks.check(data)
     except DataError as error:
         raise DataError(f"{path}, row {index}: {error}") from error
     channels = (1, 3) if header.format == "jpeg" else (1, 3, 4)

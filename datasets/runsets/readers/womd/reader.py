@@ -76,7 +76,7 @@ class WomdReader(Reader):
                 yield number, example
             warnings.extend(convert.warnings())
 
-        return Contents(examples(), convert.features(), warnings)
+        return Contents(examples(), convert.features(), warnings, checked=True)
 
 
 def _is_shard(name: str) -> bool:

@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 
 from runsets import json_text, schema
-from runsets.codecs import image_files, png
+from runsets.codecs import image_checks, image_files, png
 from runsets.codecs.arrays import as_dtype
 from runsets.codecs.checked import Checked
 from runsets.errors import DataError
@@ -68,7 +68,7 @@ def _path(line: Line, feature: str) -> str:
 
 def _image(data: bytes, path: str) -> Checked:
     try:
-        header = image_files.inspect(data)
+        header = image_checks.check(data)
         if not header.plain or header.bits != 8 or header.shape[2] not in (1, 3):
             raise DataError("found an image that is not 8-bit grey or RGB")
         if header.shape[2] == 1:
