@@ -25,7 +25,7 @@ def png_of(*chunks):
 STREAM = PNG[41:-16]
 DAMAGED = {
     "false marker": JPEG[:MIDDLE] + b"\xff\x37" + JPEG[MIDDLE + 2 :],
-    "lost bytes": JPEG[:MIDDLE] + JPEG[MIDDLE + 200 :],
+    "lost bytes": JPEG[:MIDDLE] + JPEG[-100:],
     "short stream": png_of((b"IDAT", STREAM[:-100])),
     "unknown chunk": png_of((b"IDAT", STREAM), (b"ABCD", b"")),
 }
@@ -119,6 +119,14 @@ def test_a_jpeg_with_padding_is_stored_with_a_warning(tmp_path, build):
     assert ["stray bytes" in text for text in result.runs[0].warnings].count(True) == 1
     frames = runsets.open(result.path)[0]["observations"]["images"]["top"]
     np.testing.assert_array_equal(frames[0], frames[1])
+
+
+def test_surplus_codes_are_damage_except_in_a_dataset_that_is_built_already(tmp_path, build):
+    data = JPEG[:-2] + bytes(range(1, 100)) + JPEG[-2:]
+    with pytest.raises(runsets.DataError, match="extraneous bytes"):
+        image_checks.check(data)
+    result = build(record(tmp_path / "a.example", image=[data]), kind="serialized")
+    assert "stray bytes" in result.runs[0].warnings[0]
 
 
 def test_a_view_refuses_a_jpeg_that_stops_tensorflow():

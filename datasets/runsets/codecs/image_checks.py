@@ -23,7 +23,7 @@ _warnings: contextvars.ContextVar[list[str]] = contextvars.ContextVar("warnings"
 def check(data: bytes) -> ImageHeader:
     """Returns the header of a PNG or JPEG, or raises DataError unless its pixels can be read."""
     header = image_files.inspect(data)
-    _check_pixels(data, header)
+    _check_pixels(data, header, allow_surplus=False)
     return header
 
 
@@ -43,10 +43,10 @@ def collecting_warnings() -> Iterator[list[str]]:
         _warnings.reset(token)
 
 
-def _check_pixels(data: bytes, header: ImageHeader) -> None:
+def _check_pixels(data: bytes, header: ImageHeader, *, allow_surplus: bool) -> None:
     if header.format == "png":
         png.check_pixels(data, header)
-    elif not jpeg.check_pixels(data):
+    elif not jpeg.check_pixels(data, allow_surplus=allow_surplus):
         warnings = _warnings.get([])
         if _ODD_JPEG not in warnings:
             warnings.append(_ODD_JPEG)
@@ -62,7 +62,7 @@ def _checked_size(leaf: schema.Image, data: bytes) -> tuple[int, ...]:
             raise
         # A BMP, or a PNG whose fault may lie in a chunk that decoders pass over.
         return tensorflow_decoding.decode(leaf, data).shape[:2]
-    _check_pixels(data, header)
+    _check_pixels(data, header, allow_surplus=True)
     return header.shape[:2]
 
 

@@ -19,6 +19,9 @@ _END_MARKER = b"\xff\xd9"
 # A marker that a length follows, or the one that ends the picture.
 _SEGMENT_OR_END = re.compile(rb"\xff[^\x00\x01\xd0-\xd8\xff]")
 _FRAME_MARKERS = frozenset(range(0xC0, 0xD0)) - {0xC4, 0xC8, 0xCC}
+_SURPLUS = re.compile(r"([0-9]+) extraneous bytes before marker 0xd9")
+# Webcams round a frame up with whatever their buffer holds.
+_MOST_STRAY_BYTES = 16
 # libjpeg's warnings of things that cameras and editors write, and that cost no pixel.
 _ODDITIES = (
     "extraneous bytes",
@@ -47,10 +50,11 @@ def inspect(data: bytes) -> ImageHeader:
     raise DataError("the JPEG is cut off or corrupt: it has no frame header")
 
 
-def check_pixels(data: bytes) -> bool:
+def check_pixels(data: bytes, *, allow_surplus: bool = False) -> bool:
     """Raises DataError if a JPEG's pixels are damaged. Returns whether it is wholly regular.
 
-    A JPEG has no checksum, so damage that leaves a valid stream cannot be seen.
+    A JPEG has no checksum, so damage that leaves a valid stream cannot be seen. Codes that
+    are left over at the end mostly mean damage, but well-known datasets hold such pictures.
     """
     import simplejpeg
 
@@ -60,7 +64,8 @@ def check_pixels(data: bytes) -> bool:
         smallest(strict=True)
         return True
     except ValueError as error:
-        if not any(words in str(error) for words in _ODDITIES):
+        is_odd = any(words in str(error) for words in _ODDITIES)
+        if not is_odd or (_has_surplus(data, str(error)) and not allow_surplus):
             raise DataError(f"the JPEG's pixels are corrupt ({error})") from error
     # That stopped at the oddity. The views' decoder must get past it, and so must libjpeg as
     # TensorFlow calls it.
@@ -102,3 +107,12 @@ def _check_segments(data: bytes) -> None:
         marker = _SEGMENT_OR_END.search(data, marker.end() + length)
     if not marker:
         raise DataError("the JPEG's pixels are corrupt (a segment runs past its end)")
+
+
+def _has_surplus(data: bytes, warning: str) -> bool:
+    """Returns whether libjpeg found more after the last pixel than padding accounts for."""
+    match = _SURPLUS.search(warning)
+    if not match:
+        return False
+    end = data.rfind(_END_MARKER)
+    return len(data[end - int(match[1]) : end].rstrip(b"\0")) > _MOST_STRAY_BYTES
