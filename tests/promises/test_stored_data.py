@@ -26,8 +26,16 @@ every_release = pytest.mark.parametrize("release", ARCHIVES)
 every_dataset = pytest.mark.parametrize(
     ("release", "name"), [(each, name) for each in CONTENTS for name in CONTENTS[each]["values"]]
 )
+BUILDS = [(each, name) for each in CONTENTS for name in CONTENTS[each]["builds"]]
+# The first release stored the vectors in RLDS steps as bytes, which no trainer could read.
+CORRECTED = [
+    (release, name)
+    for release, name in BUILDS
+    if release == next(iter(CONTENTS))
+    and CONTENTS[release]["builds"][name]["settings"]["options"].get("steps")
+]
 every_kind = pytest.mark.parametrize(
-    ("release", "name"), [(each, name) for each in CONTENTS for name in CONTENTS[each]["builds"]]
+    ("release", "name"), [each for each in BUILDS if each not in CORRECTED]
 )
 
 
@@ -138,6 +146,16 @@ def test_a_fresh_build_gives_the_same_uuids_values_and_bytes(stored, name, tmp_p
     settings = stored.settings(name)
     runsets.build(stored.source(name), name=name, data_dir=tmp_path, **settings, **QUIETLY)
     assert_converted_alike(name, stored, tmp_path)
+
+
+@pytest.mark.parametrize(("release", "name"), CORRECTED)
+def test_a_corrected_dataset_is_converted_again_to_the_same_values(stored, name, tmp_path):
+    data_dir = stored.copy_data_dir(tmp_path)
+    result = runsets.build(stored.source(name), name=name, data_dir=data_dir, **QUIETLY)
+    assert list(statuses(result).values()) == ["built", "built"] and result.published
+    found = value_digests(runsets.open(name, data_dir=data_dir))
+    for example, before in zip(found, stored.contents["values"][name], strict=True):
+        assert example | {"/origin/uuid": ""} == before | {"/origin/uuid": ""}
 
 
 @every_release

@@ -7,7 +7,7 @@ from collections.abc import Mapping, Sequence
 from runsets.edits.vla import rules as vla_rules
 from runsets.errors import abridged, count
 from runsets.pipeline import source_info, transaction
-from runsets.pipeline.checks import agreement, last_good, safeguards, splits
+from runsets.pipeline.checks import agreement, episode_advice, last_good, safeguards, splits
 from runsets.pipeline.outcomes import Draft, Outcome
 from runsets.pipeline.settings import SETTINGS, Republishes
 from runsets.pipeline.transaction import Context
@@ -46,6 +46,7 @@ def check(context: Context, draft: Draft) -> Verdict:
     warnings = list(draft.warnings)
     if not errors:
         warnings += assignment.warnings
+        warnings += episode_advice.warnings(features, draft.settings)
         if draft.settings.preset:
             warnings += vla_rules.split_warnings({run.split for run in entries.values()})
         if not any(run.examples for run in runs):

@@ -72,7 +72,7 @@ class Recipe:
     @functools.cached_property
     def parts(self) -> Parts:
         reader, editing = self.reader, self.editing
-        reading = digests.of_json([reader.kind, reader.version, options.chosen(reader)])
+        reading = digests.of_json([reader.kind, reader._version_in_use(), options.chosen(reader)])
         return Parts(reading, editing.settings, editing.code, editing.row)
 
     @functools.cached_property

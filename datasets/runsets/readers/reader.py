@@ -77,6 +77,10 @@ class Reader:
     def __init_subclass__(cls) -> None:
         dataclasses.dataclass(frozen=True, kw_only=True)(cls)
 
+    def _version_in_use(self) -> object:
+        """Returns the version in a run's UUID. A fix may concern only some of the options."""
+        return self.version
+
     def find(self, folder: Folder) -> Iterable[Run]:
         """Returns the runs in one folder, judging by file names alone.
 

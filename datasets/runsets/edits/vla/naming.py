@@ -7,20 +7,11 @@ from runsets.edits import moving, slots
 from runsets.edits.slots import Slot
 from runsets.edits.stream import Stream
 from runsets.edits.vla.rules import ACTION, INSTRUCTION, OBSERVATION, STEPS
+from runsets.readers.episodes import names
 
 _OBSERVATION_GROUPS = ("steps/obs", "steps/observations")
 # Groups that only say that cameras are in them.
 _CAMERA_GROUPS = frozenset(["observation", "images", "image", "cameras", "pixels", "sensor_data"])
-_INSTRUCTION_NAMES = (
-    "language_instruction",
-    "natural_language_instruction",
-    "instruction",
-    "task_description",
-    "language",
-    "lang",
-    "prompt",
-    "task",
-)
 _INSTRUCTION_GROUPS = (STEPS, OBSERVATION, "episode_metadata", "")
 # As in robomimic's `next_obs`, which is the following step's observation.
 _NEXT = "next_"
@@ -67,7 +58,7 @@ def _with_camera_in_place(stream: Stream, slot: Slot) -> Stream:
 
 def _instruction(stream: Stream) -> str | None:
     """Returns the path of the text that says what the robot was to do."""
-    for name in _INSTRUCTION_NAMES:
+    for name in names.INSTRUCTIONS:
         for group in _INSTRUCTION_GROUPS:
             slot = stream.slots.get(f"{group}/{name}".lstrip("/"))
             if slot and slot.leaf.dtype == "string" and not slot.leaf.shape:

@@ -1,5 +1,6 @@
-"""What kinds of recorded episodes share, whatever files they lie in.
+"""What kinds of recorded episodes share, whatever files they lie in. See docs/episodes.md.
 
-A kind reads its arrays as `columns`, gives each a feature with `fields` or `image_fields`, and
-gathers them into an `episode`. `examples` and `rlds` cut that into examples.
+A kind's reader extends `options.EpisodeOptions`, reads a run as `columns` by path, and returns
+`contents.of(columns, self, file_path=...)`. That gives each column a feature (`fields`,
+`image_fields`), finds the steps (`timeline`), and cuts them into examples (`examples`, `rlds`).
 """

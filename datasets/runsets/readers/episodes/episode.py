@@ -25,10 +25,12 @@ class Episode:
     Attributes:
       timed: Those with one row for each step.
       static: The others, which every example of the episode has whole.
+      instruction: What the robot was to do, if the source says so elsewhere than in a field.
     """
 
     timed: dict[str, Field]
     static: dict[str, Field]
+    instruction: str | None = None
 
     def features(self) -> schema.Features:
         """Returns the features of the whole episode, or of a clip."""
@@ -38,9 +40,8 @@ class Episode:
         """Returns the whole episode as one example."""
         return nested(whole_values(self.timed | self.static))
 
-    def aligned(self) -> tuple["Episode", int]:
-        """Returns the episode and its length, after checking that every timed field has it."""
-        # robomimic leaves `states` empty where there are none. That is no disagreement.
+    def as_table(self) -> tuple["Episode", int]:
+        """Returns the episode as a table and its number of rows, which every timed field has."""
         filled = {path: field for path, field in self.timed.items() if field.length}
         timed = filled or self.timed
         length = common_length({path: field.length for path, field in timed.items()})
@@ -48,11 +49,12 @@ class Episode:
         return Episode(timed, self.static | empty), length
 
 
-def common_length(lengths: Mapping[str, int]) -> int:
-    """Returns the number of rows that all the fields have."""
+def common_length(lengths: Mapping[str, int], length: int | None = None) -> int:
+    """Returns the number of rows that all the fields have. Some must have `length`, if given."""
     if not lengths:
         raise DataError("found no dataset with rows")
-    [(length, _)] = collections.Counter(lengths.values()).most_common(1)
+    if length is None:
+        [(length, _)] = collections.Counter(lengths.values()).most_common(1)
     odd = [path for path, found in lengths.items() if found != length]
     if odd:
         usual = next(path for path in lengths if path not in odd)

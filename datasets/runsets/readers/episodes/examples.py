@@ -3,6 +3,7 @@
 from collections.abc import Iterator, Mapping
 from typing import TypeAlias
 
+from runsets.readers.episodes import timeline
 from runsets.readers.episodes.episode import Episode, nested, whole_values
 from runsets.readers.reader import Contents
 
@@ -19,14 +20,20 @@ def whole(episode: Episode) -> Contents:
 
 
 def clips(episode: Episode, clip: int) -> Contents:
-    """Returns examples of at most `clip` steps, each keyed by its first step."""
+    """Returns examples of at most `clip` steps, each keyed by its first step.
+
+    Where the episode has one more observation than actions, so has each clip.
+    """
     features = episode.features()
-    aligned, length = episode.aligned()
+    line = timeline.of(episode)
 
     def examples() -> Examples:
-        static = whole_values(aligned.static)
-        for start, stop in spans(length, clip):
-            timed = {path: field.value(start, stop) for path, field in aligned.timed.items()}
+        static = whole_values(line.static)
+        for start, stop in spans(line.length, clip):
+            timed = {
+                path: field.value(start, stop + field.length - line.length)
+                for path, field in line.timed.items()
+            }
             yield start, nested(timed | static)
 
     return Contents(examples(), features)
@@ -34,7 +41,7 @@ def clips(episode: Episode, clip: int) -> Contents:
 
 def rows(episode: Episode, first_key: int) -> Contents:
     """Returns one example for each row, keyed by its number, which starts at `first_key`."""
-    aligned, length = episode.aligned()
+    aligned, length = episode.as_table()
 
     def examples() -> Examples:
         static = whole_values(aligned.static)

@@ -9,9 +9,10 @@ import numpy as np
 
 from runsets import schema
 from runsets.codecs.checked import Checked
+from runsets.codecs.lazy_items import LazyItems
 from runsets.readers.episodes.columns import Column
 
-Rows: TypeAlias = np.ndarray | list[Checked]
+Rows: TypeAlias = np.ndarray | list[Checked] | LazyItems
 
 
 @dataclasses.dataclass(slots=True)
@@ -30,6 +31,11 @@ class Field:
     row_feature: schema.Feature
     rows: Callable[[int, int], Rows]
     join: Callable[[Rows], object] | None = None
+
+    @property
+    def is_single(self) -> bool:
+        """Whether it is one value, such as a scalar, and has no rows."""
+        return self.feature is self.row_feature
 
     def value(self, start: int, stop: int) -> object:
         """Returns some rows as a value of `feature`."""

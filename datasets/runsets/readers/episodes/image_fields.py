@@ -1,15 +1,16 @@
 """Columns of camera frames as image features: raw pixels, or a JPEG or PNG file in each row."""
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 
 import numpy as np
 
 from runsets import schema
 from runsets.codecs import image_checks, image_files, png
 from runsets.codecs.checked import Checked
+from runsets.codecs.lazy_items import LazyItems
 from runsets.errors import DataError
 from runsets.readers.episodes.columns import Column
-from runsets.readers.episodes.fields import Field
+from runsets.readers.episodes.fields import Field, Rows
 
 _FILE_STARTS = (b"\xff\xd8\xff", png.SIGNATURE)
 _FILE_ENDS = (b"\xff\xd9", b"IEND\xaeB`\x82")
@@ -42,13 +43,31 @@ def files(column: Column, start: int, stop: int) -> Iterator[bytes]:
 
 
 def of_pixels(column: Column, *, vary: bool) -> Field:
-    """Returns the field that stores each row as a PNG. With `vary`, no size is declared."""
+    """Returns the field of a column whose rows are pictures."""
 
-    def rows(start: int, stop: int) -> list[Checked]:
-        return [Checked(png.encode(frame)) for slab in column.slabs(start, stop) for frame in slab]
+    def frames(start: int, stop: int) -> Iterator[np.ndarray]:
+        for slab in column.slabs(start, stop):
+            yield from slab
 
-    feature = _image(column.shape[1:], vary=vary)
-    return Field(column.length, schema.Sequence(feature), feature, rows)
+    return of_frames(column.shape, frames, vary=vary)
+
+
+def of_frames(
+    shape: tuple[int, ...], frames: Callable[[int, int], Iterator[object]], *, vary: bool
+) -> Field:
+    """Returns the field of frames that are made as they are taken, so edits see their pixels.
+
+    Args:
+      shape: Their number, height, width and channels.
+      frames: Yields those from a start to a stop: arrays, which become PNG, or image files.
+      vary: Whether the feature leaves the size open.
+    """
+
+    def rows(start: int, stop: int) -> LazyItems:
+        return LazyItems(stop - start, lambda: frames(start, stop))
+
+    feature = _image(shape[1:], vary=vary)
+    return Field(shape[0], schema.Sequence(feature), feature, rows)
 
 
 def of_files(
@@ -61,13 +80,13 @@ def of_files(
       column: A JPEG or PNG file in each row.
       vary: Whether the feature leaves the size open.
       vary_by_row: Whether the rows of this column may differ in size.
-      swap_red_blue: Whether to exchange those channels, and so store PNG.
+      swap_red_blue: Whether to exchange those channels. The frames are then handed on as pixels.
     """
     if not column.length:
         raise DataError(f"{path}: found no frames, so their size is unknown")
     expected = _frame_shape(path, 0, next(files(column, 0, 1)))
 
-    def rows(start: int, stop: int) -> list[Checked]:
+    def rows(start: int, stop: int) -> Rows:
         frames = []
         for index, data in enumerate(files(column, start, stop), start):
             shape = _frame_shape(path, index, data)
@@ -77,13 +96,17 @@ def of_files(
                     f"{path}, row {index}: found an image of shape {shape}, expected {expected}. "
                     f"With `rows` or `steps`, `--option vary={path}` allows any size."
                 )
-            if swap_red_blue and shape[2] == 3:
-                data = png.encode(image_files.decode(data)[..., ::-1])
             frames.append(Checked(data))
+        if swap_red_blue and expected[2] == 3:
+            return LazyItems(len(frames), lambda: map(_swapped, frames))
         return frames
 
     feature = _image(expected, vary=vary)
     return Field(column.length, schema.Sequence(feature), feature, rows)
+
+
+def _swapped(frame: Checked) -> np.ndarray:
+    return image_files.decode(frame.data)[..., ::-1]
 
 
 def _image(shape: tuple[int, ...], *, vary: bool) -> schema.Image:

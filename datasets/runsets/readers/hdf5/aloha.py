@@ -18,7 +18,9 @@ _COLOUR_WARNING = (
 
 def prepare(tree: Tree, options: Hdf5Options) -> set[str]:
     """Gives a tree the same fields with or without JPEG. Returns the datasets that hold JPEG."""
-    if not matches("attributes/compress", options.drop):
+    if matches("attributes/compress", options.drop):
+        tree.dropped.add("attributes/compress")
+    else:
         tree.attributes.setdefault("compress", Column.of(np.array(False)))
     if not options.images:
         lengths = tree.datasets.get("compress_len")
@@ -34,9 +36,13 @@ def prepare(tree: Tree, options: Hdf5Options) -> set[str]:
     lengths = tree.datasets.pop("compress_len", None)
     if lengths:
         _check_lengths(cameras, lengths)
-    if cameras and options.swap_red_blue is None:
+    if options.swap_red_blue is None and (cameras or _has_image_files(tree)):
         tree.warnings.append(_COLOUR_WARNING)
     return set(cameras)
+
+
+def _has_image_files(tree: Tree) -> bool:
+    return any(map(image_fields.holds_files, tree.datasets.values()))
 
 
 def _check_lengths(cameras: dict[str, Column], lengths: Column) -> None:

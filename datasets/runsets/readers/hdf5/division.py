@@ -1,6 +1,7 @@
 """Dividing a file into runs: its groups, bundles of groups, or blocks of rows."""
 
 import fnmatch
+import itertools
 import re
 from collections.abc import Iterable, Iterator
 
@@ -9,7 +10,7 @@ from runsets.fs import files
 from runsets.readers.episodes.columns import Column
 from runsets.readers.episodes.episode import common_length
 from runsets.readers.episodes.path_patterns import matches
-from runsets.readers.hdf5 import file, masks
+from runsets.readers.hdf5 import file, masks, recorders
 from runsets.readers.hdf5.layout import Layout
 from runsets.readers.hdf5.options import Hdf5Options
 from runsets.readers.hdf5.tree import Loader
@@ -26,14 +27,21 @@ _ITEM_BYTES = 2**15
 def divide(run: Run, options: Hdf5Options) -> list[Run]:
     """Returns a run for each group that holds an example, or for each block of groups or rows."""
     with file.opened(run) as root:
-        groups = _matching_groups(root, _pattern(root, options))
+        pattern = _pattern(root, options)
+        groups = _matching_groups(root, pattern)
+        has_recorder = not options.examples and pattern in (recorders.MANISKILL, recorders.MINARI)
+        is_maniskill = has_recorder and pattern == recorders.MANISKILL
+        described = recorders.maniskill_descriptions(run) if is_maniskill else {}
+        own_files = list(run.files) if is_maniskill else [files.base_name(run.path)]
         splits, warnings = masks.splits(root, groups, options)
         aloha = _is_aloha(root)
         runs: list[Run] = []
         for part, group in groups.items():
             detail = {"group": group, "aloha": aloha and not group, "warnings": warnings}
             warnings = []  # They concern the file, so one run reports them.
-            piece = run.piece(part, split=splits.get(part), detail=detail)
+            if has_recorder:
+                detail |= {"recorder": pattern, "described": {group: described.get(group, {})}}
+            piece = run.piece(part, files=own_files, split=splits.get(part), detail=detail)
             if options.rows:
                 runs.extend(_row_blocks(piece, root, options))
             else:
@@ -59,8 +67,12 @@ def _pattern(root: file.Node, options: Hdf5Options) -> str:
     names = file.names(root)
     if not names:
         raise DataError("the file is empty. Its writer may have ended without closing it.")
+    recorded = recorders.pattern(names)
+    if recorded:
+        return recorded
     raise DataError(
-        f"found {abridged(names)} at the top, which is no layout of robomimic, ALOHA or VCR. "
+        f"found {abridged(names)} at the top, which is no layout of robomimic, ALOHA, ManiSkill, "
+        "Minari or VCR. "
         "Say where examples live: `--option examples=/` for one a file, `examples='GROUP/*'` "
         "for one a child of GROUP, `rows=true` for one a row, or `jsonl=FILE` for groups "
         "that are named by line number."
@@ -116,7 +128,13 @@ def _bundles(whole: Run, episodes: list[Run], size: int) -> list[Run]:
             "aloha": False,
             "warnings": [text for member in members for text in member.detail["warnings"]],
         }
-        runs.append(whole.piece(part, split=members[0].split, detail=detail))
+        if "recorder" in members[0].detail:
+            described = [member.detail["described"].items() for member in members]
+            detail["recorder"] = members[0].detail["recorder"]
+            detail["described"] = dict(itertools.chain(*described))
+        runs.append(
+            whole.piece(part, files=members[0].files, split=members[0].split, detail=detail)
+        )
     return runs
 
 

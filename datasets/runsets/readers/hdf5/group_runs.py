@@ -6,8 +6,10 @@ from collections.abc import Iterator, Mapping
 from runsets.errors import DataError
 from runsets.fs import files
 from runsets.readers import last_loaded, open_files
-from runsets.readers.episodes import examples, rlds
+from runsets.readers.episodes import contents as episode_contents
+from runsets.readers.episodes import examples, timeline
 from runsets.readers.episodes.episode import Episode, PathClashError
+from runsets.readers.episodes.path_patterns import drop_warnings
 from runsets.readers.hdf5 import aloha, file, tree_fields
 from runsets.readers.hdf5.options import Hdf5Options
 from runsets.readers.hdf5.tree import Loader, Parent, Tree, parent_of
@@ -39,7 +41,7 @@ def contents(run: Run, options: Hdf5Options, tree: Tree) -> Contents:
         found = _cut(episode, run, options)
     except PathClashError as clash:
         raise tree_fields.explain(clash) from clash
-    warnings = list(tree.warnings)
+    warnings = tree.warnings + found.warnings + _drop_warnings(tree, options)
     if not options.examples and not options.rows:
         warnings += _length_warnings(episode, tree)
     return Contents(found.examples, found.features, warnings)
@@ -49,12 +51,15 @@ def _cut(episode: Episode, run: Run, options: Hdf5Options) -> Contents:
     if options.rows:
         first_row, _ = run.detail["window"]
         return examples.rows(episode, first_row)
-    if options.steps:
-        file_path = run.name.removesuffix(f"/{run.part}") or files.base_name(run.path)
-        return rlds.steps(episode, clip=options.clip, file_path=file_path)
-    if options.clip:
-        return examples.clips(episode, options.clip)
-    return examples.whole(episode)
+    file_path = run.name.removesuffix(f"/{run.part}") or files.base_name(run.path)
+    return episode_contents.cut(episode, options, file_path=file_path)
+
+
+def _drop_warnings(tree: Tree, options: Hdf5Options) -> list[str]:
+    if not options.drop:
+        return []
+    # `mask` lies outside every episode.
+    return drop_warnings(options.drop, {*tree.dropped, "mask"}, tree.paths())
 
 
 def _load(run: Run, options: Hdf5Options) -> Tree:
@@ -78,7 +83,7 @@ def _load(run: Run, options: Hdf5Options) -> Tree:
 
 def _length_warnings(episode: Episode, tree: Tree) -> list[str]:
     try:
-        _, length = episode.aligned()
+        length = timeline.of(episode).length
     except DataError as error:
         return [f"The datasets differ in length: {error}"]
     attribute = tree.attributes.get("num_samples")

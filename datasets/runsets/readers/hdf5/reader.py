@@ -24,7 +24,7 @@ class _LayoutModule(Protocol):
 
 
 class Hdf5Reader(Hdf5Options):
-    """Reads robomimic, robosuite, ALOHA and VCR, and other HDF5 files where options say how."""
+    """Reads the layouts that docs/hdf5.md lists, and other HDF5 files where options say how."""
 
     kind = "hdf5"
 
@@ -56,7 +56,14 @@ class Hdf5Reader(Hdf5Options):
                 folder.warn(f"{folder.path}/{name} is left out: no {self.jsonl} belongs to it.")
             else:
                 split = _split(_stem(name)) or _split(folder.name)
-                yield folder.run(name, split=split)
+                yield folder.run(name, files=self._files_of(name, folder), split=split)
+
+    def _files_of(self, name: str, folder: Folder) -> list[str]:
+        """ManiSkill describes its episodes in a JSON file, which has the recording's stem."""
+        description = f"{_stem(name)}.json"
+        if description in folder.files and not self.examples and not self.rows:
+            return [name, description]
+        return [name]
 
     def divide(self, run: Run) -> Iterable[Run]:
         # These are imported here, so that looking for runs loads neither h5py nor NumPy.

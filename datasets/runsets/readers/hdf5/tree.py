@@ -3,7 +3,8 @@
 import dataclasses
 import functools
 import math
-from typing import NamedTuple
+from collections.abc import Mapping
+from typing import Any, NamedTuple
 
 import h5py
 import numpy as np
@@ -13,7 +14,7 @@ from runsets import limits
 from runsets.errors import DataError
 from runsets.readers.episodes.columns import Column
 from runsets.readers.episodes.path_patterns import matches
-from runsets.readers.hdf5 import arrays, dtypes, file
+from runsets.readers.hdf5 import arrays, dtypes, file, recorders
 from runsets.readers.hdf5.options import Hdf5Options
 from runsets.readers.runs import Run
 
@@ -33,12 +34,20 @@ class Tree:
       datasets: By their path below the group.
       attributes: Those of the group and of all below it, by path and name.
       file_attributes: Those of the groups above it, by their path in the file and name.
+      dropped: The paths that the option `drop` has left out.
     """
 
     datasets: dict[str, Column] = dataclasses.field(default_factory=dict)
     attributes: dict[str, Column] = dataclasses.field(default_factory=dict)
     file_attributes: dict[str, Column] = dataclasses.field(default_factory=dict)
     warnings: list[str] = dataclasses.field(default_factory=list)
+    dropped: set[str] = dataclasses.field(default_factory=set)
+
+    def paths(self) -> list[str]:
+        """Returns all that it holds, as the option `drop` would name it."""
+        attributes = [f"attributes/{path}" for path in self.attributes]
+        file_attributes = [f"file_attributes/{path}" for path in self.file_attributes]
+        return [*self.datasets, *attributes, *file_attributes]
 
     def digests(self) -> dict[str, str]:
         """Returns a digest of each dataset and attribute."""
@@ -57,22 +66,24 @@ class Parent(NamedTuple):
 
     node: file.Node
     attributes: dict[str, Column]
+    dropped: set[str]
 
 
 def parent_of(root: file.Node, group: str, drop: tuple[str, ...]) -> Parent:
     """Returns what the group at a path shares with its siblings."""
     if not group:
-        return Parent(root, {})
+        return Parent(root, {}, set())
+    dropped: set[str] = set()
     node = root
     path = ""
     with file.blamed("/"):
-        attributes = _attributes(node, path, "file_attributes", drop)
+        attributes = _attributes(node, path, "file_attributes", drop, dropped)
     for name in group.split("/")[:-1]:
         path = _join(path, name)
         node = _existing(node, name, path)
         with file.blamed(f"/{path}"):
-            attributes |= _attributes(node, path, "file_attributes", drop)
-    return Parent(node, attributes)
+            attributes |= _attributes(node, path, "file_attributes", drop, dropped)
+    return Parent(node, attributes, dropped)
 
 
 @dataclasses.dataclass
@@ -101,12 +112,30 @@ class Loader:
 
     def load_in(self, parent: Parent) -> Tree:
         """Returns the tree, given the group above it."""
-        self._tree.file_attributes = parent.attributes
+        self._tree.file_attributes = dict(parent.attributes)
+        self._tree.dropped.update(parent.dropped)
         node = _existing(parent.node, self.group.rpartition("/")[2], self.group)
         self._visit(node, "", above=())
         if not self._tree.datasets:
             raise DataError(f"{self.group or '/'}: found no dataset in the group")
+        if self.run.detail and "recorder" in self.run.detail:
+            self._add_recorders_part(self.run.detail)
         return self._tree
+
+    def _add_recorders_part(self, detail: Mapping[str, Any]) -> None:
+        tree = self._tree
+        if detail["recorder"] == recorders.MINARI:
+            recorders.even_out_minari(tree.attributes, tree.file_attributes)
+        described = detail["described"].get(self.group, {})
+        for section, attributes, values in (
+            ("attributes", tree.attributes, described.get("episode", {})),
+            ("file_attributes", tree.file_attributes, described.get("file", {})),
+        ):
+            for name, column in recorders.json_columns(values).items():
+                if matches(f"{section}/{name}", self.options.drop):
+                    tree.dropped.add(f"{section}/{name}")
+                else:
+                    attributes.setdefault(name, column)
 
     def _visit(self, node: file.Node, path: str, above: tuple[file.Node, ...]) -> None:
         self._visited += 1
@@ -114,7 +143,9 @@ class Loader:
             remedy = "Point `--option examples=PATTERN` at smaller groups."
             limits.check("objects in one example", self._visited, _MOST_NODES, remedy=remedy)
             limits.check("levels of groups", len(above), _MOST_LEVELS)
-            self._tree.attributes |= _attributes(node, path, "attributes", self.options.drop)
+            self._tree.attributes |= _attributes(
+                node, path, "attributes", self.options.drop, self._tree.dropped
+            )
             if file.is_dataset(node):
                 name = path or "value"
                 self._tree.datasets.update(dtypes.storable(name, self._column(node, path)))
@@ -126,6 +157,7 @@ class Loader:
         for name, is_hard_link in children:
             below = _join(path, name)
             if matches(below, self.options.drop):
+                self._tree.dropped.add(below)
                 continue
             with file.blamed(_join(self.group, below)):
                 child = file.child(node, name, is_hard_link)
@@ -169,14 +201,20 @@ def _read_later(
 
 
 def _attributes(
-    node: file.Node, path: str, section: str, drop: tuple[str, ...]
+    node: file.Node, path: str, section: str, drop: tuple[str, ...], dropped: set[str]
 ) -> dict[str, Column]:
-    """Returns a node's attributes by path and name. `drop` names them with their section."""
+    """Returns a node's attributes by path and name.
+
+    `drop` names them with their section, and so those that it leaves out are added to `dropped`.
+    """
     found = {}
     for stored_name in arrays.attribute_names(node):
         name = stored_name.decode(errors="backslashreplace")
         key = f"{section}/{_join(path, name)}"
-        if key in _TOTALS or matches(key, drop):
+        if matches(key, drop):
+            dropped.add(key)
+            continue
+        if key in _TOTALS:
             continue
         with file.blamed(f"attribute {name}"):
             column = Column.of(arrays.attribute(node, stored_name))

@@ -7,7 +7,7 @@ from runsets import digests, schema
 from runsets.errors import DataError
 from runsets.readers import last_loaded
 from runsets.readers.episodes.episode import Episode, PathClashError
-from runsets.readers.episodes.path_patterns import matches
+from runsets.readers.episodes.path_patterns import drop_warnings, matches
 from runsets.readers.hdf5 import file, tree_fields
 from runsets.readers.hdf5.jsonl import field_types
 from runsets.readers.hdf5.jsonl.field_types import FieldType
@@ -41,7 +41,9 @@ def divide(run: Run, options: Hdf5Options) -> list[Run]:
             checker.check(name, line)
     wanted = [key for key in sorted(observed) if not matches(f"line/{key}", options.drop)]
     type_names = {key: field_types.common_type(observed[key]).name for key in wanted}
-    return checker.runs({"types": type_names})
+    left_out = [f"line/{key}" for key in sorted(observed) if key not in type_names]
+    dropped = {"dropped": left_out} if left_out else {}
+    return checker.runs({"types": type_names, **dropped})
 
 
 def fingerprint(run: Run, options: Hdf5Options) -> Mapping[str, str]:
@@ -66,6 +68,7 @@ def read(run: Run, options: Hdf5Options) -> Contents:
         warnings += [text for tree in trees for text in tree.warnings]
     if types:
         features["line"] = {key: each.feature() for key, each in types.items()}
+    warnings += _drop_warnings(run, block, options)
 
     def examples() -> Iterator[tuple[int, Mapping[str, object]]]:
         for place, line in enumerate(block.lines):
@@ -84,6 +87,16 @@ def read(run: Run, options: Hdf5Options) -> Contents:
             yield line.position.index, example
 
     return Contents(examples(), features, warnings)
+
+
+def _drop_warnings(run: Run, block: _Block, options: Hdf5Options) -> list[str]:
+    if not options.drop:
+        return []
+    trees = [tree for each in block.trees.values() for tree in each]
+    dropped = {path for tree in trees for path in tree.dropped}.union(run.detail.get("dropped", ()))
+    kept = {path for tree in trees for path in tree.paths()}
+    kept.update(f"line/{key}" for key in run.detail["types"])
+    return drop_warnings(options.drop, dropped, kept)
 
 
 def _features(episode: Episode) -> schema.Features:

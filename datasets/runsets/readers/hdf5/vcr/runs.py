@@ -8,7 +8,7 @@ from runsets import digests, schema
 from runsets.codecs.checked import Checked
 from runsets.errors import DataError
 from runsets.readers import last_loaded
-from runsets.readers.episodes.path_patterns import matches
+from runsets.readers.episodes.path_patterns import drop_warnings, matches
 from runsets.readers.hdf5 import file
 from runsets.readers.hdf5.jsonl.join_check import JoinChecker, block_lines
 from runsets.readers.hdf5.jsonl.lines import Line
@@ -50,7 +50,9 @@ def divide(run: Run, options: Hdf5Options) -> list[Run]:
             name = line.value.get(field) or f"({field})"
             checker.need(line, IMAGE_FOLDER, name, _WITHOUT_IMAGES)
     types = {each.file_name: [each.width, each.dtype] for each in token_files}
-    return checker.runs({"types": types})
+    left_out = [each.feature_name for each in present if each not in token_files]
+    dropped = {"dropped": left_out} if left_out else {}
+    return checker.runs({"types": types, **dropped})
 
 
 def fingerprint(run: Run, options: Hdf5Options) -> Mapping[str, str]:
@@ -89,7 +91,9 @@ def read(run: Run, options: Hdf5Options) -> Contents:
                     tokens[token_file.feature_name][key] = Checked(data)
             yield line.position.index, example | tokens
 
-    return Contents(examples(), {**features, **token_features})
+    kept = {**features, **token_features}
+    dropped = {*(_FEATURES.keys() - features.keys()), *run.detail.get("dropped", ())}
+    return Contents(examples(), kept, drop_warnings(options.drop, dropped, kept))
 
 
 def _token_files(run: Run) -> list[TokenFile]:
