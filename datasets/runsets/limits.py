@@ -8,6 +8,8 @@ JSON_BYTES = 2**30
 JSON_DEPTH = 200
 SETTINGS_BYTES = 2**24
 TABLE_BYTES = 2**28
+VIDEO_PIXELS = 2**26
+VIDEO_FRAMES = 2**22
 # Protocol buffers stop at 2 GiB, and a larger example cannot be parsed back.
 RECORD_BYTES = 2**31 - 2**20
 

@@ -162,6 +162,16 @@ class Image(_Leaf):
         return getattr(self, "names", ())
 
 
+class VideoFrame(Image):
+    """An `Image` that a reader decoded from lossy video. It is stored as any other.
+
+    `--preset vla` makes JPEG of it, since keeping it exact takes far more room than its source.
+
+    Example:
+        features = {"wrist": schema.Sequence(schema.VideoFrame((480, 640, 3)))}
+    """
+
+
 @dataclasses.dataclass(frozen=True)
 class Text(_Leaf):
     """A string, stored as UTF-8.

@@ -43,19 +43,20 @@ class ImageCodec(ItemCodec):
 
     def cut(self, shape: schema.Shape) -> schema.Leaf:
         if len(shape) == 3 and shape[2] == self.leaf.shape[2]:
-            return schema.Image(shape, self.leaf.dtype)
+            return type(self.leaf)(shape, self.leaf.dtype)
         return super().cut(shape)
 
     def resized(self, shape: schema.Shape, array: Array) -> schema.Leaf:
         if 0 in array.shape[-3:]:  # An image file has at least one pixel.
             return super().resized(shape, array)
-        return schema.Image(shape, self.leaf.dtype)
+        return type(self.leaf)(shape, self.leaf.dtype)
 
     def widened(self, other: schema.Leaf, shape: schema.Shape) -> schema.Leaf | None:
         if not isinstance(other, schema.Image) or not shape[-1]:
             return None
         file_format = self.leaf.format if self.leaf.format == other.format else "png"
-        return schema.Image(shape, self.leaf.dtype, file_format)
+        image = type(self.leaf) if type(self.leaf) is type(other) else schema.Image
+        return image(shape, self.leaf.dtype, file_format)
 
     def _check_file(self, data: bytes) -> None:
         header = image_checks.check(data)

@@ -50,6 +50,8 @@ class Forms:
 
     def _rewrite(self, slot: Slot, warnings: list[str]) -> Rewrite | None:
         leaf = slot.leaf
+        if isinstance(leaf, schema.VideoFrame) and leaf.dtype == "uint8" and leaf.shape[2] != 4:
+            return picture_formats.rewrite(slot, PictureFormat("jpeg"))
         if is_camera(slot) and not isinstance(leaf, schema.Image):
             return picture_formats.rewrite(slot, PictureFormat("png"))
         if not isinstance(leaf, schema.Tensor) or leaf.dtype == "string" or None in leaf.shape:
@@ -78,6 +80,8 @@ class Forms:
 
 
 def _note(old: Slot, new: Slot) -> str:
+    if isinstance(old.leaf, schema.VideoFrame):
+        return f"{old.path} is stored as JPEG, since it came from lossy video"
     if isinstance(new.leaf, schema.Image):
         return f"{old.path} is stored as PNG, in place of raw pixels"
     if old.field.describe() != new.field.describe():

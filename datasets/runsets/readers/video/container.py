@@ -1,0 +1,92 @@
+"""Opening a video with PyAV, so that FFmpeg reads that one file and nothing else."""
+
+import contextlib
+import dataclasses
+import functools
+from collections.abc import Callable, Iterator
+from typing import IO
+
+import av
+from av.container import InputContainer
+from av.video.stream import VideoStream
+
+from runsets import limits
+from runsets.errors import DataError
+from runsets.readers import lfs
+from runsets.readers.runs import Run
+
+_OPTIONS = {
+    # Playlists and scripts, such as hls and concat, name other files and URLs.
+    "format_whitelist": "mov,matroska,avi,mpeg,mpegts,ogg,asf,gif",
+    "protocol_whitelist": "none",
+    "max_pixels": str(limits.VIDEO_PIXELS),
+}
+
+
+@dataclasses.dataclass(frozen=True)
+class VideoFile:
+    """A video's name in errors, and what opens its bytes."""
+
+    name: str
+    open: Callable[[], IO[bytes]]
+
+    @classmethod
+    def of(cls, run: Run, name: str) -> "VideoFile":
+        """Returns one of a run's files."""
+        return cls(name, functools.partial(run.open, name))
+
+
+@contextlib.contextmanager
+def opened(video: VideoFile) -> Iterator[tuple[InputContainer, VideoStream]]:
+    """Yields the file and its first video stream. Any error inside is given the file's name."""
+    try:
+        with video.open() as file, _container(file) as container:
+            yield container, _stream(container)
+    except av.FFmpegError as error:
+        raise DataError(f"{video.name}: the video is corrupt ({error.strerror})") from error
+    except DataError as error:
+        raise DataError(f"{video.name}: {error}") from error
+
+
+class _Bytes:
+    """A file without a name, so that FFmpeg goes by its content and has no folder to look in."""
+
+    def __init__(self, file: IO[bytes]) -> None:
+        self._file = file
+        self.read = file.read
+        self.tell = file.tell
+
+    def seek(self, offset: int, whence: int = 0) -> int:
+        try:
+            return self._file.seek(offset, whence)
+        except (OSError, ValueError, OverflowError):  # A corrupt file may point anywhere.
+            return -1
+
+
+def _container(file: IO[bytes]) -> InputContainer:
+    start = file.read(lfs.START_BYTES)
+    if not start:
+        raise DataError("the file is empty")
+    lfs.refuse_pointer(start)
+    file.seek(0)
+    try:
+        return av.open(_Bytes(file), "r", options=dict(_OPTIONS), metadata_errors="replace")
+    except av.FFmpegError as error:
+        raise DataError(
+            f"it is cut off, or is no video in a usual container such as MP4 ({error.strerror})"
+        ) from error
+
+
+def _stream(container: InputContainer) -> VideoStream:
+    cover = av.stream.Disposition.attached_pic
+    streams = [each for each in container.streams.video if not each.disposition & cover]
+    if not streams:
+        raise DataError("found no video stream: the file is cut off, or holds only sound")
+    stream = streams[0]
+    codec = stream.codec_context
+    if codec is None:
+        raise DataError("PyAV has no decoder for its codec")
+    limits.check("pixels in one frame", codec.height * codec.width, limits.VIDEO_PIXELS)
+    if not (codec.format and codec.height and codec.width and stream.time_base):
+        raise DataError("the video is cut off or corrupt: no frame of it can be decoded")
+    return stream

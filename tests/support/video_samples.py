@@ -1,0 +1,48 @@
+"""Small made-up videos, and what PyAV decodes from them."""
+
+import fractions
+
+import av
+import numpy as np
+
+
+def pictures(count, height=32, width=48, seed=0):
+    """Returns frames that differ clearly from each other, even after lossy coding."""
+    y, x = np.mgrid[:height, :width]
+    waves = [
+        [np.sin(x / (3 + c) + y / (5 - c) + 0.9 * t + seed) for c in range(3)] for t in range(count)
+    ]
+    return (128 + 100 * np.moveaxis(np.array(waves), 1, -1)).astype(np.uint8)
+
+
+def write(
+    path,
+    frames,
+    *,
+    fps=10,
+    codec="libx264",
+    stored="yuv420p",
+    given="rgb24",
+    numbers=None,
+    options=None,
+    muxing=None,
+):
+    """Writes frames as a video. `numbers` are their times, in periods."""
+    path.parent.mkdir(parents=True, exist_ok=True)
+    with av.open(str(path), "w", options=muxing or {}) as file:
+        rate = fractions.Fraction(fps).limit_denominator(1001)
+        stream = file.add_stream(codec, rate, options=options or {})
+        stream.height, stream.width = frames[0].shape[:2]
+        stream.pix_fmt = stored
+        stream.thread_count = 1
+        for number, pixels in zip(numbers or range(len(frames)), frames, strict=True):
+            frame = av.VideoFrame.from_ndarray(pixels, format=given)
+            frame.pts = number
+            file.mux(stream.encode(frame))
+        file.mux(stream.encode())
+    return path
+
+
+def decoded(path, pixels="rgb24"):
+    with av.open(str(path)) as file:
+        return np.stack([frame.to_ndarray(format=pixels) for frame in file.decode(video=0)])
