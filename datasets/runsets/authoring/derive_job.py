@@ -6,7 +6,9 @@ from collections.abc import Callable, Iterator, Mapping
 from typing import Any
 
 from runsets import schema
+from runsets.authoring import derive_inputs
 from runsets.authoring.arguments import without_origin
+from runsets.authoring.derive_inputs import Inputs
 from runsets.codecs import encoding
 from runsets.codecs.decoding import Decoder
 from runsets.codecs.records import Record, WholeRecord
@@ -50,6 +52,7 @@ class Derive(Job[Derived]):
     Attributes:
       function: None copies the examples, to store them under other features.
       declared: Features for some or all of the result's fields.
+      around: The function's other inputs. A cached result must have been made from the same.
     """
 
     inputs: tuple[Input, ...]
@@ -57,10 +60,11 @@ class Derive(Job[Derived]):
     declared: schema.Features
     run: RunId
     data_dir: str
+    around: Inputs
 
     def __call__(self) -> Derived | Failure:
         try:
-            receipt = integrity.cached(self.run, self.data_dir)
+            run, receipt = self._look_up()
             if receipt:
                 return Derived(receipt, "reused")
             remedy = "Give it one type, or declare it in `features`"
@@ -71,9 +75,14 @@ class Derive(Job[Derived]):
                     (key, {**example, "origin": {**origin, "key": key}})
                     for key, example, origin in found.examples(features)
                 )
-                form, records = cache.serialize(self.run, examples, features)
+                form, records = cache.serialize(run, examples, features)
                 receipt = cache.write(
-                    self.data_dir, self.run, form, blamed(records), warnings=found.warnings
+                    self.data_dir,
+                    run,
+                    form,
+                    blamed(records),
+                    parts=self.around.seen(),
+                    warnings=found.warnings,
                 )
                 return Derived(receipt, "built")
         except DataError as error:
@@ -81,6 +90,18 @@ class Derive(Job[Derived]):
 
     def counter(self, result: Derived) -> str:
         return result.status
+
+    def _look_up(self) -> tuple[RunId, Receipt | None]:
+        """Returns the first identity that is free in the cache, or has a result that holds."""
+        run = self.run
+        while True:
+            receipt = integrity.cached(run, self.data_dir)
+            if not receipt:
+                return run, None
+            now = self.around.now(receipt.parts)
+            if now == receipt.parts:
+                return run, receipt
+            run = dataclasses.replace(run, recipe=run.recipe + derive_inputs.mark(now))
 
     def _apply(self, found: Results) -> None:
         origins = Decoder({"origin": schema.ORIGIN})
@@ -94,7 +115,7 @@ class Derive(Job[Derived]):
 
     def _add(self, found: Results, parent: Parent, origin: dict[str, str]) -> None:
         with blaming_the_run():
-            for example in call(self.function or _unchanged, parent.example):
+            for example in call(self.function or _unchanged, parent.example, self.around.watch()):
                 given = example.get("origin", {})
                 if not isinstance(given, Mapping) or not given.items() <= origin.items():
                     raise DataError("origin: runsets keeps this field itself, so use another name")

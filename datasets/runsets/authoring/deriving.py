@@ -2,43 +2,31 @@
 
 import contextlib
 import dataclasses
-import functools
-import itertools
-from collections.abc import Callable, Iterable, Mapping, Sequence
+import os
+from collections.abc import Callable, Mapping, Sequence
 from typing import Any
 
-import numpy as np
-
-from runsets import digests, schema
-from runsets.authoring import parent_runs
-from runsets.authoring.arguments import Changes, declared_features, target, without_origin
-from runsets.authoring.derive_job import Derive, Derived, Input
-from runsets.authoring.parent_runs import ParentRun
+from runsets import digests
+from runsets.authoring import derive_inputs, parent_runs
+from runsets.authoring.arguments import Changes, declared_features, target
+from runsets.authoring.derive_inputs import Inputs
+from runsets.authoring.derived_runs import BUILDER, DerivedRuns
 from runsets.edits.code.user_function import UserFunction
 from runsets.edits.mapping import nested_datasets
-from runsets.errors import DataError, UsageError
-from runsets.executors.jobs import Failure
+from runsets.errors import UsageError, abridged
 from runsets.executors.workers import Workers, executor_for
-from runsets.features import exactness, features_json, inference
+from runsets.features import exactness, features_json
 from runsets.fs import files
-from runsets.pipeline import transaction
+from runsets.pipeline import lineage, source_info, transaction
 from runsets.pipeline.check import check
-from runsets.pipeline.checks import feature_groups
-from runsets.pipeline.checks.feature_groups import FeatureGroup
-from runsets.pipeline.outcomes import Binding, Draft, Outcome
+from runsets.pipeline.outcomes import Draft
 from runsets.pipeline.publish import publish
 from runsets.pipeline.request import Request
-from runsets.pipeline.results import BuildResult, RunChange
+from runsets.pipeline.results import BuildResult
 from runsets.pipeline.transaction import Context
-from runsets.shards import scattered_read
-from runsets.store import run_names
-from runsets.store.manifest import RunEntry, Settings
-from runsets.store.receipts import Receipt, RunId
-from runsets.views import selections
-from runsets.views.projection import Projection
+from runsets.store.manifest import Settings
 from runsets.views.view import View
 
-BUILDER = "derived_run"
 # Raise these when the same function would give other records. The second is for nested datasets.
 _VERSION = 1
 _VERSION_WITH_STEPS = 2
@@ -50,6 +38,7 @@ def derive(
     *,
     name: str,
     version: str | int | None = None,
+    depends: files.PathLike | Sequence[files.PathLike] = (),
     features: object = None,
     description: str | None = None,
     metadata: Mapping[str, Any] | None = None,
@@ -76,7 +65,8 @@ def derive(
       view: The examples, as `runsets.open` gives them.
       function: Takes an example. Returns a dict, None to drop it, or any number of dicts.
       name: The new dataset's.
-      version: Change it to redo all runs when something that the function reads has changed.
+      version: Stands for what the function uses and runsets cannot see. Change it to redo all runs.
+      depends: Files or folders that the function reads. A change in them redoes all runs.
       features: For some or all fields of the results. The others are inherited or inferred.
       description: As for `annotate`.
       metadata: As for `annotate`.
@@ -99,148 +89,59 @@ def derive(
     request = Request.of(on_error=on_error, layout=layout, file_format=file_format)
     changes = Changes(request, description, metadata)
     declared = exactness.exact(declared_features(features or {}))
-    user_function = UserFunction(function, version)
+    user_function = UserFunction(function, version, _paths(depends))
+    function_digest = user_function.digest
+    user_function.clear_caches()
     here = workers == 0 and not runner and not beam_options
     if not here:
         _ = user_function.pickled  # Refuses now what cannot be sent.
     has_steps = any(nested_datasets.find(view.features)) or any(nested_datasets.find(declared))
     own_version = _VERSION_WITH_STEPS if has_steps else _VERSION
-    recipe = digests.of_json([own_version, user_function.digest, features_json.to_json(declared)])
-    derivation = _Derivation(parent_runs.runs_of(view), user_function, declared, recipe)
+    recipe = digests.of_json([own_version, function_digest, features_json.to_json(declared)])
+    surroundings = user_function.identity.surroundings
+    unseen = sorted(set(surroundings.unseen)) if version is None else []
+    around = Inputs(surroundings.packages, bool(unseen), user_function.covered)
+    runs = DerivedRuns(parent_runs.runs_of(view), user_function, declared, recipe, around)
+    snapshots = {part.snapshot.path: part.snapshot for part in view._examples.parts}.values()
+    parents = tuple(map(lineage.parent, snapshots))
+    # A description tells of the parent's examples, and need not be true of these.
+    credits = [
+        dataclasses.replace(each.manifest.settings.published_about(), description="")
+        for each in snapshots
+    ]
     pool = Workers(executor_for(workers, runner, beam_options), progress)
     running = user_function.running_here() if here else contextlib.nullcontext()
     with running, transaction.begin(dataset, pool, yes=yes) as attempts:
         while True:
             with attempts.next() as context:
                 settings = changes.applied(_inherited_settings(context, view))
-                return publish(context, check(context, derivation.draft(context, settings)))
+                settings = source_info.joined(settings, credits).settings
+                draft = runs.draft(context, settings, parents)
+                draft = dataclasses.replace(draft, warnings=_warnings(draft, unseen))
+                return publish(context, check(context, draft))
 
 
-@dataclasses.dataclass(frozen=True)
-class _Derivation:
-    """A function, and the runs that it is applied to.
+def _paths(depends: object) -> list[str]:
+    paths: Sequence[Any] = depends if isinstance(depends, list | tuple) else [depends]
+    if not all(isinstance(path, str | os.PathLike) for path in paths):
+        raise UsageError(f"depends: found {depends!r:.60}, expected a list of files or folders.")
+    return [files.normalize(path) for path in paths]
 
-    Attributes:
-      recipe: A digest of the function and the declared features. A run that was stored again
-        with wider features has a recipe that begins with it.
-    """
 
-    parents: Mapping[str, ParentRun]
-    function: UserFunction
-    declared: schema.Features
-    recipe: str
-
-    def draft(self, context: Context, settings: Settings) -> Draft:
-        """Derives the runs that are new or changed, and returns the dataset with them."""
-        outcomes = self._written_runs(context) | self._derived_runs(context, settings)
-        all_went_well = all(outcome.status != "failed" for outcome in outcomes.values())
-        if all_went_well or settings.on_error == "skip":
-            outcomes |= self._widened_runs(context, settings, outcomes.values())
-        gone = context.published.keys() - outcomes.keys()
-        # Published features bind only while some published run stays.
-        some_stay = any(outcome.is_carried for outcome in outcomes.values())
-        same_recipe = [name for name, run in context.published.items() if run.recipe == self.recipe]
-        return Draft(
-            settings=settings,
-            outcomes=list(outcomes.values()),
-            binding=Binding.ALWAYS if some_stay else Binding.WHILE_A_RUN_HAS_THEM,
-            may_stay=frozenset(same_recipe if some_stay else ()),
-            removals=dict.fromkeys(gone, "no longer in the view"),
-        )
-
-    def _written_runs(self, context: Context) -> dict[str, Outcome]:
-        written = {name: run for name, run in context.published.items() if run.builder != BUILDER}
-        taken = written.keys() & self.parents.keys()
-        if taken:
-            raise UsageError(f"{context.dataset.name} already has a written run {min(taken)}.")
-        return {name: Outcome.carried(run) for name, run in written.items()}
-
-    def _derived_runs(self, context: Context, settings: Settings) -> dict[str, Outcome]:
-        is_excluded = run_names.matcher(settings.exclude)
-        outcomes = {}
-        pending = []
-        for name, parent in self.parents.items():
-            if is_excluded(name):
-                continue
-            old = self._published(context, name)
-            if old and old.digest == parent.digest:
-                outcomes[name] = Outcome.carried(old)
-            else:
-                run = RunId(BUILDER, name, parent.digest, self.recipe, settings.file_format)
-                pending.append(run)
-        data_dir = context.dataset.data_dir
-        jobs = (
-            Derive(self.parents[run.name].inputs(), self.function, self.declared, run, data_dir)
-            for run in pending
-        )
-        for number, result in context.workers.run("Deriving", jobs, len(pending)):
-            name = pending[number].name
-            if isinstance(result, Failure):
-                kept = self._published(context, name) if settings.on_error == "skip" else None
-                outcomes[name] = dataclasses.replace(_failed(name, result), entry=kept)
-            else:
-                outcomes[name] = self._outcome(context, result)
-        return outcomes
-
-    def _widened_runs(
-        self, context: Context, settings: Settings, outcomes: Iterable[Outcome]
-    ) -> dict[str, Outcome]:
-        """Stores runs whose inferred features are too narrow again, without the function."""
-        derived = [outcome for outcome in outcomes if outcome.builder == BUILDER]
-        groups = sorted(feature_groups.group(context, derived), key=lambda g: g.digest or "")
-        wide = _widest(groups)
-        if wide is None:
-            return {}
-        recipe = f"{self.recipe}-{digests.of_json(features_json.to_json(wide))}"
-        narrow = [
-            (group, outcome)
-            for group in groups
-            if schema.differences(without_origin(group.features), wide)
-            for outcome in group.runs
+def _warnings(draft: Draft, unseen: Sequence[str]) -> list[str]:
+    assert draft.settings.derivation
+    if unseen:
+        return [
+            f"The function uses {abridged(unseen)}, behind which a change would go unnoticed, so "
+            "every call derives all runs again. To keep them, pass version=, and change it "
+            "whenever that code changes."
         ]
-
-        def job(group: FeatureGroup, outcome: Outcome) -> Derive:
-            assert outcome.entry
-            run = RunId(BUILDER, outcome.name, outcome.entry.digest, recipe, settings.file_format)
-            records = Input(_picks(context, outcome), group.stored, Projection())
-            return Derive((records,), None, wide, run, context.dataset.data_dir)
-
-        widened = {}
-        jobs = itertools.starmap(job, narrow)
-        for number, result in context.workers.run("Widening", jobs, len(narrow)):
-            _, old = narrow[number]
-            if isinstance(result, Failure):
-                widened[old.name] = _failed(old.name, result)
-            else:
-                widened[old.name] = self._widened_outcome(old, result.receipt)
-        return widened
-
-    def _published(self, context: Context, name: str) -> RunEntry | None:
-        """Returns a published run if this function made it, in the split of its parent now."""
-        old = context.published.get(name)
-        if not old or not old.recipe.startswith(self.recipe):
-            return None
-        return dataclasses.replace(old, source_split=self.parents[name].run.split)
-
-    def _outcome(self, context: Context, result: Derived) -> Outcome:
-        name = result.receipt.run.name
-        if name not in context.published:
-            change, reason = RunChange.NEW, "new"
-        elif self._published(context, name):
-            change, reason = RunChange.CHANGED, "its examples changed"
-        else:
-            change, reason = RunChange.CHANGED, "the function, its version or the features changed"
-        if result.status == "reused":
-            reason += ", derived earlier"
-        split = self.parents[name].run.split
-        return Outcome.cached(result.receipt, result.status, change, reason, source_split=split)
-
-    def _widened_outcome(self, old: Outcome, receipt: Receipt) -> Outcome:
-        change, reason = old.change, old.reason
-        if change is RunChange.UNCHANGED:
-            change, reason = RunChange.CHANGED, "stored again, with wider features"
-        split = self.parents[old.name].run.split
-        return Outcome.cached(receipt, old.status, change, reason, source_split=split)
+    if derive_inputs.UNSEEN in draft.settings.derivation.inputs:
+        return [
+            f"The function reads more than {derive_inputs.MOST_FILES} files, so every call derives "
+            "all runs again. To keep them, name the files' folder in depends=, or pass version=."
+        ]
+    return []
 
 
 def _inherited_settings(context: Context, view: View) -> Settings:
@@ -260,33 +161,7 @@ def _inherited_settings(context: Context, view: View) -> Settings:
     return dataclasses.replace(old, file_format=parent.file_format, layout=parent.layout)
 
 
-def _widest(groups: Sequence[FeatureGroup]) -> schema.Features | None:
-    """Returns features that hold every group's values; None if there are none, or is no need."""
-    if len(groups) < 2:
-        return None
-    features: list[Any] = [without_origin(group.features) for group in groups]
-    try:
-        wide: schema.Features = inference.settle(functools.reduce(inference.widen, features))
-        return exactness.exact(wide)
-    except DataError:
-        return None  # The difference is real, and `check` names the runs and fields.
-
-
-def _failed(name: str, failure: Failure) -> Outcome:
-    return Outcome.failed(name, BUILDER, None, f"failed: {failure.reason}", failure.raised)
-
-
 def _data_dir(view: View) -> str | None:
     snapshot = view._examples.parts[0].snapshot
     inside = "/" + snapshot.manifest.dataset.replace(":", "/")
     return snapshot.path.removesuffix(inside) if snapshot.path.endswith(inside) else None
-
-
-def _picks(context: Context, outcome: Outcome) -> scattered_read.Picks:
-    receipt = outcome.receipt
-    if not receipt:
-        assert context.previous
-        return context.previous.picks(outcome.name)
-    shards = list(zip(receipt.shard_paths(context.dataset.data_dir), receipt.shards, strict=True))
-    starts = selections.starts([info.examples for info in receipt.shards])
-    return scattered_read.pick(np.arange(receipt.examples), starts, shards.__getitem__)

@@ -69,7 +69,10 @@ def _print_overview(found: "Info") -> None:
         ("holds", f"{count(len(found.runs), 'run')}, {byte_size(found.bytes)}"),
         ("examples", output.splits(found.splits)),
     ]
+    if found.parents:
+        facts.append(("derived from", ", ".join(found.parents)))
     settings = {key: value for key, value in found.settings.items() if value}
+    settings.pop("derivation", None)
     for key, value in settings.pop("about", {}).items():
         if value and key not in settings:
             settings[key] = textwrap.shorten(str(value), _TEXT_WIDTH)

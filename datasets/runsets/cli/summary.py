@@ -51,6 +51,8 @@ def closing(result: BuildResult) -> str:
         outcome = "Would publish" if result.published else "Nothing to change in"
         return f"{outcome} {result.dataset}. This was a dry run; nothing was written."
     state = f"Published {result.dataset}" if result.published else f"{result.dataset} is up to date"
+    if result.behind and not result.published:
+        state = f"{result.dataset} is behind its parent"
     function = "tfds.data_source" if result.file_format == "array_record" else "tfds.load"
     arguments = [json.dumps(result.dataset), f"split={json.dumps(next(iter(result.splits)))}"]
     # A notebook may not have this shell's TFDS_DATA_DIR.

@@ -60,7 +60,9 @@ class EditSequence:
 class Loader:
     """Makes the sequences of one build. Sources share a table or a function that they all name."""
 
-    def __init__(self, code: Code) -> None:
+    def __init__(self, code: Code, settings: Settings) -> None:
+        self._version = settings.code_version
+        self._depends = settings.depends
         self._code = code
         self._tables: dict[str, Table] = {}
         self._functions: dict[str, UserFunction] = {}
@@ -79,7 +81,7 @@ class Loader:
             for name in _TAKING_PATHS
             for path in getattr(group, name)
         ]
-        code = [step.function.digest for step in steps if isinstance(step, Map)]
+        code = [step.function.build_digest for step in steps if isinstance(step, Map)]
         return EditSequence(tuple(steps), frozenset(patterns), identity, code)
 
     def unused_rows(self, runs: Iterable[tuple[str, str]]) -> list[str]:
@@ -104,7 +106,7 @@ class Loader:
         if edits.set:
             yield Set(edits.set)
         for name in edits.map:
-            yield Map(self._function(name))
+            yield Map(self._function(name), self._function(name).covered)
         if edits.drop:
             yield Drop(edits.drop)
         if edits.cast:
@@ -119,7 +121,8 @@ class Loader:
             function = self._code.get(name)
             if not callable(function):
                 raise UsageError(f"--map {name} is no function. Name one as FILE.py:FUNCTION.")
-            self._functions[name] = UserFunction(function, None)
+            self._functions[name] = UserFunction(function, self._version, self._depends)
+            self._functions[name].clear_caches()
         return self._functions[name]
 
 

@@ -37,6 +37,7 @@ class Info:
       settings: Those it was built with.
       runs: Each run's name, builder, uuid, split, examples, source and warnings.
       left_out: Each skipped run's name and reason.
+      parents: The snapshots that it was derived from, such as `runset/scenes:2.0.0`.
     """
 
     name: str
@@ -49,6 +50,7 @@ class Info:
     settings: dict[str, Any]
     runs: tuple[dict[str, Any], ...] = dataclasses.field(repr=False)
     left_out: tuple[dict[str, str], ...]
+    parents: tuple[str, ...] = ()
 
 
 def ls(*, data_dir: files.PathLike | None = None) -> list[Summary]:
@@ -84,6 +86,7 @@ def info(dataset: files.PathLike, *, data_dir: files.PathLike | None = None) -> 
     manifest = snapshot.manifest
     fields = schema.fields(snapshot.features)
     runs = sorted(manifest.runs, key=lambda run: layout.sort_key(run.name))
+    derivation = manifest.settings.derivation
     return Info(
         name=manifest.name,
         dataset=manifest.dataset,
@@ -95,6 +98,7 @@ def info(dataset: files.PathLike, *, data_dir: files.PathLike | None = None) -> 
         settings=dataclasses.asdict(manifest.settings),
         runs=tuple({key: getattr(run, key) for key in _RUN_KEYS} for run in runs),
         left_out=tuple({"name": name, "reason": why} for name, why in manifest.left_out.items()),
+        parents=tuple(parent.dataset for parent in derivation.parents) if derivation else (),
     )
 
 

@@ -1,11 +1,12 @@
 """Building or refreshing a dataset from its sources. `run` shows the whole build."""
 
+import dataclasses
 from typing import Unpack
 
 from runsets.errors import NotFoundError, UsageError, suggestion
 from runsets.executors.workers import Workers, executor_for
 from runsets.fs import files
-from runsets.pipeline import carrying, transaction
+from runsets.pipeline import carrying, lineage, transaction
 from runsets.pipeline.check import check
 from runsets.pipeline.convert import convert
 from runsets.pipeline.discover import discover
@@ -130,7 +131,14 @@ def _refresh_without_sources(context: Context, settings: Settings) -> BuildResul
             f"The runs of {dataset.name} were written from Python, so no edit can apply to them. "
             "Use `runsets.derive`."
         )
-    return publish(context, check(context, carrying.owned_draft(context, settings)))
+    behind = tuple(lineage.moved_on(settings, dataset.data_dir))
+    warnings = [
+        f"{dataset.name} is derived, and {clause}. A build keeps its runs as they are: call "
+        "`runsets.derive` again to bring them up to date."
+        for clause in behind
+    ]
+    draft = dataclasses.replace(carrying.owned_draft(context, settings), warnings=warnings)
+    return dataclasses.replace(publish(context, check(context, draft)), behind=behind)
 
 
 def _ask_before_converting(context: Context, plan: Plan) -> None:

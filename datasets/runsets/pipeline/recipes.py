@@ -45,7 +45,7 @@ class Recipes:
             if settings.preset or settings.edits() or source.edits():
                 from runsets.edits.sequence import Loader  # It imports NumPy.
 
-                self._loader = self._loader or Loader(code)
+                self._loader = self._loader or Loader(code, settings)
                 sequence = self._loader.sequence(source, settings)
                 identity = part(sequence.settings), part(sequence.code)
                 editing = Editing((), sequence.patterns, *identity)

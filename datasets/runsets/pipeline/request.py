@@ -154,7 +154,12 @@ def _with_automatic_labels(known: Sequence[Source]) -> tuple[Source, ...]:
 def _keeping_history(new: Settings, old: Settings) -> Settings:
     """Pins stay, as labels do, or published runs would move or change their names."""
     return dataclasses.replace(
-        new, pins=old.pins, description=old.description, metadata=old.metadata, about=old.about
+        new,
+        pins=old.pins,
+        description=old.description,
+        metadata=old.metadata,
+        about=old.about,
+        derivation=old.derivation,
     )
 
 

@@ -64,6 +64,28 @@ class Source(Edits):
 
 
 @dataclasses.dataclass(frozen=True)
+class Parent:
+    """A snapshot that a dataset was derived from. `runs` is a digest of their UUIDs and splits."""
+
+    dataset: str
+    path: str
+    runs: str
+
+
+@dataclasses.dataclass(frozen=True)
+class Derivation:
+    """What a derived dataset rests on, besides its function.
+
+    Attributes:
+      inputs: The version of each package that the function uses, and the digest of each file
+        that it was seen to read.
+    """
+
+    parents: tuple[Parent, ...]
+    inputs: dict[str, str]
+
+
+@dataclasses.dataclass(frozen=True)
 class Settings(Edits):
     """All that shapes a dataset. The next build inherits it.
 
@@ -96,6 +118,7 @@ class Settings(Edits):
     about: About = dataclasses.field(default=About(), metadata=since(2))
     ready: str | None = dataclasses.field(default=None, metadata=since(2))
     min_age: str | None = dataclasses.field(default=None, metadata=since(2))
+    derivation: Derivation | None = dataclasses.field(default=None, metadata=since(2))
 
     def published_about(self) -> About:
         """Returns what the dataset says of itself: the user's words, or else its sources'."""

@@ -1,40 +1,22 @@
 """What identifies a user's function: its code and all that it refers to, alike in every process.
 
-Names, comments, docstrings and line numbers play no part. Installed packages count by name only.
+Names, comments, docstrings and line numbers play no part. Installed packages count by name only;
+their versions are reported beside the digest.
 """
 
 import contextlib
-import copyreg
 import dataclasses
-import dis
-import functools
-import importlib.util
 import inspect
-import io
-import os
-import site
 import sys
-import sysconfig
-import threading
 import types
-from collections.abc import Iterable, Iterator
 from typing import Any, NamedTuple
 
-import numpy as np
-
 from runsets import digests
-from runsets.views.view import View
+from runsets.edits.code import bytecode, object_state, places, reloading
+from runsets.edits.code.surroundings import Surroundings
+from runsets.errors import UsageError
 
 _PLAIN = frozenset([type(None), type(...), bool, int, float, complex, str, bytes, range])
-# These cannot be described, and hold nothing that shapes a result.
-_STATELESS = (
-    io.IOBase,
-    type(threading.Lock()),
-    type(threading.RLock()),
-    types.GetSetDescriptorType,
-    types.MemberDescriptorType,
-)
-_LOADS_OF_GLOBALS = ("LOAD_GLOBAL", "LOAD_NAME")
 _BOOKKEEPING = frozenset(
     [
         "__annotations__",
@@ -65,21 +47,29 @@ class Identity:
       opaque: The types of the objects whose state could not be seen.
       modules: The user's own modules that the function draws on.
       members: What it uses of those modules, as far as that can be found again by name.
+      surroundings: What else it draws on. Their `values` are in the digest.
     """
 
     digest: str
     opaque: tuple[str, ...]
     modules: frozenset[str]
     members: frozenset[Member]
+    surroundings: Surroundings
 
 
 def identify(function: object) -> Identity:
     """Returns the identity of a function, or of any value that a function might use."""
     walk = _Walk()
-    digest = walk.digest(function)
+    with reloading.importing_afresh():
+        digest = walk.digest(function)
+        opaque = tuple(walk.opaque)
+        # The list grows while it is read.
+        around = [walk.digest(value) for value in walk.surroundings.values]
+    walk.surroundings.unseen += [f"a {kind}" for kind in walk.opaque[len(opaque) :]]
     return Identity(
-        digest=digest,
-        opaque=tuple(walk.opaque),
+        digest=digests.of_json([digest, sorted(set(around))]) if around else digest,
+        opaque=opaque,
+        surroundings=walk.surroundings,
         modules=frozenset(walk.modules),
         members=frozenset(walk.members),
     )
@@ -95,6 +85,7 @@ class _Walk:
         self.opaque: list[str] = []
         self.modules: set[str] = set()
         self.members: set[Member] = set()
+        self.surroundings = Surroundings()
         # Holding each object keeps its id from being used again.
         self._seen: dict[int, tuple[object, str]] = {}
 
@@ -106,6 +97,8 @@ class _Walk:
             self._seen[id(value)] = (value, f"cycle to {kind.__name__}")
             try:
                 words = [self.digest(part) for part in self._parts(value)]
+            except UsageError:
+                raise
             except Exception:  # An object may refuse to be pickled with any error.
                 self.opaque.append(kind.__name__)
                 words = [kind.__name__]
@@ -125,56 +118,71 @@ class _Walk:
         if isinstance(value, types.FunctionType):
             return self._function_parts(value)
         if isinstance(value, types.CodeType):
-            return _code_parts(value)
+            return bytecode.parts(value)
         if isinstance(value, type):
             return self._class_parts(value)
         if isinstance(value, types.ModuleType):
             return self._module_parts(value)
-        return _object_parts(value)
+        self.surroundings.note_object(value)
+        return object_state.parts(value)
 
     def _function_parts(self, function: types.FunctionType) -> list[object]:
         code = function.__code__
         captured = _captured(function)
-        if not _is_own(code.co_filename):
+        if not places.is_own(code.co_filename):
+            self.surroundings.note_place(code.co_filename)
             # What a library's decorator wraps is in its closure.
-            is_nested = "<locals>" in code.co_qualname
-            return [function.__module__, code.co_qualname, captured if is_nested else None]
+            closure = list(captured.values()) if "<locals>" in code.co_qualname else None
+            return [function.__module__, code.co_qualname, closure]
         namespace = function.__globals__
         self.modules.add(namespace.get("__name__", ""))
         self._note_definition(function)
-        steps = list(_instructions(code))
-        names = sorted({step.argval for step in steps if step.opcode in dis.hasname})
-        loaded = sorted({step.argval for step in steps if step.opname in _LOADS_OF_GLOBALS})
-        used = [namespace[name] for name in loaded if name in namespace]
-        used += captured
-        used += _imported(steps, namespace.get("__package__"))
-        narrowed = [self._narrowed(value, names, outer=()) for value in used]
+        scan = bytecode.Scan(code)
+        used = [(name, namespace[name]) for name in scan.globals if name in namespace]
+        used += captured.items()
+        self.surroundings.note_function(scan, dict(used))
+        imported = self.surroundings.own_modules(scan.imports(), namespace.get("__package__"))
+        used += [(module.__name__, module) for module in imported]
+        narrowed = [self._narrowed(name, value, scan, outer=()) for name, value in used]
         return [code, function.__defaults__, function.__kwdefaults__, vars(function), *narrowed]
 
     def _narrowed(
-        self, value: object, names: list[str], *, outer: tuple[types.ModuleType, ...]
+        self, name: str, value: object, scan: bytecode.Scan, *, outer: tuple[types.ModuleType, ...]
     ) -> object:
         """Returns, in place of one of the user's modules, those of its members that are named."""
         if not isinstance(value, types.ModuleType):
             return value
-        place = _place(getattr(value, "__file__", None), getattr(value, "__path__", None))
-        if not _is_own(place) or value in outer:
+        if not self._is_own_module(value) or value in outer:
             return value.__name__
-        self.modules.add(value.__name__)
         members = vars(value)
-        if "getattr" in names or not members.keys() & names:
+        if "getattr" in scan.names or not members.keys() & scan.names:
             return value  # It is handed on or searched, so any member may matter.
-        named = {name: members[name] for name in names if name in members}
-        for name, member in named.items():
+        if name in scan.handed_on():
+            self.surroundings.values.append(value)
+        named = {key: members[key] for key in scan.names if key in members}
+        for key, member in named.items():
             if not isinstance(member, types.ModuleType):
-                self.members.add(Member(value.__name__, name))
+                self.members.add(Member(value.__name__, key))
         return {
-            name: self._narrowed(member, names, outer=(*outer, value))
-            for name, member in named.items()
+            key: self._narrowed(key, member, scan, outer=(*outer, value))
+            for key, member in named.items()
         }
 
+    def _is_own_module(self, module: types.ModuleType) -> bool:
+        """Returns whether a module is the user's, and notes that it is used."""
+        place = places.of_module(module)
+        self.surroundings.note_place(place)
+        # One that was made in memory has neither a file nor a spec.
+        is_made = place is None and vars(module).get("__spec__") is None
+        if not places.is_own(place) and not (is_made and _is_top_level(module)):
+            return False
+        self.modules.add(module.__name__)
+        if "__getattr__" in vars(module):
+            self.surroundings.values.append(vars(module)["__getattr__"])
+        return True
+
     def _module_parts(self, module: types.ModuleType) -> list[object]:
-        if not _is_own(getattr(module, "__file__", None)):
+        if not self._is_own_module(module):
             return [module.__name__, None]
         self.members.add(Member(module.__name__, ""))
         members = sorted(vars(module).items())
@@ -185,8 +193,9 @@ class _Walk:
 
     def _class_parts(self, cls: type) -> list[object]:
         module = sys.modules.get(cls.__module__)
-        is_imported = module is not None and cls.__module__ != "__main__"
-        if is_imported and not _is_own(getattr(module, "__file__", None)):
+        place = places.of_module(module)
+        self.surroundings.note_place(place)
+        if module is not None and cls.__module__ != "__main__" and not places.is_own(place):
             return [cls.__module__, cls.__qualname__]
         self.modules.add(cls.__module__)
         self._note_definition(cls)
@@ -202,98 +211,15 @@ class _Walk:
             self.members.add(Member(definition.__module__, definition.__qualname__))
 
 
-def _captured(function: types.FunctionType) -> list[object]:
-    """Returns the values in a function's closure."""
-    values = []
-    for cell in function.__closure__ or ():
+def _is_top_level(module: types.ModuleType) -> bool:
+    """Packages make modules in memory too, but name them as their own parts."""
+    return "." not in module.__name__
+
+
+def _captured(function: types.FunctionType) -> dict[str, object]:
+    """Returns the values in a function's closure, by name."""
+    values = {}
+    for name, cell in zip(function.__code__.co_freevars, function.__closure__ or (), strict=True):
         with contextlib.suppress(ValueError):  # Not yet assigned.
-            values.append(cell.cell_contents)
+            values[name] = cell.cell_contents
     return values
-
-
-def _object_parts(value: Any) -> list[object]:
-    kind = type(value)
-    if isinstance(value, _STATELESS):
-        return ["stateless"]
-    if isinstance(value, View):
-        return [repr(value)]
-    if isinstance(value, property):
-        return [value.fget, value.fset]
-    if isinstance(value, functools.cached_property):
-        return [value.func]
-    if isinstance(value, types.MethodType):
-        return [value.__func__, value.__self__]
-    if isinstance(value, staticmethod | classmethod) or hasattr(kind, "cache_info"):
-        return [value.__wrapped__]
-    torch = sys.modules.get("torch")
-    if torch and isinstance(value, torch.Tensor):
-        # Its pickle holds an address in memory.
-        flat = value.detach().cpu().contiguous().reshape(-1).view(torch.uint8)
-        return [str(value.dtype), tuple(value.shape), flat.numpy()]
-    if kind in (np.ndarray, np.memmap) and not value.dtype.hasobject:
-        content = np.ascontiguousarray(value).reshape(-1).view(np.uint8)
-        return [str(value.dtype), value.shape, digests.of_bytes(content)]
-    reducer = copyreg.dispatch_table.get(kind)
-    reduced = reducer(value) if reducer else value.__reduce_ex__(4)
-    if isinstance(reduced, str):
-        return [kind, reduced, getattr(value, "__wrapped__", None)]
-    # How to make it, its arguments and its state; then iterators over its items, or None.
-    items = [list(iterator) if iterator else iterator for iterator in reduced[3:5]]
-    return [*reduced[:3], *items]
-
-
-def _code_parts(code: types.CodeType) -> list[object]:
-    steps = [(step.opname, _operand(step, code)) for step in dis.get_instructions(code)]
-    arguments = code.co_varnames[: code.co_argcount + code.co_kwonlyargcount]
-    starred = code.co_flags & (inspect.CO_VARARGS | inspect.CO_VARKEYWORDS)
-    return [arguments, code.co_argcount, starred, code.co_exceptiontable, steps]
-
-
-def _operand(step: dis.Instruction, code: types.CodeType) -> object:
-    """Returns a constant or a global's name as itself, but a local variable as its number."""
-    if step.opcode in dis.hasconst:
-        return code.co_consts[step.arg or 0]
-    if step.opcode in dis.hasname:
-        return step.argval
-    return step.arg
-
-
-def _instructions(code: types.CodeType) -> Iterator[dis.Instruction]:
-    yield from dis.get_instructions(code)
-    for constant in code.co_consts:
-        if isinstance(constant, types.CodeType):
-            yield from _instructions(constant)
-
-
-def _imported(steps: list[dis.Instruction], package: str | None) -> Iterator[types.ModuleType]:
-    """Yields the user's own modules that a function imports in its body."""
-    steps = [step for step in steps if step.opname != "EXTENDED_ARG"]
-    for level, members, step in zip(steps, steps[1:], steps[2:], strict=False):
-        if step.opname != "IMPORT_NAME":
-            continue
-        with contextlib.suppress(ImportError, ValueError):
-            name = importlib.util.resolve_name("." * level.argval + step.argval, package)
-            spec = importlib.util.find_spec(name.partition(".")[0])
-            if spec and _is_own(_place(spec.origin, spec.submodule_search_locations)):
-                yield __import__(name, fromlist=members.argval)
-
-
-def _place(file: str | None, folders: Iterable[str] | None) -> str | None:
-    """Returns a module's file, or the first folder of a package that has none."""
-    if file:
-        return file
-    return next(iter(folders or ()), None)
-
-
-def _is_own(path: str | None) -> bool:
-    """Returns whether code from this file is the user's, and not Python's or a package's."""
-    if not path or path in ("built-in", "frozen") or path.startswith("<frozen"):
-        return False
-    return "-packages" not in path and not path.startswith(_libraries())
-
-
-@functools.cache
-def _libraries() -> tuple[str, ...]:
-    ours = os.path.dirname(os.path.dirname(os.path.dirname(__file__)))
-    folders = (sysconfig.get_path("stdlib"), *site.getsitepackages(), ours)
-    return tuple(folder + os.sep for folder in folders)

@@ -92,7 +92,7 @@ def load(text: str) -> object:
     if name.is_file and not os.path.isfile(name.place):
         raise UsageError(f"The file {name.place} does not exist. If it has moved, name it again.")
     try:
-        module = _run_file(name.place) if name.is_file else importlib.import_module(name.place)
+        module = _run_file(name.place) if name.is_file else _import(name.place)
     except (Exception, SystemExit) as error:  # Importing another's code can raise anything.
         raise UsageError(f"{name.place} cannot be imported:\n{trace_of(error)}") from error
     if not name.member:
@@ -103,8 +103,24 @@ def load(text: str) -> object:
     return getattr(module, name.member)
 
 
+def _import(name: str) -> types.ModuleType:
+    """Returns a module as it is on disk now, if it is the user's own."""
+    from runsets.edits.code import places, reloading  # They are slow to import.
+
+    top = name.partition(".")[0]
+    place = places.of_module(sys.modules.get(top))
+    folder = os.path.dirname(place) if place else None
+    if folder and str(place).endswith("__init__.py"):
+        folder = os.path.dirname(folder)
+    reloading.forget_outdated(folder)
+    with reloading.importing_afresh():
+        return importlib.import_module(name)
+
+
 def _run_file(path: str) -> types.ModuleType:
     """Returns a file as a module, as it is on disk now. It can import its neighbours."""
+    from runsets.edits.code import reloading  # It is slow to import.
+
     folder, file_name = os.path.split(path)
     stem = file_name.removesuffix(".py")
     # A name of its own, so that it takes the place of no module that is or will be imported.
@@ -113,8 +129,9 @@ def _run_file(path: str) -> types.ModuleType:
     with open(path, "rb") as file:
         # Not through bytecode, which is trusted for a second after an edit of the same size.
         code = compile(file.read(), path, "exec")
-    if folder not in sys.path:
-        sys.path.append(folder)
+    reloading.add_folder(folder)
+    reloading.forget_outdated(folder)
     sys.modules[module.__name__] = module
-    exec(code, vars(module))
+    with reloading.importing_afresh():
+        exec(code, vars(module))
     return module

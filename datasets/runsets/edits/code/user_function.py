@@ -8,7 +8,7 @@ from collections.abc import Callable, Iterator, Sequence
 from typing import Any, TypeAlias
 
 from runsets import digests
-from runsets.edits.code import shipping
+from runsets.edits.code import inputs, shipping
 from runsets.edits.code.identity import Identity, identify
 from runsets.errors import UsageError, abridged
 
@@ -33,38 +33,59 @@ def code_digest(code: object, version: str | None, depends: Sequence[str]) -> st
     Args:
       code: A function, a class, or a list of those.
       version: The setting `code_version`.
-      depends: The setting `depends`.
+      depends: The setting `depends`. The files are read here.
 
     Raises:
       UsageError: The code cannot be shown unchanged, and no version is stated.
     """
-    return digests.of_json([identify(code).digest, version, list(depends)])
+    return _build_digest(identify(code), version, depends)
 
 
 class UserFunction:
     """Pickles as the function alone, in a form in which workers run exactly what was identified.
 
     Attributes:
-      digest: Of the function's identity and the user's `version`.
+      identity: As it was before the function ran in this process.
+      covered: The files and folders that it may read unwatched; None for all, given a version.
     """
 
-    def __init__(self, function: _Function, version: str | int | None) -> None:
+    def __init__(
+        self, function: _Function, version: str | int | None, depends: Sequence[str] = ()
+    ) -> None:
         if not callable(function):
             raise UsageError(f"Found {function!r:.60}, expected a function of one example.")
         if not isinstance(version, str | int | None):
             raise UsageError(f"version: found {version!r:.60}, expected text or a whole number.")
         identity = identify(function)
-        if identity.opaque and version is None:
-            raise UsageError(
-                f"The function uses objects whose state cannot be seen "
-                f"({abridged(dict.fromkeys(identity.opaque))}), so a change in them would go "
-                "unnoticed. Pass version=, and change it whenever they change."
-            )
         self._function = function
+        self._version = version
+        self._depends = depends
         self._modules = identity.modules
         self._earlier = _earlier_use(function, identity.digest)
-        self._identity = self._earlier.identity if self._earlier else identity
-        self.digest = digests.of_json([self._identity.digest, version])
+        self.identity = self._earlier.identity if self._earlier else identity
+        self.covered = (*depends, *identity.surroundings.snapshots) if version is None else None
+
+    @functools.cached_property
+    def digest(self) -> str:
+        """For `derive`, which keeps a record of the packages' versions apart from it."""
+        if self.identity.opaque and self._version is None:
+            raise UsageError(
+                f"The function uses objects whose state cannot be seen "
+                f"({abridged(dict.fromkeys(self.identity.opaque))}), so a change in them would go "
+                "unnoticed. Pass version=, and change it whenever they change."
+            )
+        contents = inputs.declared(self._depends)
+        return digests.of_json([self.identity.digest, self._version, *contents])
+
+    @functools.cached_property
+    def build_digest(self) -> str:
+        """As `code_digest` gives it."""
+        return _build_digest(self.identity, self._version, self._depends)
+
+    def clear_caches(self) -> None:
+        """Empties its `functools` caches, which may hold what a file said before an edit."""
+        for cached in self.identity.surroundings.caches:
+            cached.cache_clear()
 
     def __call__(self, example: Any) -> Any:
         return self._function(example)
@@ -79,7 +100,7 @@ class UserFunction:
         try:
             yield
         finally:
-            use = _EarlierUse(self._identity, imports, identify(self._function).digest)
+            use = _EarlierUse(self.identity, imports, identify(self._function).digest)
             with contextlib.suppress(TypeError):  # It has no hash, or takes no weak reference.
                 _earlier_uses[self._function] = use
 
@@ -91,7 +112,18 @@ class UserFunction:
     def _imports(self) -> shipping.Imports:
         if self._earlier:
             return self._earlier.imports
-        return shipping.imports_of(self._identity)
+        return shipping.imports_of(self.identity)
+
+
+def _build_digest(identity: Identity, version: str | int | None, depends: Sequence[str]) -> str:
+    unseen = [*(f"a {kind}" for kind in identity.opaque), *identity.surroundings.unseen]
+    if unseen and version is None:
+        raise UsageError(
+            f"Your code uses {abridged(sorted(set(unseen)))}, behind which a change would go "
+            "unnoticed. State `--code-version 1`, and change it whenever that changes."
+        )
+    packages = identity.surroundings.packages
+    return digests.of_json([identity.digest, version, packages, inputs.declared(depends)])
 
 
 def _earlier_use(function: _Function, digest: str) -> _EarlierUse | None:

@@ -1,10 +1,12 @@
 """A function's results for one run. They wait on disk, since only the last settles the features."""
 
 import collections
+import contextlib
 from collections.abc import Callable, Iterable, Iterator, Mapping
 from typing import Any, Self, TypeAlias
 
 from runsets import schema
+from runsets.edits.code.inputs import Watch
 from runsets.edits.code.tracebacks import running_user_code
 from runsets.edits.mapping import inheriting, nested_datasets
 from runsets.edits.mapping.spool import Spool
@@ -13,16 +15,27 @@ from runsets.features import exactness, inference
 
 Example: TypeAlias = Mapping[str, Any]
 
+_END = object()
 
-def call(function: Callable[[Any], Any], example: object) -> Iterator[Example]:
+
+def call(
+    function: Callable[[Any], Any], example: object, watch: Watch | None = None
+) -> Iterator[Example]:
     """Yields what a function makes of an example: one dict, any number of them, or none."""
+    watching = watch.watching if watch else contextlib.nullcontext
     with running_user_code():
-        result = function(example)
+        with watching():
+            result = function(example)
         if result is None:
             return
         if isinstance(result, Mapping | str) or not isinstance(result, Iterable):
             result = [result]
-        for each in result:
+        results = iter(result)
+        while True:
+            with watching():  # A generator runs only now.
+                each = next(results, _END)
+            if each is _END:
+                return
             if not isinstance(each, Mapping):
                 raise DataError(f"the function gave {each!r:.60}, expected a dict")
             yield each
