@@ -10,7 +10,6 @@ import textwrap
 import pytest
 
 import runsets
-from runsets.cli.main import main
 from runsets.edits.code import names
 
 
@@ -249,10 +248,10 @@ def test_a_rebuilt_c_extension_of_the_project_counts():
         assert runsets.open("q")[0]["y"] == factor
 
 
-def test_a_derived_dataset_names_its_parent_and_says_when_that_has_moved_on(capsys):
+def test_a_derived_dataset_names_its_parent_and_says_when_that_has_moved_on():
     def cli(*arguments):
-        assert not main(list(arguments))
-        return "".join(capsys.readouterr())
+        command = [sys.executable, "-m", "runsets", *arguments]
+        return subprocess.check_output(command, stderr=subprocess.STDOUT, text=True)
 
     save("f.py", "def f(e): return {'y': 1}")
     derive()
