@@ -77,7 +77,7 @@ class Tensor(_Leaf):
 
     Args:
       shape: The length of each axis. `None` is one that differs between examples.
-      dtype: A NumPy dtype or its name, or "string".
+      dtype: A NumPy dtype or its name, or "string". With `bytes`, values are read as bytes.
       encoding: "none" (a list of numbers), "bytes" (raw) or "zlib". Where TFDS would round or
         misread the chosen one, an exact one is used in its place.
     """
@@ -91,6 +91,8 @@ class Tensor(_Leaf):
         if encoding not in ("none", "bytes", "zlib"):
             raise UsageError(f"Unknown encoding {encoding!r}. Choose from: none, bytes, zlib.")
         vars(self).update(shape=_shape(shape), dtype=dtype_name(dtype), encoding=encoding)
+        if tfds_shapes.is_bytes(dtype):
+            vars(self)["_binary"] = True
 
     def _to_tfds(self) -> _Json:
         return {"tensor": {**_tfds_type(self), "encoding": self.encoding}}

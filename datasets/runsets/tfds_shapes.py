@@ -18,3 +18,12 @@ def emit_shape(shape: Iterable[int | None]) -> dict[str, list[str]]:
 
 def parse_shape(stored: Mapping[str, list[str]]) -> tuple[int | None, ...]:
     return tuple(parse_size(size) for size in stored.get("dimensions", ()))
+
+
+def is_bytes(dtype: object) -> bool:
+    """Returns whether a declared dtype is `bytes`, or NumPy's for those. TFDS says `string`."""
+    if isinstance(dtype, str):
+        return dtype == "bytes" or dtype.lstrip("|").startswith("S")
+    if isinstance(dtype, type):
+        return issubclass(dtype, bytes)
+    return getattr(dtype, "kind", None) == "S"

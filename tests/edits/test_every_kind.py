@@ -4,8 +4,11 @@ import numpy as np
 import pytest
 
 import kind_suites
+import runsets
 from runsets import schema
+from runsets.features.rewriting import without_encodings
 from runsets.testing import ReaderContract
+from view_checks import assert_same
 
 SUITES = [
     each
@@ -46,3 +49,19 @@ def test_only_the_named_fields_change(lab, suite, mapped):
             np.testing.assert_equal(value(new, edited), value(old, field))
             assert edited.shape == field.shape
             assert path == number or edited.leaf.dtype == field.leaf.dtype
+
+
+@pytest.mark.parametrize("suite", SUITES, ids=lambda suite: suite.__name__)
+def test_a_function_that_changes_nothing_gives_the_same_dataset(lab, suite):
+    source = lab.folder / "runs"
+    source.mkdir()
+    suite().write_source(source, 2)
+    settings = {"source": source, "kind": suite.kind, "options": dict(suite.options)}
+    lab.build(**settings, name="plain")
+    lab.build(**settings, name="mapped", map=unchanged)
+    runsets.derive(lab.view("plain"), unchanged, name="derived", workers=0, progress=False)
+    for name in ("mapped", "derived"):
+        found, expected = (without_encodings(lab.view(each).features) for each in (name, "plain"))
+        assert not schema.differences(found, expected)
+        for old, new in zip(lab.examples("plain"), lab.examples(name), strict=True):
+            assert_same(new | {"origin": ""}, old | {"origin": ""})

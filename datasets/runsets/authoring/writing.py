@@ -7,6 +7,7 @@ from collections.abc import Iterable, Iterator, Mapping
 from typing import Any
 
 from runsets import digests, schema
+from runsets.authoring import written_steps
 from runsets.authoring.arguments import (
     ORIGIN_IS_TAKEN,
     Changes,
@@ -14,13 +15,14 @@ from runsets.authoring.arguments import (
     target,
     without_origin,
 )
-from runsets.codecs import image_checks
+from runsets.authoring.written_features import Chosen, Given
+from runsets.codecs import image_checks, notes
 from runsets.codecs.encoding import Encoder, naming_the_example
 from runsets.edits.mapping.spool import Spool
 from runsets.errors import DataError, UsageError
 from runsets.executors.local import LocalExecutor
 from runsets.executors.workers import Workers
-from runsets.features import exactness, inference, rewriting
+from runsets.features import rewriting
 from runsets.fs import files
 from runsets.pipeline import carrying, transaction
 from runsets.pipeline.check import check
@@ -33,6 +35,7 @@ from runsets.store import cache, integrity, run_names
 from runsets.store.layout import check_split_name
 from runsets.store.manifest import Settings
 from runsets.store.receipts import Receipt, RunId
+from runsets.views.view import View
 
 BUILDER = "written_run"
 
@@ -64,7 +67,8 @@ def write(
       examples: Nested dicts, or (key, dict) pairs. They need not fit in memory.
       run: The run's name; by default one made from its content.
       split: The run's. None leaves the choice to the dataset's ratios.
-      features: By default the dataset's, or for a new one inferred from the examples.
+      features: By default the dataset's, or for a new one inferred from the examples. For RLDS
+        episodes they may list only some fields.
       replace: Whether other content may take the place of a written run of this name.
       description: The dataset's, as for `annotate`.
       metadata: The dataset's, as for `annotate`.
@@ -78,13 +82,19 @@ def write(
     if run is not None and not _is_run_name(run):
         raise UsageError(f"run: found {run!r}, expected a name on one line.")
     split = None if split is None else check_split_name(split)
-    declared = None if features is None else declared_features(features)
+    declared = {} if features is None else declared_features(features)
+    of_view = examples.features if isinstance(examples, View) else {}
     with Spool() as spool:
         for keyed in _keyed(examples):
             spool.append(keyed)
         if not len(spool):
             raise UsageError("There are no examples to write.")
-        written = _Write(spool, run, split, declared, replace)
+        written = _Write(
+            Given(spool, declared, of_view if isinstance(of_view, Mapping) else {}),
+            run,
+            split,
+            replace,
+        )
         with transaction.begin(dataset, Workers(LocalExecutor(0)), yes=yes) as attempts:
             while True:
                 with attempts.next() as context:
@@ -125,10 +135,9 @@ def annotate(
 
 @dataclasses.dataclass(frozen=True)
 class _Write:
-    examples: Spool
+    given: Given
     run: str | None
     split: str | None
-    declared: schema.Features | None
     replace: bool
 
     def draft(self, context: Context, settings: Settings) -> Draft:
@@ -142,7 +151,7 @@ class _Write:
 
     def _cached(self, context: Context, settings: Settings, *, bound: bool) -> Receipt:
         data_dir = context.dataset.data_dir
-        features = self._features(context, bound=bound)
+        features, advice = self._features(context, bound=bound)
         with Spool() as records, image_checks.collecting_warnings() as warnings:
             digest = self._encode(features, records, context.dataset.name if bound else None)
             name = self.run or f"written-{digest[:12]}"
@@ -152,7 +161,7 @@ class _Write:
             if receipt:
                 return receipt
             form, serialized = cache.serialize(run, records, features, checked=True)
-            return cache.write(data_dir, run, form, serialized, warnings=warnings)
+            return cache.write(data_dir, run, form, serialized, warnings=[*advice, *warnings])
 
     def _outcome(self, context: Context, receipt: Receipt) -> Outcome:
         outcome = functools.partial(Outcome.cached, receipt, source_split=self.split)
@@ -163,28 +172,33 @@ class _Write:
             return outcome("built", RunChange.CHANGED, "replaced")
         return outcome("reused", RunChange.UNCHANGED, "unchanged")
 
-    def _features(self, context: Context, *, bound: bool) -> schema.Features:
-        declared = exactness.exact(self.declared) if self.declared else None
-        if bound and context.previous:
-            published = without_origin(context.previous.features)
-            lines = schema.differences(declared, published) if declared else []
-            if lines:
-                raise DataError(
-                    f"The declared features do not match those of {context.dataset.name}:\n"
-                    + "".join(f"  {line}\n" for line in lines)
-                    + "Leave `features` out to use the dataset's, or write to another dataset."
-                )
-            return published
-        return declared or exactness.exact(inference.infer(self.examples))
+    def _features(self, context: Context, *, bound: bool) -> Chosen:
+        previous = context.previous
+        if bound and previous:
+            return self.given.published(previous)
+        chosen = self.given.own(previous)
+        if previous and not self.replace:
+            # Features that differ only in their notes must not make the same run another.
+            published = without_origin(previous.features)
+            if self.given.declared and published == chosen.features:
+                return Chosen(published, chosen.warnings)
+        return chosen
 
     def _encode(self, features: schema.Features, records: Spool, owner: str | None) -> str:
         """Fills `records`, and returns their digest."""
         encode, digest = Encoder(rewriting.with_stored_dtypes(features)), digests.hasher()
         digest.update(repr(schema.fields(features)).encode())
-        for key, example in self.examples:
+        binary = [
+            path
+            for path, field in schema.fields(features).items()
+            if isinstance(field.leaf, schema.Text) and notes.is_binary(field.leaf)
+        ]
+        digest.update("".join(binary).encode())
+        steps = written_steps.paths_in(features)
+        for key, example in self.given.examples:
             try:
                 with naming_the_example(key):
-                    record = encode(example)
+                    record = encode(written_steps.with_repeats(example, steps))
             except DataError as error:
                 why = f"the features that {owner} already has" if owner else "the features"
                 raise DataError(

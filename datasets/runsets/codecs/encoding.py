@@ -102,6 +102,8 @@ def _sequence_columns(inner: schema.Feature, value: Any, path: str) -> dict[str,
     """Returns the same for a sequence of `inner`."""
     if isinstance(inner, Mapping) and isinstance(value, Mapping):
         return _columns_of_one_length(inner, value, path)
+    if isinstance(inner, schema.Sequence) and isinstance(value, Mapping):
+        return _columns_of_nested_rows(inner, value, path)
     if isinstance(value, str | bytes | Mapping) or not np.iterable(value):
         raise DataError(f"{path}: found {value!r:.60}, expected a sequence")
     if isinstance(inner, schema.Leaf):
@@ -126,6 +128,28 @@ def _columns_of_one_length(
     if len(lengths) > 1:
         raise DataError(f"{path}: found lengths {sorted(lengths)}, expected one length")
     return columns
+
+
+def _columns_of_nested_rows(
+    inner: schema.Sequence, value: Mapping[str, Any], path: str
+) -> dict[str, Any]:
+    """Returns the same for sequences of sequences of dicts, given as a view gives them."""
+    depth, members = 1, inner.feature
+    while isinstance(members, schema.Sequence):
+        depth, members = depth + 1, members.feature
+    if not isinstance(members, Mapping):
+        raise DataError(f"{path}: found {value!r:.60}, expected a sequence")
+    for _ in range(depth):
+        members = {key: schema.Sequence(child) for key, child in members.items()}
+    columns = _columns_of_one_length(members, value, path)
+    first, *others = (_row_lengths(column, depth) for column in columns.values())
+    if any(other != first for other in others):
+        raise DataError(f"{path}: found rows of different lengths, expected one for all members")
+    return columns
+
+
+def _row_lengths(column: Any, depth: int) -> object:
+    return [_row_lengths(row, depth - 1) for row in column] if depth else len(column)
 
 
 def _check_keys(features: schema.Features, value: object, path: str) -> None:

@@ -7,6 +7,7 @@ from typing import overload
 from runsets import schema
 from runsets.codecs.leaves.registry import codec_for
 from runsets.errors import DataError
+from runsets.features import collisions
 
 
 @overload
@@ -18,7 +19,10 @@ def exact(features: schema.Feature) -> schema.Feature:
 
     A part that needs no change is returned itself, so that it keeps the JSON it was read from.
     """
-    return _exact(features, "", ())
+    result = _exact(features, "", ())
+    if isinstance(result, Mapping):
+        collisions.refuse(result)
+    return result
 
 
 def _exact(feature: schema.Feature, path: str, lengths: schema.Shape) -> schema.Feature:

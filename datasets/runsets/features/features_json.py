@@ -11,6 +11,7 @@ from collections.abc import Mapping, Sequence
 from typing import Any, TypeAlias
 
 from runsets import schema, tfds_shapes
+from runsets.codecs.notes import Note
 from runsets.errors import DataError, UsageError
 from runsets.features import older_features
 
@@ -19,6 +20,7 @@ LABELS_SUFFIX = ".labels.txt"
 
 # Names of classes, by their file's stem.
 _Labels: TypeAlias = Mapping[str, Sequence[str]]
+_Described = typing.TypeVar("_Described", schema.Tensor, schema.Text)
 _PACKAGE = "tensorflow_datasets.core.features."
 _LEAF_CLASSES: tuple[type[schema.Leaf], ...] = typing.get_args(schema.Leaf)
 
@@ -29,7 +31,7 @@ def to_json(features: schema.Features) -> Json:
     for field in schema.fields(features).values():
         names = field.leaf._label_names()
         if names:
-            labels[_stem(field.keys)] = list(names)
+            labels[label_stem(field.keys)] = list(names)
     return {"features": _emit(features), "labels": labels}
 
 
@@ -62,14 +64,16 @@ def declared(features: object) -> schema.Features:
     return result
 
 
-def with_description(tensor: schema.Tensor, description: str) -> schema.Tensor:
-    """Returns an equal Tensor whose JSON has a description."""
-    described = dataclasses.replace(tensor)
-    _remember_json(described, {**_emit(tensor), "description": description})
+def with_description(leaf: _Described, description: str) -> _Described:
+    """Returns an equal leaf whose JSON has a description."""
+    described = dataclasses.replace(leaf)
+    _remember_json(described, {**_emit(leaf), "description": description})
     return described
 
 
 def _declared(value: object) -> schema.Feature:
+    if isinstance(value, schema.Tensor) and getattr(value, "_binary", False):
+        return with_description(value, Note.BINARY.value)
     if isinstance(value, schema.Leaf | schema.StockDict):
         return value
     if isinstance(value, schema.Sequence):
@@ -80,6 +84,8 @@ def _declared(value: object) -> schema.Feature:
         return {key: _declared(child) for key, child in value.items()}
     if hasattr(value, "to_proto"):  # Tells a feature of TFDS's without importing that.
         return _from_tfds(value)
+    if tfds_shapes.is_bytes(value):
+        return with_description(schema.Text(), Note.BINARY.value)
     dtype = schema.dtype_name(value)
     return schema.Text() if dtype == "string" else schema.Tensor((), dtype)
 
@@ -102,7 +108,7 @@ def _from_tfds(feature: object) -> schema.Feature:
     return from_json({"features": json.loads(saved["features.json"]), "labels": labels})["x"]
 
 
-def _stem(keys: tuple[str, ...]) -> str:
+def label_stem(keys: tuple[str, ...]) -> str:
     return "-".join(key.replace("/", ".") for key in keys)
 
 
@@ -153,7 +159,7 @@ def _parse_stock(node: Json, keys: tuple[str, ...], labels: _Labels) -> schema.F
         length = tfds_shapes.parse_size(node["sequence"].get("length", 0))
         inner = _parse(node["sequence"]["feature"], keys, labels)
         return schema.Sequence(inner, length, dataset=node["pythonClassName"].endswith(".Dataset"))
-    names = labels.get(_stem(keys)) or ()
+    names = labels.get(label_stem(keys)) or ()
     try:
         for leaf_class in _LEAF_CLASSES:
             leaf = leaf_class._from_tfds(node, names)

@@ -100,6 +100,18 @@ def adopt(
     return values, schema.Sequence(features, declared_length, dataset=True)
 
 
+def repeated(columns: Mapping[str, Any], path: str) -> dict[str, Any]:
+    """Returns columns in which each single value is repeated for each step."""
+    length = _length(columns, path)
+
+    def walk(value: Any) -> Any:
+        if isinstance(value, Mapping):
+            return {key: walk(child) for key, child in value.items()}
+        return [value] * length if _is_single(value) else value
+
+    return {key: walk(child) for key, child in columns.items()}
+
+
 def _step_feature(whole: schema.Feature) -> schema.Feature:
     item = inference.item_of(whole)
     if not isinstance(whole, schema.Tensor) or whole.dtype != "uint8":

@@ -79,8 +79,8 @@ class Results:
 
     def features(self) -> schema.Features:
         """Returns declared features as they are, and guessed ones in their best form."""
-        settled: schema.Features = _settled(self._guess or {}, self._declared)
-        return exactness.exact(settled)
+        features: schema.Features = settled(self._guess or {}, self._declared)
+        return exactness.exact(features)
 
     def examples(self, features: schema.Features) -> Iterator[tuple[str, Example, Any]]:
         """Yields each key, example and tag. A parent's several results get `#0`, `#1` and so on."""
@@ -93,9 +93,10 @@ class Results:
             yield key, inheriting.resolved(example, fields), tag
 
 
-def _settled(features: Any, declared: Any) -> Any:
+def settled(features: Any, declared: Any) -> Any:
+    """Returns features with what is not declared in its best form."""
     if nested_datasets.is_dataset(features):  # What was declared inside it is in it already.
         return inference.settle(features)
     if isinstance(declared, Mapping):
-        return {key: _settled(child, declared.get(key)) for key, child in features.items()}
+        return {key: settled(child, declared.get(key)) for key, child in features.items()}
     return inference.settle(features) if declared is None else declared

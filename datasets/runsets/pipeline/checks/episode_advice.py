@@ -22,11 +22,11 @@ def warnings(stored_features: Mapping[str, Any], settings: Settings) -> list[str
     features = features_json.from_json(stored_features)
     found = _swap_warnings(features, settings)
     if not settings.preset:  # It leaves only what the user has cast to float64.
-        found += _float64_warnings(features)
+        found += _float64_warnings(features, has_sources=bool(settings.sources))
     return found
 
 
-def _float64_warnings(features: schema.Features) -> list[str]:
+def _float64_warnings(features: schema.Features, *, has_sources: bool) -> list[str]:
     steps = features.get("steps")
     if not isinstance(steps, schema.Sequence) or not steps.dataset:
         return []
@@ -40,10 +40,12 @@ def _float64_warnings(features: schema.Features) -> list[str]:
     ]
     if not wide:
         return []
+    remedy = (
+        f"`--preset vla` stores all of it as float32, and `--cast {wide[0]}=float32` one field."
+    )
     return [
         f"float64 is kept exact in {abridged(wide, 3)}. OpenVLA, OpenVLA-OFT and Octo cannot read "
-        "that, since they skip decoding. `--preset vla` stores all of it as float32, and "
-        f"`--cast {wide[0]}=float32` one field."
+        f"that, since they skip decoding. {remedy if has_sources else 'Give them float32.'}"
     ]
 
 
