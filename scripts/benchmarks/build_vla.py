@@ -102,7 +102,7 @@ def build_plain(source: pathlib.Path, data_dir: pathlib.Path) -> None:
                 "language_instruction": features.Text(),
             }
             episode = {"steps": features.Dataset(step), "name": features.Text()}
-            return self.dataset_info_from_configs(features=features.FeaturesDict(episode))
+            return tfds.core.DatasetInfo(builder=self, features=features.FeaturesDict(episode))
 
         def _split_generators(self, dl_manager: Any) -> Any:
             return {"train": self._generate_examples()}
