@@ -11,6 +11,7 @@ from .builders.run import (
     KlevrRun as KlevrRun,
     KubricRun as KubricRun,
     L5kitRun as L5kitRun,
+    LerobotRun as LerobotRun,
     MoviRun as MoviRun,
     RunBuilder as RunBuilder,
     TfdsRun as TfdsRun,

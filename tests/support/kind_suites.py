@@ -7,6 +7,7 @@ import numpy as np
 import hdf5_samples
 import kubric_samples
 import l5kit_samples
+import lerobot_samples
 import tfds_samples
 import womd_samples
 from runsets.testing import ReaderContract
@@ -119,6 +120,24 @@ class TestVcr(ReaderContract):
 
     def write_source(self, folder, runs):
         hdf5_samples.write_vcr(folder, dict.fromkeys(["test", "train", "val", "extra"][:runs], 2))
+
+
+class TestLerobot(ReaderContract):
+    kind = "lerobot"
+
+    def write_source(self, folder, runs):
+        lerobot_samples.write(folder, range(3, 3 + runs), version="v2.1")
+
+
+class TestLerobotInSharedFiles(ReaderContract):
+    kind = "lerobot"
+    options = {"steps": True, "clip": 3}  # noqa: RUF012
+
+    def write_source(self, folder, runs):
+        lerobot_samples.write(folder, range(3, 3 + runs))
+
+    def file_to_damage(self, run):
+        return next(name for name in run.files if name.startswith("data/"))
 
 
 class TestTfds(ReaderContract):

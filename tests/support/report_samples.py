@@ -9,6 +9,7 @@ import pytest
 
 import hdf5_samples
 import l5kit_samples
+import lerobot_samples
 import notes
 import runsets
 import tfds_samples
@@ -29,6 +30,7 @@ PANELS = {
     "robomimic": ["obs/agentview_image", "actions"],
     "rlds": ["steps/observation/agentview_image", "steps/action"],
     "aloha": ["observations/images/cam_high", "observations/images/cam_low", "action"],
+    "lerobot": ["observation/images/front", "observation/images/wrist", "action"],
     "vcr": ["image", "detections/boxes"],
     "tfds": ["pose"],
     "notes": [],
@@ -91,6 +93,8 @@ def _source(kind, folder):
         settings = {"options": {"steps": True}} if kind == "rlds" else {}
     elif kind == "aloha":
         hdf5_samples.write_aloha(folder / "episode_0.hdf5")
+    elif kind == "lerobot":
+        lerobot_samples.write(folder, [5])
     elif kind == "vcr":
         hdf5_samples.write_vcr(folder, {"train": 2, "test": 1})
     elif kind == "tfds":

@@ -159,6 +159,12 @@ class Hdf5Run(RunBuilder):
     KINDS = ("hdf5",)
 
 
+class LerobotRun(RunBuilder):
+    """One episode of a LeRobot dataset."""
+
+    KINDS = ("lerobot",)
+
+
 class TfdsRun(RunBuilder):
     """One split of a dataset that TFDS has built."""
 

@@ -30,7 +30,7 @@ def apply(edits: Sequence[Edit], contents: Contents, *, allow_misses: bool) -> E
       MissError: A path matches no field, and `allow_misses` is not set.
     """
     run = cache.with_features(contents.examples, contents.features)
-    stream = _stream(run, contents.warnings)
+    stream = stream_of(run, contents.warnings)
     for edit in edits:
         try:
             stream = edit.apply(stream) if stream.slots else stream
@@ -49,7 +49,8 @@ def apply(edits: Sequence[Edit], contents: Contents, *, allow_misses: bool) -> E
     return Edited(Contents(records, features, stream.warnings, checked=checked), stream.notes)
 
 
-def _stream(run: cache.Described, warnings: list[str]) -> Stream:
+def stream_of(run: cache.Described, warnings: list[str]) -> Stream:
+    """Returns a reader's examples as edits take them."""
     features = run.features if run.raw else exactness.exact(run.features)
     given = slots.of(features)
 

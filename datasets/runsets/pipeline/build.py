@@ -6,7 +6,7 @@ from typing import Unpack
 from runsets.errors import NotFoundError, UsageError, suggestion
 from runsets.executors.workers import Workers, executor_for
 from runsets.fs import files
-from runsets.pipeline import carrying, lineage, transaction
+from runsets.pipeline import carrying, growth, lineage, transaction
 from runsets.pipeline.check import check
 from runsets.pipeline.convert import convert
 from runsets.pipeline.discover import discover
@@ -105,6 +105,7 @@ def run(
                 found = discover(context, settings, request.code, rehash=request.rehashes)
                 plan = make_plan(context, found, reset=request.resets_features)
                 _ask_before_converting(context, plan)
+                plan = growth.announced(context, plan)
                 draft = convert(context, plan, dry_run=context.dry_run)
                 del found, plan  # The listings of many runs are large.
                 verdict = check(context, draft)

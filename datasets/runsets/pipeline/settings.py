@@ -75,7 +75,8 @@ class Keywords(TypedDict, total=False):
         str | None,
         Setting(
             "--kind KIND",
-            "kubric, movi_a to movi_f, klevr, l5kit, womd, hdf5 or tfds. Default: detected.",
+            "kubric, movi_a to movi_f, klevr, l5kit, womd, hdf5, lerobot or tfds. "
+            "Default: detected.",
             merge=lambda given, old: given or old,
         ),
     ]

@@ -81,6 +81,10 @@ class Reader:
         """Returns the version in a run's UUID. A fix may concern only some of the options."""
         return self.version
 
+    def _source_bytes(self, run: Run) -> int:
+        """Returns what a run takes in its source, where other runs may share its files."""
+        return sum(stat[0] for stat in run.files.values())
+
     def find(self, folder: Folder) -> Iterable[Run]:
         """Returns the runs in one folder, judging by file names alone.
 

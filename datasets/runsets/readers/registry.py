@@ -20,6 +20,7 @@ _BUILT_IN = {
     **{f"movi_{x}": f"kubric.movi:Movi{x.upper()}" for x in "abcdef"},
     "klevr": "klevr.reader:KlevrReader",
     "l5kit": "l5kit.reader:L5kitReader",
+    "lerobot": "lerobot.reader:LerobotReader",
     "tfds": "tfds.reader:TfdsReader",
     "womd": "womd.reader:WomdReader",
     "hdf5": "hdf5.reader:Hdf5Reader",

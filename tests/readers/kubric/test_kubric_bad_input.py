@@ -12,7 +12,7 @@ import kubric_samples as k
 import runsets
 from kubric_samples import ODD, SMALL
 from runsets.errors import DataError
-from runsets.readers.kubric.loading.tiffs import TiffReader
+from runsets.readers.tiffs import TiffReader
 
 
 def rewrite(name, change):

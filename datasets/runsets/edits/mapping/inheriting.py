@@ -12,7 +12,7 @@ from runsets.codecs.checked import Checked
 from runsets.codecs.decoding import Decoder
 from runsets.codecs.leaves.registry import codec_for
 from runsets.codecs.records import Record
-from runsets.edits.mapping import nested_datasets
+from runsets.edits.mapping import nested_datasets, video_origin
 from runsets.errors import DataError
 from runsets.features import exactness, inference
 from runsets.views.projection import Projector, feature_of
@@ -74,6 +74,11 @@ class Parent:
             value = _value_at(example, field.keys)
             if not isinstance(value, str | bool | np.bool_):  # Equal ones may be one object.
                 self._originals[id(value)] = _Original(value, _digest(value), path)
+        self._pictures = [
+            (field, _value_at(example, field.keys))
+            for field in fields.values()
+            if video_origin.is_colour(field)
+        ]
         self._datasets = [
             (_value_at(example, keys), "/".join(keys), feature)
             for keys, feature in nested_datasets.find(features)
@@ -164,6 +169,9 @@ class Parent:
             feature = _writable(self._sources[source])
         if feature is None and path in self._fields:
             feature = _resized(self._fields[path], value)
+        if feature is None:
+            video = video_origin.find(value, path, self._pictures)
+            feature = None if video is None else _resized(video, value)
         if feature is None:
             feature = inference.guess(value, path, open_arrays=True)
         return feature

@@ -8,8 +8,8 @@ import numpy as np
 from runsets.codecs import image_files, png
 from runsets.errors import DataError
 from runsets.readers.kubric.file_names import Layer
-from runsets.readers.kubric.loading.tiffs import TiffReader
 from runsets.readers.runs import Run
+from runsets.readers.tiffs import TiffReader
 
 # A PNG that may be stored as it is, or else (height, width, channels) samples.
 Image: TypeAlias = png.Png | np.ndarray
