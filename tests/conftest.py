@@ -25,6 +25,12 @@ _CLOSED.bind(("127.0.0.1", 0))
 os.environ.update(bucket_servers.environment(*[_CLOSED.getsockname()[1]] * 3))
 
 
+@pytest.fixture(scope="session", autouse=True)
+def user_cache(tmp_path_factory):
+    """Keeps what belongs in the user's own cache out of the real one."""
+    os.environ["XDG_CACHE_HOME"] = str(tmp_path_factory.mktemp("user_cache"))
+
+
 @pytest.fixture(scope="session")
 def samples():
     """The folder of real samples that may not be committed. Tests that need it skip without."""

@@ -61,5 +61,7 @@ from .reports.pictures.show import show as show
 from .reports.statistics.flags import Flag as Flag
 from .store.about import About as About
 from .views.batching import collate as collate
+from .views.field_statistics import FieldStatistics as FieldStatistics
+from .views.querying import query as query
 from .views.joining import concat as concat, mix as mix
 from .views.view import Origin as Origin, View as View, open as open

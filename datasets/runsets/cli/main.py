@@ -8,14 +8,14 @@ from collections.abc import Sequence
 
 import click
 
-from runsets.cli import build, catalog, copy, maintenance, output, reports
+from runsets.cli import build, catalog, copy, maintenance, output, query, reports
 from runsets.errors import RunsetsError, UsageError
 from runsets.pipeline.results import BuildResult
 
 
 @click.group(
     commands=[
-        *(build.build, catalog.ls, catalog.info, copy.copy),
+        *(build.build, catalog.ls, catalog.info, copy.copy, query.query),
         *(maintenance.diff, maintenance.verify, maintenance.rm, maintenance.gc),
         *(reports.report, reports.show, reports.card),
     ],

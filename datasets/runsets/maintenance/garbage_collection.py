@@ -10,8 +10,8 @@ from runsets.fs.filesystem import TEMPORARY_PREFIX
 from runsets.fs.os_errors import storage_errors
 from runsets.maintenance import removal
 from runsets.maintenance.removal import Removal
+from runsets.store import column_files, layout
 from runsets.store import dataset as datasets
-from runsets.store import layout
 from runsets.store.dataset import Dataset
 
 # Without locks, only its age tells that no running build has just written something.
@@ -128,7 +128,10 @@ class _Survey:
         for builder in self._system.list(self._data_dir).folders:
             with contextlib.suppress(PermissionError):  # Someone else's dataset.
                 self._survey_builder(builder)
-        self._survey_statistics()
+        self._survey_kept_for_runs(
+            layout.statistics_folder(self._data_dir), layout.STATISTICS_SUFFIX
+        )
+        self._survey_kept_for_runs(column_files.folder_in(self._data_dir), column_files.SUFFIX)
         if self._spared:
             self._garbage.warnings.append(
                 f"Spared {self._spared:,} written in the last {self._grace:g} hours, which a "
@@ -188,12 +191,12 @@ class _Survey:
             if unneeded and self._is_cached_run(path) and self._is_old(path):
                 self._garbage.runs.append(f"{builder}/{uuid}")
 
-    def _survey_statistics(self) -> None:
-        folder = layout.statistics_folder(self._data_dir)
+    def _survey_kept_for_runs(self, folder: str, suffix: str) -> None:
+        """Looks through a folder of files that are named by their runs' UUIDs."""
         self._survey_temporary(folder)
         needed = {uuid for _, uuid in self._needed}
         for name in self._system.names(folder):
-            uuid = name.removesuffix(layout.STATISTICS_SUFFIX)
+            uuid = name.removesuffix(suffix)
             if _UUID.fullmatch(uuid) and uuid not in needed:
                 self._garbage.temporary.append(f"{folder}/{name}")
 

@@ -3,7 +3,7 @@
 import dataclasses
 import functools
 import math
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from typing import Any
 
 import numpy as np
@@ -116,6 +116,12 @@ class Examples:
         largest = max(part.typical_bytes for part in self.parts)
         return max(1, min(_BATCH_EXAMPLES, _BATCH_BYTES // max(largest, 1)))
 
+    def in_steps(self) -> Iterator[Positions]:
+        """Yields all places in order, as many at a time as suit one read."""
+        step = self.examples_at_once
+        for start in range(0, len(self.selection), step):
+            yield np.arange(start, min(start + step, len(self.selection)))
+
     def root(self) -> "Examples":
         """Returns all examples of the parts, with all fields if those are alike."""
         first, *others = (part.snapshot.features for part in self.parts)
@@ -136,12 +142,12 @@ class Examples:
 
     def one(self, place: int) -> tuple[Part, Positions]:
         """Returns the part that holds an example, and its position in that part's table."""
-        ((part, _, positions),) = self._divide(np.array([place]))
+        ((part, _, positions),) = self.divide(np.array([place]))
         return part, positions
 
     def read(self, places: Positions) -> list[Any]:
         examples: list[Any] = [None] * len(places)
-        for part, where, positions in self._divide(places):
+        for part, where, positions in self.divide(places):
             for place, example in zip(where.tolist(), part.read(positions), strict=True):
                 examples[place] = example
         return examples
@@ -150,7 +156,7 @@ class Examples:
         """Returns the examples at these places field by field, without making each."""
         if not len(places):
             return FieldValues.of([], self.parts[0].projector.fields.values())
-        groups = self._divide(places)
+        groups = self.divide(places)
         return FieldValues.merged([(where, part.read_fields(at)) for part, where, at in groups])
 
     def locate(self) -> tuple[list[tuple[Part, RunEntry]], Positions, Positions]:
@@ -159,13 +165,13 @@ class Examples:
         places = np.arange(len(self.selection))
         holders = np.empty_like(places)
         numbers = np.empty_like(places)
-        for part, where, positions in self._divide(places):
+        for part, where, positions in self.divide(places):
             present, owners, numbers[where] = part.root.table.locate(positions)
             holders[where] = len(runs) + owners
             runs += [(part, run) for run in present]
         return runs, holders, numbers
 
-    def _divide(self, places: Positions) -> list[tuple[Part, Positions, Positions]]:
+    def divide(self, places: Positions) -> list[tuple[Part, Positions, Positions]]:
         """Returns each part that holds some of the places, which ones, and their positions."""
         groups = []
         for number, where, in_part in selections.divide(self.selection.take(places), self.starts):

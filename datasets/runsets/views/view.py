@@ -17,6 +17,7 @@ from runsets.store.dataset import resolve
 from runsets.views import batching, indexing, split_syntax
 from runsets.views.batching import PadTo
 from runsets.views.examples import Examples, Part
+from runsets.views.field_statistics import FieldStatistics
 from runsets.views.field_values import LazyExamples
 from runsets.views.projection import Projection
 from runsets.views.roots import Root
@@ -118,9 +119,8 @@ class View:
         return self._examples.read(self._places(indices))
 
     def __iter__(self) -> Iterator[Any]:
-        step = self._examples.examples_at_once
-        for start in range(0, len(self), step):
-            yield from self._examples.read(np.arange(start, min(start + step, len(self))))
+        for places in self._examples.in_steps():
+            yield from self._examples.read(places)
 
     def __array__(self, dtype: DTypeLike | None = None, copy: bool | None = None) -> NDArray[Any]:
         """Reads a whole column into one array."""
@@ -253,6 +253,46 @@ class View:
             tested = View(self._examples.changed(Part.unselected)).select(*_names(fields))
         mask = np.fromiter((bool(keep(example)) for example in tested), bool, len(self))
         return View(self._examples.picked(Listed(np.flatnonzero(mask))))
+
+    def where(self, condition: str) -> "View":
+        """Returns the examples for which an expression in DuckDB's SQL is true, in order.
+
+        It reads columns, which are made once for each run. docs/queries.md has the details.
+
+        Example:
+            crowded = view.where("metadata.num_instances > 5")
+
+        Args:
+          condition: On the small fields, with dots for slashes. As for `filter`, they may be
+            ones that `select` has hidden.
+        """
+        from runsets.views.columns import queries
+
+        return View(self._examples.picked(Listed(queries.where(self._examples, condition))))
+
+    def to_arrow(self) -> Any:
+        """Returns the small fields as a `pyarrow.Table`, with a row for each example.
+
+        Example:
+            frame = view.select("metadata", "origin").to_arrow().flatten().to_pandas()
+        """
+        from runsets.views.columns import queries
+
+        return queries.to_arrow(self._examples)
+
+    def statistics(self, field: str | None = None) -> FieldStatistics:
+        """Returns a field's mean, std, min, max, q01 and q99 for each index of its last axis.
+
+        Example:
+            actions = view.statistics("steps/action")
+            normalised = (view[0]["steps"]["action"] - actions.mean) / actions.std
+
+        Args:
+          field: The path of any field of numbers. A view of one field needs none.
+        """
+        from runsets.views.columns import statistics
+
+        return statistics.of(self._examples, field)
 
     def origin(self, index: SupportsIndex) -> Origin:
         """Returns the run and the source of one example, whichever fields are selected.

@@ -1,0 +1,37 @@
+"""What `view.statistics` returns."""
+
+import dataclasses
+from collections.abc import Iterator, Mapping
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+
+@dataclasses.dataclass(frozen=True, eq=False)
+class FieldStatistics(Mapping[str, Any]):
+    """A field's figures for each index of its last axis. It is also a mapping of them by name.
+
+    Attributes:
+      std: Of the population, as NumPy's.
+      min: Like `max`, in the field's dtype.
+      q01: Like `q99`, interpolated as NumPy's default is.
+      count: How many values each figure is of.
+    """
+
+    mean: NDArray[np.float64]
+    std: NDArray[np.float64]
+    min: NDArray[Any]
+    max: NDArray[Any]
+    q01: NDArray[np.float64]
+    q99: NDArray[np.float64]
+    count: int
+
+    def __getitem__(self, name: str) -> Any:
+        return vars(self)[name]
+
+    def __iter__(self) -> Iterator[str]:
+        return iter(vars(self))
+
+    def __len__(self) -> int:
+        return len(vars(self))
