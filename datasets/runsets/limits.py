@@ -11,6 +11,7 @@ SQL_CHARACTERS = 2**20
 TABLE_BYTES = 2**28
 VIDEO_PIXELS = 2**26
 VIDEO_FRAMES = 2**22
+WINDOW_STEPS = 2**20
 # Protocol buffers stop at 2 GiB, and a larger example cannot be parsed back.
 RECORD_BYTES = 2**31 - 2**20
 

@@ -21,8 +21,9 @@ def main(arguments: list[str] | None = None) -> list[float]:
     parser.add_argument("--checkpoint", type=pathlib.Path)
     options = parser.parse_args(arguments)
 
-    # Only the first two frames of two layers are read and decoded.
-    clips = runsets.open(options.dataset, split="train").select("video", "segmentations")[:, :2]
+    # Every pair of consecutive frames. No other frame or layer is read for one.
+    layers = runsets.open(options.dataset, split="train").select("video", "segmentations")
+    clips = layers.windows(2)
     sampler = grain.samplers.IndexSampler(len(clips), shuffle=True, seed=0)
     operations = [grain.transforms.Batch(4)]
     batches = iter(grain.DataLoader(data_source=clips, sampler=sampler, operations=operations))

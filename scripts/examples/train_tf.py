@@ -16,8 +16,9 @@ def main(arguments: list[str] | None = None) -> list[float]:
     parser.add_argument("--epochs", type=int, default=10)
     options = parser.parse_args(arguments)
 
-    # Only the first two frames of two layers are read and decoded.
-    clips = runsets.open(options.dataset, split="train").select("video", "segmentations")[:, :2]
+    # Every pair of consecutive frames. No other frame or layer is read for one.
+    layers = runsets.open(options.dataset, split="train").select("video", "segmentations")
+    clips = layers.windows(2)
     order = tf.data.Dataset.range(len(clips)).shuffle(len(clips), seed=0)
     batches = clips.as_dataset(order).batch(4).prefetch(tf.data.AUTOTUNE)
     weights, bias = tf.Variable(tf.zeros((3, 1))), tf.Variable(0.0)

@@ -17,8 +17,9 @@ def main(arguments: list[str] | None = None) -> list[float]:
     parser.add_argument("--workers", type=int, default=2)
     options = parser.parse_args(arguments)
 
-    # Only the first two frames of two layers are read and decoded.
-    clips = runsets.open(options.dataset, split="train").select("video", "segmentations")[:, :2]
+    # Every pair of consecutive frames. No other frame or layer is read for one.
+    layers = runsets.open(options.dataset, split="train").select("video", "segmentations")
+    clips = layers.windows(2)
     torch.manual_seed(0)
     loader = torch.utils.data.DataLoader(
         clips, batch_size=4, shuffle=True, num_workers=options.workers, collate_fn=clips.collate

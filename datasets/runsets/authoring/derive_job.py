@@ -24,6 +24,7 @@ from runsets.shards.shard_reader import ShardReader
 from runsets.store import cache, integrity
 from runsets.store.receipts import Receipt, RunId
 from runsets.views.projection import Projection, Projector
+from runsets.views.selections import Positions
 
 _BATCH_RECORDS = 256
 
@@ -35,6 +36,7 @@ class Input:
     picks: Picks
     features: Mapping[str, Any]  # as `features_json.to_json` gives them
     projection: Projection
+    steps: Positions | None = None  # of each record's window
 
 
 @dataclasses.dataclass(frozen=True)
@@ -107,11 +109,13 @@ class Derive(Job[Derived]):
         origins = Decoder({"origin": schema.ORIGIN})
         for source in self.inputs:
             projector = Projector(features_json.from_json(source.features), source.projection)
-            for record in _records(source.picks, whole=projector.whole):
+            steps = itertools.repeat(0) if source.steps is None else source.steps.tolist()
+            records = _records(source.picks, whole=projector.whole)
+            for record, step in zip(records, steps, strict=False):
                 values = origins.values(record)
                 origin = {path.removeprefix("origin/"): text for path, text in values.items()}
                 with encoding.naming_the_example(origin["key"]):
-                    self._add(found, Parent.of_record(projector, record), origin)
+                    self._add(found, Parent.of_record(projector, record, step), origin)
 
     def _add(self, found: Results, parent: Parent, origin: dict[str, str]) -> None:
         with blaming_the_run():

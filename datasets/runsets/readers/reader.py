@@ -178,6 +178,21 @@ class Reader:
         """
         return None
 
+    def time_axes(self, fields: "Mapping[str, Field]") -> Mapping[str, int] | None:
+        """Returns the time axis of each field that has one, or None if these are unknown.
+
+        It is asked first about its own kind's datasets, with their options, and then about any
+        other that has found no answer, such as a derived one. With none, the shapes decide.
+
+        Example:
+          def time_axes(self, fields):
+              return {"sonar/echo": 1} if "sonar/echo" in fields else None
+
+        Args:
+          fields: A dataset's fields, by path.
+        """
+        return None
+
     @classmethod
     def make_display(cls) -> "Display | None":
         """Returns what tells pictures and reports the meaning of this kind's fields, if anything.

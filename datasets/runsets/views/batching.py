@@ -3,7 +3,7 @@
 import importlib
 import numbers
 from collections.abc import Iterator, Mapping, Sequence
-from typing import Any, TypeAlias
+from typing import Any, NamedTuple, TypeAlias
 
 import numpy as np
 from numpy.typing import NDArray
@@ -15,8 +15,7 @@ from runsets.codecs.block_decoding import Values
 from runsets.errors import DataError, UsageError, suggestion
 from runsets.views import indexing, padding
 from runsets.views.field_values import FieldValues, LazyExamples
-
-MASKS = "_mask"
+from runsets.views.window import MASKS
 
 PadTo: TypeAlias = int | Mapping[str, int | Sequence[int]] | None
 
@@ -24,6 +23,17 @@ PadTo: TypeAlias = int | Mapping[str, int | Sequence[int]] | None
 _COLUMN = "value"
 # PyTorch can hold these dtypes, but can neither add nor compare them.
 _TORCH_DTYPES = {"uint16": np.int32, "uint32": np.int64, "uint64": np.int64}
+
+
+class Form(NamedTuple):
+    """What is known of the examples in a batch.
+
+    Attributes:
+      mask_axes: For each mask that they have as windows, its field's time axis.
+    """
+
+    fields: Mapping[str, schema.Field]
+    mask_axes: Mapping[str, int]
 
 
 def collate(
@@ -54,8 +64,8 @@ def collate(
         for the axes that can vary, in order. One number alone is for every field.
       numpy: Give NumPy arrays instead of PyTorch tensors.
     """
-    fields = schema.fields(features or {})
-    return from_values(values_of(examples), fields, pad=pad, pad_to=pad_to, numpy=numpy)
+    form = Form(schema.fields(features or {}), {})
+    return from_values(values_of(examples), form, pad=pad, pad_to=pad_to, numpy=numpy)
 
 
 def values_of(examples: Sequence[Any]) -> FieldValues:
@@ -66,7 +76,7 @@ def values_of(examples: Sequence[Any]) -> FieldValues:
 
 def from_values(
     values: FieldValues,
-    fields: Mapping[str, schema.Field],
+    form: Form,
     *,
     pad: float,
     pad_to: PadTo,
@@ -80,19 +90,25 @@ def from_values(
     convert = np.asarray if numpy else _as_tensor
     columns = []
     masks = {}
+    own_masks = {}
     for keys, column in by_keys.items():
         path = "/".join(keys)
         if _is_text(column):
             columns.append((keys, _as_lists(column)))
             continue
-        field = fields.get(path) or fields.get("")
+        field = form.fields.get(path) or form.fields.get("")
         batch, mask = padding.padded(path, column, field, pad, fixed.get(path, padding.Sizes()))
-        columns.append((keys, convert(batch)))
+        if len(keys) == 2 and keys[0] == MASKS:
+            own_masks[keys[1]] = batch
+        else:
+            columns.append((keys, convert(batch)))
         if mask is not None:
-            masks[path] = convert(mask)
+            masks[path] = mask
+    for path, mask in own_masks.items():
+        masks[path] = _both(masks.get(path), mask, form.mask_axes.get(path, 0))
     nested = decoding.nest(columns)
     if masks:
-        nested[MASKS] = masks
+        nested[MASKS] = {path: convert(mask) for path, mask in masks.items()}
     return nested
 
 
@@ -106,6 +122,16 @@ def stack(values: FieldValues, field: schema.Field) -> NDArray[Any]:
     if field.shape and len({leaf.array.shape for leaf in padding.leaves_of(rows)}) > 1:
         raise ValueError("The column's values differ in shape. Use list(column), or collate.")
     return np.array(rows, numpy_dtype(field.leaf))
+
+
+def _both(unpadded: NDArray[Any] | None, real_steps: NDArray[Any], axis: int) -> NDArray[Any]:
+    """Returns a field's one mask, from that of its padding and that of its windows' steps."""
+    if unpadded is None:
+        return real_steps
+    in_time = np.expand_dims(real_steps, tuple(range(1, 1 + axis)))
+    rank = max(unpadded.ndim, in_time.ndim)
+    first, second = (np.expand_dims(m, tuple(range(m.ndim, rank))) for m in (unpadded, in_time))
+    return np.asarray(first & second)
 
 
 def _columns(

@@ -4,7 +4,7 @@ import dataclasses
 import functools
 import math
 from collections.abc import Callable, Iterable, Iterator, Sequence
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -32,7 +32,8 @@ class Part:
     projection: Projection
 
     def __str__(self) -> str:
-        return f"{self.root} {self.projection}".rstrip()
+        text = f"{self.root} {self.projection}".rstrip()
+        return text if self.slots is None else f"{text} in {self.slots} steps"
 
     def __reduce__(self) -> tuple[object, ...]:
         return Part, (self.root, self.projection)
@@ -44,6 +45,17 @@ class Part:
     @functools.cached_property
     def projector(self) -> Projector:
         return self.root.table.projector(self.projection)
+
+    @functools.cached_property
+    def slots(self) -> int | None:
+        """Is `Window.slots`, if the part is cut into windows."""
+        window = self.projection.window
+        return None if window is None else window.slots
+
+    @property
+    def size(self) -> int:
+        """How many positions it has in a selection."""
+        return len(self.root.positions) * (self.slots or 1)
 
     @property
     def typical_bytes(self) -> int:
@@ -73,13 +85,45 @@ class Part:
             return self
         return Part(self.root, Projection(focus=self.projection.focus))
 
-    def read(self, positions: Positions) -> list[Any]:
-        """Returns the examples at these positions in the root's table."""
-        return self.root.table.read(positions, self.projector)
+    def without_window(self) -> "Part":
+        """Returns the part without its window and the cuts that follow that."""
+        window, cuts = self.projection.window, self.projection.cuts
+        if window is None:
+            return self
+        return Part(
+            self.root, dataclasses.replace(self.projection, cuts=cuts[: cuts.index(window)])
+        )
 
-    def read_fields(self, positions: Positions) -> FieldValues:
-        """Returns the same examples field by field."""
-        return self.root.table.read_fields(positions, self.projector)
+    def read(self, positions: Positions, steps: Positions | None = None) -> list[Any]:
+        """Returns the examples at these positions in the root's table, or their windows."""
+        projector = self.projector
+        if steps is None:
+            return self.root.table.read(positions, projector)
+        listed = steps.tolist()
+        return self.root.table.each_record(
+            positions, lambda record, place: projector.read(record, listed[place]), whole=False
+        )
+
+    def read_fields(self, positions: Positions, steps: Positions | None = None) -> FieldValues:
+        """Returns the same field by field."""
+        if steps is None:
+            return self.root.table.read_fields(positions, self.projector)
+        return FieldValues.of(self.read(positions, steps), self.projector.item_fields.values())
+
+
+class Group(NamedTuple):
+    """Those of some places that one part holds.
+
+    Attributes:
+      where: Which of the places they are.
+      positions: Of their examples, in the part's table.
+      steps: Of their windows; None if the part is not cut into windows.
+    """
+
+    part: Part
+    where: Positions
+    positions: Positions
+    steps: Positions | None
 
 
 @dataclasses.dataclass(frozen=True)
@@ -95,7 +139,7 @@ class Examples:
     @classmethod
     def of(cls, parts: Sequence[Part]) -> "Examples":
         """Returns all examples of these parts, in order."""
-        total = sum(len(part.root.positions) for part in parts)
+        total = sum(part.size for part in parts)
         return cls(tuple(parts), Span(range(total)))
 
     def __str__(self) -> str:
@@ -108,7 +152,7 @@ class Examples:
 
     @functools.cached_property
     def starts(self) -> Positions:
-        return selections.starts([len(part.root.positions) for part in self.parts])
+        return selections.starts([part.size for part in self.parts])
 
     @property
     def examples_at_once(self) -> int:
@@ -126,8 +170,19 @@ class Examples:
         """Returns all examples of the parts, with all fields if those are alike."""
         first, *others = (part.snapshot.features for part in self.parts)
         if any(schema.differences(other, first) for other in others):
-            return Examples.of(self.parts)
+            return Examples.of([part.without_window() for part in self.parts])
         return Examples.of([Part(part.root, Projection()) for part in self.parts])
+
+    def indices(self) -> Positions:
+        """Returns the place in `root` of each example, or of each window's example."""
+        indices = self.selection.all()
+        if all(part.slots is None for part in self.parts):
+            return indices
+        root_starts = selections.starts([len(part.root.positions) for part in self.parts])
+        in_root = np.empty_like(indices)
+        for number, where, in_part in selections.divide(indices, self.starts):
+            in_root[where] = root_starts[number] + in_part // (self.parts[number].slots or 1)
+        return in_root
 
     def picked(self, places: Selection) -> "Examples":
         """Returns those of the examples that are at these places."""
@@ -140,24 +195,26 @@ class Examples:
             part.root.table.projector(part.projection)  # Refuses a bad index now, not on reading.
         return Examples(parts, self.selection)
 
-    def one(self, place: int) -> tuple[Part, Positions]:
-        """Returns the part that holds an example, and its position in that part's table."""
-        ((part, _, positions),) = self.divide(np.array([place]))
-        return part, positions
+    def one(self, place: int) -> Group:
+        """Returns where one example is."""
+        (group,) = self.groups(np.array([place]))
+        return group
 
     def read(self, places: Positions) -> list[Any]:
         examples: list[Any] = [None] * len(places)
-        for part, where, positions in self.divide(places):
-            for place, example in zip(where.tolist(), part.read(positions), strict=True):
+        for part, where, positions, steps in self.groups(places):
+            for place, example in zip(where.tolist(), part.read(positions, steps), strict=True):
                 examples[place] = example
         return examples
 
     def read_fields(self, places: Positions) -> FieldValues:
         """Returns the examples at these places field by field, without making each."""
         if not len(places):
-            return FieldValues.of([], self.parts[0].projector.fields.values())
-        groups = self.divide(places)
-        return FieldValues.merged([(where, part.read_fields(at)) for part, where, at in groups])
+            return FieldValues.of([], self.parts[0].projector.item_fields.values())
+        groups = self.groups(places)
+        return FieldValues.merged(
+            [(where, part.read_fields(at, steps)) for part, where, at, steps in groups]
+        )
 
     def locate(self) -> tuple[list[tuple[Part, RunEntry]], Positions, Positions]:
         """Returns the runs present, and for each example which is its run and its number there."""
@@ -165,16 +222,19 @@ class Examples:
         places = np.arange(len(self.selection))
         holders = np.empty_like(places)
         numbers = np.empty_like(places)
-        for part, where, positions in self.divide(places):
+        for part, where, positions, _ in self.groups(places):
             present, owners, numbers[where] = part.root.table.locate(positions)
             holders[where] = len(runs) + owners
             runs += [(part, run) for run in present]
         return runs, holders, numbers
 
-    def divide(self, places: Positions) -> list[tuple[Part, Positions, Positions]]:
-        """Returns each part that holds some of the places, which ones, and their positions."""
+    def groups(self, places: Positions) -> list[Group]:
+        """Returns these places by the part that holds them."""
         groups = []
         for number, where, in_part in selections.divide(self.selection.take(places), self.starts):
             part = self.parts[number]
-            groups.append((part, where, part.root.positions.take(in_part)))
+            steps = None
+            if part.slots is not None:
+                in_part, steps = np.divmod(in_part, part.slots)
+            groups.append(Group(part, where, part.root.positions.take(in_part), steps))
         return groups

@@ -106,7 +106,7 @@ def _joined(views: Sequence[View]) -> tuple[tuple[Part, ...], list[Selection]]:
         for part in examples.parts:
             name = str(part)
             if name not in span_by_part:
-                size = len(part.root.positions)
+                size = part.size
                 span_by_part[name] = Span(range(total, total + size))
                 parts.append(part)
                 total += size

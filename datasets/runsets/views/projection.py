@@ -3,7 +3,7 @@
 import dataclasses
 import functools
 from collections.abc import Iterable, Mapping, Set
-from typing import Any, NamedTuple
+from typing import Any
 
 from runsets import schema
 from runsets.codecs import decoding
@@ -11,9 +11,10 @@ from runsets.codecs.block_decoding import BlockDecoder, Values
 from runsets.codecs.example_block import ExampleBlock
 from runsets.codecs.records import Record, WholeRecord
 from runsets.errors import UsageError, suggestion
-from runsets.views import indexing
+from runsets.views.field_cuts import FieldCuts, Frames, length_along
 from runsets.views.field_values import FieldValues
-from runsets.views.indexing import Axes, Axis
+from runsets.views.indexing import Axes
+from runsets.views.window import MASKS, Window
 
 
 @dataclasses.dataclass(frozen=True)
@@ -23,12 +24,12 @@ class Projection:
     Attributes:
       paths: The fields and subtrees that are kept, from the top; None for all.
       focus: The field or subtree that stands in the place of the example, if any.
-      cuts: Indices into each field's axes, applied one set after the other.
+      cuts: Indices into each field's axes, applied one set after the other. One may be a window.
     """
 
     paths: tuple[str, ...] | None = None
     focus: str = ""
-    cuts: tuple[Axes, ...] = ()
+    cuts: tuple[Axes | Window, ...] = ()
 
     def __str__(self) -> str:
         # This text is part of derived runs' UUIDs.
@@ -37,21 +38,18 @@ class Projection:
             words.append(f"fields {list(self.paths)}")
         if self.focus:
             words.append(f"column {self.focus!r}")
-        words += [f"axes {cut}" for cut in self.cuts]
+        words += [str(cut) if isinstance(cut, Window) else f"axes {cut}" for cut in self.cuts]
         return ", ".join(words)
+
+    @property
+    def window(self) -> Window | None:
+        return next((cut for cut in self.cuts if isinstance(cut, Window)), None)
 
     def keeps(self, path: str) -> bool:
         """Returns whether the stored field at this path is among those chosen."""
         if not _inside(path, self.focus):
             return False
         return self.paths is None or _inside_any(path, self.paths)
-
-
-class _Cut(NamedTuple):
-    """Indices into a field's axes, and that field as it is before them."""
-
-    indices: tuple[Axis, ...]
-    field: schema.Field
 
 
 class Projector:
@@ -61,6 +59,7 @@ class Projector:
       fields: What it gives, by stored path. Their keys start below the focus.
       stored: The same fields as they are in the record.
       whole: Whether it needs all of a record.
+      cuts: What is cut from each of them.
     """
 
     def __init__(self, features: schema.Features, projection: Projection) -> None:
@@ -69,34 +68,57 @@ class Projector:
         everything = schema.fields(features)
         self.stored = {path: field for path, field in everything.items() if projection.keeps(path)}
         self.whole = len(self.stored) == len(everything) and not projection.cuts
-        self._cuts: dict[str, list[_Cut]] = {}
+        self.cuts = {
+            path: FieldCuts(path, field, projection.cuts) for path, field in self.stored.items()
+        }
+        self.fields = {
+            path: dataclasses.replace(cuts.field, keys=_keys_below(cuts.field, projection.focus))
+            for path, cuts in self.cuts.items()
+        }
+        self._cut_fields = {path: cuts for path, cuts in self.cuts.items() if cuts}
         self._narrowed: dict[tuple[str, ...], Projector] = {}
-        self.fields: dict[str, schema.Field] = {}
-        for path, field in self.stored.items():
-            for cut in projection.cuts:
-                indices = indexing.expanded(cut, field)
-                self._cuts.setdefault(path, []).append(_Cut(indices, field))
-                field = indexing.cut_field(field, indices)
-            self.fields[path] = dataclasses.replace(
-                field, keys=_keys_below(field, projection.focus)
-            )
+        # The fields that each of a window's masks speaks for.
+        self._masked: dict[str, list[str]] = {}
+        window = projection.window
+        if window is not None and window.focus == projection.focus:
+            for path, reach in window.reaches.items():
+                if reach.mask is not None and path in self.stored:
+                    self._masked.setdefault(reach.mask, []).append(path)
 
     @functools.cached_property
     def features(self) -> Any:
         """The features of what it gives: a dict, or for a column a single feature."""
-        if self.projection.focus or self.projection.cuts:
-            return self.arrange({path: feature_of(field) for path, field in self.fields.items()})
-        if self.whole:
+        if self.whole and not self.projection.focus:
             return self._features
-        return _narrowed(self._features, "", self.stored.keys())
+        if not self.projection.focus and not self.projection.cuts:
+            return _narrowed(self._features, "", self.stored.keys())
+        features = self.arrange({path: feature_of(field) for path, field in self.fields.items()})
+        if self._masked:
+            features[MASKS] = {
+                name: schema.Tensor(self.cuts[paths[0]].mask(0, 1).shape, "bool")
+                for name, paths in self._masked.items()
+            }
+        return features
 
     @functools.cached_property
     def item_fields(self) -> dict[str, schema.Field]:
-        """The fields of what it gives, by their paths below the focus."""
-        return {field.path: field for field in self.fields.values()}
+        """The fields of what it gives, a window's masks too, by their paths below the focus."""
+        fields = {field.path: field for field in self.fields.values()}
+        if self._masked:
+            fields |= schema.fields({MASKS: self.features[MASKS]})
+        return fields
+
+    @functools.cached_property
+    def mask_axes(self) -> dict[str, int]:
+        """For each of a window's masks, the time axis of the first field that it speaks for."""
+        return {
+            name: self.cuts[paths[0]].axis_after(0) or 0 for name, paths in self._masked.items()
+        }
 
     def select(self, names: Iterable[str]) -> Projection:
         """Returns the projection narrowed to these fields and subtrees."""
+        if self._masked:  # Masks come with their fields.
+            names = [name for name in names if not _inside(name, MASKS)]
         paths = {self._path(name) for name in names}
         if not paths:
             raise UsageError("Name at least one field.")
@@ -117,31 +139,33 @@ class Projector:
             return values[self.projection.focus]
         return decoding.nest((field.keys, values[path]) for path, field in self.fields.items())
 
-    def read(self, record: Record) -> Any:
-        """Returns an example. Of a sequence of frames, only those wanted are read and decoded."""
-        frames: dict[str, list[int]] = {}
-        # For those sequences, what remains of the first cut once the frames have been picked.
-        remainders: dict[str, tuple[Axis, ...]] = {}
-        for path, cuts in self._cuts.items():
-            indices = cuts[0].indices
-            length = self._decoder.length(record, path) if indices else None
-            if length is None:
-                continue
-            if isinstance(indices[0], int):
-                frames[path] = [indexing.position(indices[0], length, path)]
-                remainders[path] = (0, *indices[1:])
-            else:
-                frames[path] = indexing.positions(indices[0], length, path).tolist()
-                remainders[path] = (slice(None), *indices[1:])
-        values = self._decoder.values(record, frames)
-        for path, (first, *later) in self._cuts.items():
-            value = indexing.cut_value(
-                values[path], remainders.get(path, first.indices), first.field
-            )
-            for cut in later:
-                value = indexing.cut_value(value, cut.indices, cut.field)
-            values[path] = value
-        return self.arrange(values)
+    def read(self, record: Record, step: int = 0) -> Any:
+        """Returns an example, or its window at a step. Only the frames that it needs are read."""
+        frames = self._frames(record, step, self._cut_fields)
+        values = self._decoder.values(record, {path: each.numbers for path, each in frames.items()})
+        lengths = {}
+        for path, cuts in self._cut_fields.items():
+            values[path], lengths[path] = cuts.apply(values[path], step, frames.get(path))
+        example = self.arrange(values)
+        if self._masked:
+            example[MASKS] = {name: self._mask(name, step, lengths) for name in self._masked}
+        return example
+
+    def lengths(self, record: Record, axes: Mapping[str, int]) -> dict[str, int]:
+        """Returns the length of one axis of some fields, where it has one. No frame is read."""
+        frames = self._frames(record, 0, [path for path, axis in axes.items() if axis == 0])
+        lengths = {
+            path: len(each.numbers) for path, each in frames.items() if self.cuts[path].keeps_frames
+        }
+        others = tuple(path for path in axes if path not in lengths)
+        if others:
+            narrowed = self._only(others)
+            values = FieldValues.of([narrowed.read(record)], narrowed.fields.values()).by_keys
+            for path in others:
+                length = length_along(values[self.fields[path].keys][0], axes[path])
+                if length is not None:
+                    lengths[path] = length
+        return lengths
 
     def read_block(self, block: ExampleBlock) -> FieldValues:
         """Returns what `read` gives for each record of a block, with a few steps for each field."""
@@ -149,7 +173,7 @@ class Projector:
         for path, payloads in block.payloads(self._block_decoders).items():
             values = self._block_decoders[path](block, payloads)
             if values is not None:
-                by_path[path] = self._cut_all(values, path)
+                by_path[path] = self.cuts[path].apply_to_all(values)
         by_keys = {self.fields[path].keys: values for path, values in by_path.items()}
         others = tuple(path for path in self.fields if path not in by_path)
         if others:
@@ -158,13 +182,21 @@ class Projector:
             by_keys |= FieldValues.of(examples, narrowed.fields.values()).by_keys
         return FieldValues(len(block), {f.keys: by_keys[f.keys] for f in self.fields.values()})
 
-    def _cut_all(self, values: Values, path: str) -> Values:
-        for cut in self._cuts.get(path, ()):
-            if isinstance(values, list):
-                values = [indexing.cut_value(value, cut.indices, cut.field) for value in values]
-            else:
-                values = indexing.cut_value(values, (slice(None), *cut.indices), cut.field)
-        return values
+    def _frames(self, record: Record, step: int, paths: Iterable[str]) -> dict[str, Frames]:
+        """Returns the items to read, of those of the fields whose items can be read one by one."""
+        frames = {}
+        for path in paths:
+            length = self._decoder.length(record, path)
+            if length is not None:
+                frames[path] = self.cuts[path].frames(length, step)
+        return frames
+
+    def _mask(self, name: str, step: int, lengths: Mapping[str, int | None]) -> Any:
+        paths = self._masked[name]
+        known = [length for length in map(lengths.get, paths) if length is not None]
+        if not known:  # The fields have no rows, so any field's length is as good.
+            known = [length for length in lengths.values() if length is not None]
+        return self.cuts[paths[0]].mask(step, min(known, default=0))
 
     def _only(self, paths: tuple[str, ...]) -> "Projector":
         if len(paths) == len(self.fields):

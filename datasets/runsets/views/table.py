@@ -4,7 +4,7 @@ import contextlib
 import dataclasses
 import functools
 import weakref
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from typing import Any
 
 import numpy as np
@@ -98,6 +98,13 @@ class Table:
             self._projectors[key] = projector
         return projector
 
+    @functools.cached_property
+    def time_axes(self) -> dict[str, int]:
+        """The time axis of each stored field that has one."""
+        from runsets.readers import time_axes  # Here, so that plain reading loads no kind.
+
+        return time_axes.of_dataset(self.snapshot.features, self.snapshot.manifest.settings)
+
     def read(self, positions: Positions, projector: Projector) -> list[Any]:
         """Returns the examples at these positions."""
         if self._reads_blocks(positions):
@@ -129,14 +136,22 @@ class Table:
         return FieldValues.of(self._read_each(positions, projector), projector.fields.values())
 
     def _read_each(self, positions: Positions, projector: Projector) -> list[Any]:
+        return self.each_record(
+            positions, lambda record, _: projector.read(record), whole=projector.whole
+        )
+
+    def each_record(
+        self, positions: Positions, read: Callable[[Record, int], Any], *, whole: bool
+    ) -> list[Any]:
+        """Returns what `read` makes of each record and its place among the positions."""
         examples: list[Any] = [None] * len(positions)
 
         def read_shard(group: tuple[int, Positions, Positions]) -> None:
             shard, places, numbers = group
-            records = self._records(shard, numbers.tolist(), whole=projector.whole)
+            records = self._records(shard, numbers.tolist(), whole=whole)
             for place, record in zip(places.tolist(), records, strict=True):
                 try:
-                    examples[place] = projector.read(record)
+                    examples[place] = read(record, place)
                 except DataError as error:
                     (run,), _, (number,) = self.locate(positions[[place]])
                     where = f"{self.address.dataset}, run {run.name}, example {number}"

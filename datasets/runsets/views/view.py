@@ -14,7 +14,7 @@ from runsets.errors import NotFoundError, UsageError, suggestion
 from runsets.fs import files
 from runsets.store import run_names
 from runsets.store.dataset import resolve
-from runsets.views import batching, indexing, split_syntax
+from runsets.views import batching, indexing, split_syntax, time_axes
 from runsets.views.batching import PadTo
 from runsets.views.examples import Examples, Part
 from runsets.views.field_statistics import FieldStatistics
@@ -23,6 +23,7 @@ from runsets.views.projection import Projection
 from runsets.views.roots import Root
 from runsets.views.selections import Listed, Positions, Selection, Span
 from runsets.views.table import load_table
+from runsets.views.windows import cutting
 
 
 def open(
@@ -68,6 +69,7 @@ class Origin:
       dataset: The snapshot that holds it, such as `runset/scenes:2.0.0`.
       number: Its place among its run's examples.
       source: The run's path when it was published; None if it was written or derived in Python.
+      step: For a window, its first step, or in the form with names its step `t`.
     """
 
     dataset: str
@@ -77,6 +79,7 @@ class Origin:
     key: str
     number: int
     source: str | None
+    step: int | None = None
 
 
 class View:
@@ -96,9 +99,13 @@ class View:
     def __getitem__(self, index: Any) -> Any:
         name, first, axes = indexing.parse(index)
         examples = self._examples
+        if axes:
+            time_axes.warn_if_mixed(examples.parts[0].indexed(name, ()), axes)
         if isinstance(first, int):
-            part, positions = examples.one(indexing.position(first, len(self), "the view"))
-            (example,) = part.indexed(name, axes).read(positions)
+            part, _, positions, steps = examples.one(
+                indexing.position(first, len(self), "the view")
+            )
+            (example,) = part.indexed(name, axes).read(positions, steps)
             return example
         if name is not None or axes:
             examples = examples.changed(lambda part: part.indexed(name, axes))
@@ -145,13 +152,24 @@ class View:
         return self._examples.parts[0].projector.features
 
     @property
+    def time_axes(self) -> dict[str, int | None]:
+        """Which axis of each field is time, by path; None for a field without one.
+
+        Example:
+            assert view.time_axes["instances/positions"] == 1
+        """
+        part = self._examples.parts[0]
+        fields = part.projector.fields
+        return {fields[path].path: axis for path, axis in time_axes.of_part(part).items()}
+
+    @property
     def indices(self) -> NDArray[np.int64]:
-        """Each example's index in `root`.
+        """Each example's index in `root`; for a window, that of the example it is cut from.
 
         Example:
             same_examples = view.root[view.indices]
         """
-        return self._examples.selection.all()
+        return self._examples.indices()
 
     @property
     def root(self) -> "View":
@@ -294,6 +312,25 @@ class View:
 
         return statistics.of(self._examples, field)
 
+    def windows(
+        self, steps: cutting.Steps, stride: int = 1, *, time_axes: cutting.TimeAxes | None = None
+    ) -> "View":
+        """Returns a view of windows in time. Fields without a time axis are kept whole.
+
+        Example:
+            clips = view.windows(6)
+            samples = view.windows({"obs": (-1, 1), "actions": (0, 16)})
+
+        Args:
+          steps: A number, for every so many consecutive steps. Or a (start, stop) by the path of a
+            field or subtree, for one item at each step t, with `[t + start, t + stop)` of only
+            those fields; None keeps one whole. Steps beyond an end repeat that end, and
+            `item["_mask"][path]` is true for the real ones.
+          stride: The steps from one window to the next.
+          time_axes: Corrections to `view.time_axes`, by the path of a field or subtree.
+        """
+        return View(cutting.cut(self._examples, steps, stride, time_axes or {}))
+
     def origin(self, index: SupportsIndex) -> Origin:
         """Returns the run and the source of one example, whichever fields are selected.
 
@@ -305,7 +342,7 @@ class View:
           index: The example's index in this view.
         """
         place = indexing.position(operator.index(index), len(self), "the view")
-        part, positions = self._examples.one(place)
+        part, _, positions, steps = self._examples.one(place)
         (run,), _, (number,) = part.root.table.locate(positions)
         (key,) = Part(part.root, Projection(focus="origin/key")).read(positions)
         return Origin(
@@ -316,6 +353,7 @@ class View:
             key=key,
             number=int(number),
             source=run.source,
+            step=None if steps is None else int(steps[0]),
         )
 
     def batch(self, indices: Any, *, pad: float = 0, pad_to: PadTo = None) -> dict[str, Any]:
@@ -330,7 +368,7 @@ class View:
           pad_to: Fixed sizes for the axes that can vary, as for `runsets.collate`.
         """
         values = self._examples.read_fields(self._places(indices))
-        return batching.from_values(values, self._fields, pad=pad, pad_to=pad_to, numpy=True)
+        return batching.from_values(values, self._form, pad=pad, pad_to=pad_to, numpy=True)
 
     def collate(
         self, examples: Sequence[Any], *, pad: float = 0, pad_to: PadTo = None, numpy: bool = False
@@ -347,7 +385,7 @@ class View:
           numpy: Give NumPy arrays instead of PyTorch tensors.
         """
         values = batching.values_of(examples)
-        return batching.from_values(values, self._fields, pad=pad, pad_to=pad_to, numpy=numpy)
+        return batching.from_values(values, self._form, pad=pad, pad_to=pad_to, numpy=numpy)
 
     def as_dataset(self, indices: Any = None) -> Any:
         """Returns the examples as a `tf.data.Dataset`, with the types that `tfds.load` gives.
@@ -367,6 +405,10 @@ class View:
     @property
     def _fields(self) -> dict[str, schema.Field]:
         return self._examples.parts[0].projector.item_fields
+
+    @property
+    def _form(self) -> batching.Form:
+        return batching.Form(self._fields, self._examples.parts[0].projector.mask_axes)
 
     def _places(self, indices: object) -> Positions:
         checked = indexing.checked(indices)

@@ -85,14 +85,14 @@ class Parent:
         ]
 
     @classmethod
-    def of_record(cls, projector: Projector, record: Record) -> "Parent":
+    def of_record(cls, projector: Projector, record: Record, step: int = 0) -> "Parent":
         def stored(path: str) -> StoredItems | None:
             field = projector.stored[path]
             if not can_pass_through(field) or projector.projection.cuts:
                 return None
             return StoredItems(field, list(record.read({path: None})[path]))
 
-        return cls(projector.read(record), projector.features, projector.fields, stored)
+        return cls(projector.read(record, step), projector.features, projector.fields, stored)
 
     def adopt(
         self, value: object, declared: schema.Feature | None, path: str = ""

@@ -27,6 +27,7 @@ class Hdf5Reader(Hdf5Options):
     """Reads the layouts that docs/hdf5.md lists, and other HDF5 files where options say how."""
 
     kind = "hdf5"
+    _untimed = ("attributes", "file_attributes")
 
     @classmethod
     def make_display(cls) -> "Display":
@@ -38,6 +39,11 @@ class Hdf5Reader(Hdf5Options):
         self, found: Field | None, expected: Field | None
     ) -> tuple[str, str] | None:
         return uniting.option(found, expected, steps=self.steps)
+
+    def time_axes(self, fields: Mapping[str, Field]) -> dict[str, int] | None:
+        if self.rows or self.jsonl or self.make_display().recognises(fields):
+            return {}  # An example is a row, a line or one of VCR's questions.
+        return super().time_axes(fields)
 
     def find(self, folder: Folder) -> Iterator[Run]:
         visible = [name for name in folder.files if not name.startswith(".")]

@@ -25,6 +25,10 @@ class KlevrReader(Reader):
 
     kind = "klevr"
 
+    def time_axes(self, fields: Mapping[str, schema.Field]) -> dict[str, int] | None:
+        is_one_frame = "frame" in fields and "rgba" in fields and len(fields["rgba"].shape) == 3
+        return {} if is_one_frame else None
+
     def find(self, folder: Folder) -> Iterator[Run]:
         names = [name for name in folder.files if _FRAME.fullmatch(name)]
         if not names:

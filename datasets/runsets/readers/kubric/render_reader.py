@@ -1,6 +1,6 @@
 """What the `kubric` kind and the MOVi kinds share: their options, and how they find runs."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from typing import TYPE_CHECKING, Literal
 
 from runsets.errors import UsageError
@@ -62,6 +62,11 @@ class RenderReader(Reader):
         from runsets.readers.kubric.display import KubricDisplay
 
         return KubricDisplay()
+
+    def time_axes(self, fields: Mapping[str, Field]) -> dict[str, int] | None:
+        from runsets.readers.kubric import time_axes
+
+        return {} if self.per_frame else time_axes.of_fields(fields, getattr(self, "typed", ()))
 
     def find(self, folder: Folder) -> Iterator[Run]:
         layers = file_names.sequences(folder.files)

@@ -11,6 +11,7 @@ from runsets.readers.runs import Folder, Run
 if TYPE_CHECKING:
     from runsets.display import Display
     from runsets.readers.l5kit.scenes import Scene
+    from runsets.schema import Field
 
 _ARRAYS = ("scenes", "frames", "agents", "traffic_light_faces")
 _SPLITS = ("train", "train_full", "val", "validate", "validation", "test")
@@ -62,6 +63,11 @@ class L5kitReader(Reader):
         from runsets.readers.l5kit.display import L5kitDisplay
 
         return L5kitDisplay()
+
+    def time_axes(self, fields: "Mapping[str, Field]") -> dict[str, int] | None:
+        if "frames/ego_translation" not in fields:
+            return None
+        return {path: 0 for path in fields if path.startswith("frames/")}
 
     def find(self, folder: Folder) -> Iterable[Run]:
         arrays = [name for name in _ARRAYS if name in folder.folders]

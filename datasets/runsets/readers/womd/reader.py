@@ -16,11 +16,14 @@ from runsets.shards import tfrecord
 
 if TYPE_CHECKING:
     from runsets.display import Display
+    from runsets.schema import Field
 
 _NUMBERED = re.compile(r"(.+)-([0-9]{5,9})-of-([0-9]{5,9})(?:\.tfrecords?)?")
 _SPLITS = r"(?:training|validation|testing)(?:_interactive|_20s)?"
 # A browser's download has the folders' names before the file's.
 _SPLIT_IN_NAME = re.compile(rf"(?:^|_)({_SPLITS})(?:_tfexample)?\.tfrecord")
+_IN_PERIOD = re.compile(r"(traffic_light_)?state/(past|current|future)/")
+_LANDMARKS = ("scenario/id", "roadgraph_samples/xyz", "state/is_sdc")
 _GZIP = b"\x1f\x8b\x08"
 
 
@@ -46,6 +49,13 @@ class WomdReader(Reader):
         from runsets.readers.womd.display import WomdDisplay
 
         return WomdDisplay()
+
+    def time_axes(self, fields: "Mapping[str, Field]") -> dict[str, int] | None:
+        if not any(_IN_PERIOD.match(path) or path in _LANDMARKS for path in fields):
+            return None
+        axes = {path: int(path.startswith("state/")) for path in fields if _IN_PERIOD.match(path)}
+        # A feature that Waymo does not document may be a flat list.
+        return {path: axis for path, axis in axes.items() if None not in fields[path].shape}
 
     def find(self, folder: Folder) -> Iterable[Run]:
         names = [name for name in folder.files if _is_shard(name)]

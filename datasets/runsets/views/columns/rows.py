@@ -126,7 +126,7 @@ def _from_records(examples: Examples, fields: Mapping[str, schema.Field]) -> Ite
 
 
 def _from_columns(examples: Examples, fields: Mapping[str, schema.Field]) -> Iterator[Piece]:
-    for part, places, positions in examples.divide(np.arange(len(examples.selection))):
+    for part, places, positions, _ in examples.groups(np.arange(len(examples.selection))):
         paths = {field.path or VALUE: path for path, field in part.projector.fields.items()}
         runs, owners, numbers = part.root.table.locate(positions)
         order = np.lexsort((numbers, owners))

@@ -1,0 +1,1 @@
+"""Windows: views whose items are a few consecutive steps of an example."""
