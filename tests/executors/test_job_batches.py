@@ -70,7 +70,7 @@ def path_of(descriptor):
 def conversions(source, data_dir, *, dry_run=False, **options):
     reader = Hdf5Reader(**options)
     (whole,) = search.search(Source(str(source)), reader, str(data_dir)).runs
-    runs = division.runs_inside(whole, division.Divide(reader, whole)())
+    runs = division.runs_inside(reader, whole, division.Divide(reader, whole)())
     recipe = Recipe(reader, "tfrecord")
     return [convert_job.Convert(recipe, run, str(data_dir), dry_run=dry_run) for run in runs]
 

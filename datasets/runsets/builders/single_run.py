@@ -55,7 +55,7 @@ def _only_run(recipe: Recipe, source: str, data_dir: str, part: str | None) -> F
     runs = []
     for whole in named or wholes:
         pieces = whole.failure or division.Divide(recipe.reader, whole)()
-        runs += division.runs_inside(whole, pieces)
+        runs += division.runs_inside(recipe.reader, whole, pieces)
     chosen = [run for run in runs if part is None or run.failure or run.name.endswith(f"/{part}")]
     if len(chosen) != 1:
         which = "" if part is None else f" with the part {part}"

@@ -154,6 +154,8 @@ def _ask_before_converting(context: Context, plan: Plan) -> None:
 def _may_need_confirming(context: Context, plan: Plan) -> bool:
     if not context.previous:
         return False
+    if plan.draft.concerns:
+        return True
     old, new = context.previous.manifest.settings, plan.draft.settings
     if any(getattr(old, name) != getattr(new, name) for name in _CHOOSING_SPLITS):
         return True

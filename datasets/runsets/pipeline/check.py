@@ -1,13 +1,13 @@
 """Step 4, check: which runs go in, in which splits, and whether that may be published."""
 
 import dataclasses
-import shlex
 from collections.abc import Mapping, Sequence
 
+from runsets import quoting
 from runsets.edits.vla import rules as vla_rules
 from runsets.errors import abridged, count
 from runsets.pipeline import source_info, transaction
-from runsets.pipeline.checks import agreement, episode_advice, last_good, safeguards, splits
+from runsets.pipeline.checks import agreement, episode_advice, last_good, moves, safeguards, splits
 from runsets.pipeline.outcomes import Draft, Outcome
 from runsets.pipeline.settings import SETTINGS, Republishes
 from runsets.pipeline.transaction import Context
@@ -64,6 +64,7 @@ def check(context: Context, draft: Draft) -> Verdict:
         for outcome in outcomes
         if outcome.status == "failed" and not outcome.entry
     }
+    moved = moves.follow(context, entries, draft.members)
     old = context.previous.manifest if context.previous else None
     return Verdict(
         settings=settings,
@@ -73,7 +74,8 @@ def check(context: Context, draft: Draft) -> Verdict:
         left_out=left_out,
         changes_anything=draft.force or not old or _differs(old, settings, entries, left_out),
         errors=errors,
-        concerns=safeguards.concerns(context.published, entries),
+        concerns=[*safeguards.concerns(moved, len(context.published)), *draft.concerns],
+        moves=moved,
         warnings=warnings,
     )
 
@@ -122,8 +124,8 @@ def _shaping(settings: Settings) -> list[str]:
 
 def _advice(failed: Sequence[str]) -> str:
     them = "it" if len(failed) == 1 else "them"
-    globs = map(shlex.quote, failed) if len(failed) <= _MOST_NAMED_RUNS else ["GLOB"]
-    excludes = " ".join(f"--exclude {glob}" for glob in globs)
+    globs = map(quoting.literal, failed) if len(failed) <= _MOST_NAMED_RUNS else ["GLOB"]
+    excludes = " ".join(quoting.command("--exclude", glob) for glob in globs)
     return (
         f"{count(len(failed), 'run')} failed, so nothing was published. Fix {them} and build "
         f"again (the good runs are cached), or leave {them} out with `--on-error skip` or "

@@ -5,9 +5,9 @@ from collections.abc import Sequence
 
 from runsets.edits.code.names import Code
 from runsets.edits.vla import rules as vla_rules
-from runsets.errors import NotFoundError, abridged
+from runsets.errors import NotFoundError
 from runsets.pipeline import source_info
-from runsets.pipeline.finding import division, naming, readiness, search, stamps
+from runsets.pipeline.finding import division, naming, readiness, rules, search, stamps
 from runsets.pipeline.finding.found import Found
 from runsets.pipeline.finding.search import Search
 from runsets.pipeline.finding.stamps import Stamps
@@ -27,6 +27,7 @@ class Discovery:
       runs: Without those that are excluded.
       excluded: The names of those, and of excluded files that hold runs.
       stamps: What earlier builds learnt, and what this one has confirmed so far.
+      concerns: Why the build needs confirming.
     """
 
     settings: Settings
@@ -35,6 +36,7 @@ class Discovery:
     excluded: frozenset[str]
     warnings: Sequence[str]
     stamps: Stamps
+    concerns: Sequence[str]
 
 
 def discover(
@@ -58,21 +60,24 @@ def discover(
     left_out = [run for run in runs if is_excluded(run.name)]
     runs = readiness.marked([run for run in runs if not is_excluded(run.name)], settings)
     if any(map(division.divides, recipes.readers())):
-        runs, known = division.divide(context.workers, recipes.readers(), runs, known)
+        runs, known = division.divide(
+            context.workers, recipes.readers(), runs, known, [*settings.exclude, *settings.assign]
+        )
         left_out += [run for run in runs if is_excluded(run.name)]
         runs = [run for run in runs if not is_excluded(run.name)]
     if settings.preset:
         runs = [run._replace(split=vla_rules.split_name(run.split)) for run in runs]
 
     excluded = frozenset(run.name for run in left_out)
-    names = [*excluded, *(run.name for run in runs), *context.published]
+    names = [run.name for run in (*runs, *left_out)]
+    unmatched = rules.unmatched(context.state.settings, settings, names, context.published)
     warnings = [warning for each in searches for warning in each.warnings]
-    warnings += _unmatched_globs(context.state.settings, settings, names)
+    warnings += unmatched.warnings
     warnings += recipes.table_warnings([*runs, *left_out])
     told = source_info.gather(settings, recipes.readers(), runs)
     settings = told.settings
     warnings += told.warnings
-    return Discovery(settings, recipes, runs, excluded, warnings, known)
+    return Discovery(settings, recipes, runs, excluded, warnings, known, unmatched.concerns)
 
 
 def _search(settings: Settings, data_dir: str) -> tuple[Settings, list[Search]]:
@@ -99,14 +104,3 @@ def _search(settings: Settings, data_dir: str) -> tuple[Settings, list[Search]]:
         reader = options.configure(registry.reader_class(settings.kind), settings.options)
         settings = dataclasses.replace(settings, options=options.chosen(reader))
     return settings, searches
-
-
-def _unmatched_globs(old: Settings, new: Settings, names: Sequence[str]) -> list[str]:
-    """Warns of each glob that is new in this build and matches nothing, as a typo would."""
-    globs = [("--exclude", glob) for glob in new.exclude if glob not in old.exclude]
-    globs += [("--assign", glob) for glob in new.assign if glob not in old.assign]
-    return [
-        f"{flag} {glob} matches no run. Names look like: {abridged(names, 3)}."
-        for flag, glob in globs
-        if not any(map(run_names.matcher([glob]), names))
-    ]

@@ -121,6 +121,8 @@ class Draft:
       removals: Why a published run has no outcome, by name, where its source is not simply gone.
       force: Whether to publish even if every run keeps its UUID and split.
       written_last: The files that only a finished run has, as the readers name them.
+      members: The episodes in each run that bundles several, by their names inside its file.
+      concerns: Why it needs confirming, whatever becomes of the runs.
     """
 
     settings: Settings
@@ -131,3 +133,5 @@ class Draft:
     removals: Mapping[str, str] = dataclasses.field(default_factory=dict)
     force: bool = False
     written_last: frozenset[str] = frozenset()
+    members: Mapping[str, Sequence[str]] = dataclasses.field(default_factory=dict)
+    concerns: Sequence[str] = ()

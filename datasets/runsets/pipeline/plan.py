@@ -74,6 +74,8 @@ def make_plan(context: Context, found: Discovery, *, reset: bool) -> Plan:
         binding=_binding(context, found, reset),
         may_stay=_may_stay(context, found, {outcome.name for outcome in outcomes if outcome.entry}),
         warnings=found.warnings,
+        members={run.name: run.members for run in found.runs if run.members},
+        concerns=found.concerns,
         removals=dict.fromkeys(_newly_excluded(context, found), "excluded"),
         written_last=frozenset(
             name for reader in found.recipes.readers() for name in reader.written_last

@@ -5,7 +5,7 @@ import dataclasses
 import datetime
 import functools
 import logging
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 
 from runsets.edits.vla import trainer_lines
 from runsets.errors import byte_size
@@ -21,7 +21,7 @@ from runsets.pipeline.outcomes import Outcome
 from runsets.pipeline.results import BuildError, BuildResult
 from runsets.pipeline.transaction import Context
 from runsets.pipeline.verdict import Verdict
-from runsets.store import layout, snapshot_files
+from runsets.store import held_out, layout, snapshot_files
 from runsets.store.dataset import State
 from runsets.store.manifest import Manifest, Settings
 
@@ -55,7 +55,10 @@ def publish(context: Context, verdict: Verdict) -> BuildResult:
     else:
         if changed:
             verdict = dataclasses.replace(verdict, outcomes=_with_shards_at_hand(context, verdict))
-            with transaction.reading_the_cache(context, verdict.outcomes):
+            with (
+                _remembering(context, verdict),
+                transaction.reading_the_cache(context, verdict.outcomes),
+            ):
                 warnings += _layout_advice(_write_snapshot(context, verdict, version))
         else:
             context.check_still_latest()
@@ -72,6 +75,18 @@ def publish(context: Context, verdict: Verdict) -> BuildResult:
     )
     _log(result)
     return result
+
+
+@contextlib.contextmanager
+def _remembering(context: Context, verdict: Verdict) -> Iterator[None]:
+    """Records the held-out runs that leave, so that a crash in the block forgets none."""
+    before, after = set(verdict.moves.remembered), verdict.moves.to_remember
+    leaving = [run for run in after if run not in before]
+    if leaving:
+        held_out.save(context.dataset, [*verdict.moves.remembered, *leaving])
+    yield
+    if not before.issubset(after):
+        held_out.save(context.dataset, after)
 
 
 def _trainer_lines(context: Context, verdict: Verdict) -> str | None:

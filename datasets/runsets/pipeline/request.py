@@ -10,7 +10,7 @@ from runsets.edits.code.names import Code
 from runsets.edits.vla import rules as vla_rules
 from runsets.fs import files
 from runsets.pipeline import settings_file
-from runsets.pipeline.finding import sources
+from runsets.pipeline.finding import rules, sources
 from runsets.pipeline.finding.sources import Sources
 from runsets.pipeline.settings import SETTINGS, TYPES, Keywords
 from runsets.pipeline.settings_file import SettingsFile
@@ -92,7 +92,7 @@ class Request:
             if setting.merge and given is not None:
                 changes[name] = setting.merge(given, getattr(old, name))
         merged = sources.merge(self.sources, old.sources, add=self._adds)
-        return dataclasses.replace(old, sources=merged, **changes)
+        return rules.following_labels(old, dataclasses.replace(old, sources=merged, **changes))
 
     @property
     def _adds(self) -> bool:

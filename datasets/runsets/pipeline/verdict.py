@@ -6,6 +6,7 @@ from collections.abc import Mapping, Sequence
 from typing import Any
 
 from runsets.pipeline.checks import splits
+from runsets.pipeline.checks.moves import Moves
 from runsets.pipeline.outcomes import Outcome
 from runsets.pipeline.results import BuildResult, ConfirmationError, RunChange, RunResult
 from runsets.pipeline.transaction import Context
@@ -35,6 +36,7 @@ class Verdict:
     changes_anything: bool
     errors: Sequence[str]
     concerns: Sequence[str]
+    moves: Moves
     warnings: Sequence[str]
 
     def require_confirmation(self, context: Context) -> None:

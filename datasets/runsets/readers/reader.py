@@ -1,7 +1,7 @@
 """What a reader is: the one class to write for a new kind of run."""
 
 import dataclasses
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable, Mapping, Sequence
 from typing import TYPE_CHECKING, Any, ClassVar, dataclass_transform
 
 from runsets.readers.runs import Folder, Run
@@ -112,6 +112,34 @@ class Reader:
           run: A run that `find` returned.
         """
         return [run]
+
+    def members(self, run: Run) -> Mapping[str, Run]:
+        """Returns the runs that a run bundles, by their parts; by default none.
+
+        `--exclude` and `--assign` then reach them, and a build sees them change split. A bundle's
+        part ends in a range, as `dive_0-9` does, and its fingerprint has a digest by each member.
+
+        Example:
+          def members(self, run):
+              return {dive: run.piece(dive, detail=[dive]) for dive in run.detail}
+
+        Args:
+          run: A run that `divide` returned.
+        """
+        return {}
+
+    def with_members(self, run: Run, parts: Sequence[str]) -> Run:
+        """Returns a bundle that has only some of its `members`.
+
+        Example:
+          def with_members(self, run, parts):
+              return run.piece(run.part, detail=list(parts))
+
+        Args:
+          run: A run that has members.
+          parts: Those that stay.
+        """
+        raise NotImplementedError
 
     def fingerprint(self, run: Run) -> Mapping[str, str]:
         """Returns digests, by name, of everything in the source that shapes the run's output.

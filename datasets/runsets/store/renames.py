@@ -12,9 +12,9 @@ def find(old: Mapping[str, RunEntry], new: Mapping[str, RunEntry]) -> dict[str, 
     may be in use both before and after, as when two runs swap names. Among copies, those in one
     split are paired first, and the first that left is paired with the last that arrived.
     """
-    left = _absent_from(new, old)
+    left = absent_from(new, old)
     arrived: dict[str, dict[str, list[RunEntry]]] = {run.digest: {} for run in left}
-    for run in _absent_from(old, new):
+    for run in absent_from(old, new):
         if run.digest in arrived:
             arrived[run.digest].setdefault(run.split, []).append(run)
 
@@ -30,7 +30,7 @@ def find(old: Mapping[str, RunEntry], new: Mapping[str, RunEntry]) -> dict[str, 
     return renamed
 
 
-def _absent_from(others: Mapping[str, RunEntry], runs: Mapping[str, RunEntry]) -> list[RunEntry]:
+def absent_from(others: Mapping[str, RunEntry], runs: Mapping[str, RunEntry]) -> list[RunEntry]:
     """Returns the runs that `others` does not have with the same name and content."""
     return [
         run

@@ -19,3 +19,8 @@ def containers(name: str) -> list[str]:
     """Returns the name, then that of each folder or file which the run lies in."""
     parts = name.split("/")
     return ["/".join(parts[:end]) for end in range(len(parts), 0, -1)]
+
+
+def is_bundle(part: str) -> bool:
+    """Returns whether a run inside a file is named as bundles are: `demo_0-9`, `demo_0-9.test`."""
+    return re.search(r"[0-9]+-[0-9]+(\.[\w-]+)?$", part) is not None

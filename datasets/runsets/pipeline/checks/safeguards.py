@@ -1,36 +1,30 @@
 """Noticing what a user would regret: lost or moved runs, and copies across splits."""
 
 import collections
-from collections.abc import Mapping, Sequence
+from collections.abc import Sequence
 
 from runsets.errors import abridged, count
-from runsets.store import renames
+from runsets.pipeline.checks.moves import Moves
 from runsets.store.manifest import RunEntry
 
 _MOST_COPIES = 10
+_MOST_MOVES = 20
 
 
-def concerns(old: Mapping[str, RunEntry], new: Mapping[str, RunEntry]) -> list[str]:
-    """Returns the reasons for which going from `old` to `new` runs needs confirming."""
-    moves = [
-        f"{name} ({run.split} to {new[name].split})"
-        for name, run in old.items()
-        if name in new and new[name].split != run.split
-    ]
-    renamed = renames.find(old, new)
-    moves += [
-        f"{name}, now {run.name} ({old[name].split} to {run.split})"
-        for name, run in renamed.items()
-        if run.split != old[name].split
-    ]
-    lost = [name for name in old if name not in new and name not in renamed]
+def concerns(moves: Moves, published: int) -> list[str]:
+    """Returns the reasons for which a build needs confirming, given how many runs it had."""
     found = []
-    if moves:
+    if moves.certain:
+        runs = count(len(moves.certain), "published run")
+        found.append(f"move {runs} to another split: {abridged(moves.certain, _MOST_MOVES)}")
+    if moves.possible:
         found.append(
-            f"move {count(len(moves), 'published run')} to another split: {abridged(moves)}"
+            f"divide files anew, which may move examples of "
+            f"{count(len(moves.possible), 'held-out run')}: {abridged(moves.possible, _MOST_MOVES)}"
         )
-    if len(lost) > 1 and 10 * len(lost) > len(old):
-        found.append(f"drop {len(lost)} of the {len(old)} published runs: {abridged(lost)}")
+    lost = moves.lost
+    if len(lost) > 1 and 10 * len(lost) > published:
+        found.append(f"drop {len(lost)} of the {published} published runs: {abridged(lost)}")
     return found
 
 

@@ -2,7 +2,8 @@
 
 import dataclasses
 import json
-from collections.abc import Sequence
+from collections.abc import Callable, Mapping, Sequence
+from typing import TypeAlias
 
 from runsets import digests
 from runsets.errors import DataError
@@ -14,6 +15,9 @@ from runsets.pipeline.finding.stamps import Stamps, pieces_key
 from runsets.readers.blame import blaming_the_run
 from runsets.readers.reader import Reader
 from runsets.readers.runs import Run
+from runsets.store import run_names
+
+_Rule: TypeAlias = Callable[[str], bool]
 
 
 @dataclasses.dataclass(frozen=True)
@@ -42,11 +46,16 @@ def divides(reader: Reader) -> bool:
 
 
 def divide(
-    workers: Workers, readers: Sequence[Reader], wholes: Sequence[Found], known: Stamps
+    workers: Workers,
+    readers: Sequence[Reader],
+    wholes: Sequence[Found],
+    known: Stamps,
+    rules: Sequence[str] = (),
 ) -> tuple[list[Found], Stamps]:
     """Returns the runs inside the wholes, and stamps that remember them.
 
-    `readers` has each source's. What a reader does not divide is returned as it is.
+    `readers` has each source's. What a reader does not divide is returned as it is. `rules` are
+    the globs of `--exclude` and `--assign`.
     """
     dividing = [divides(reader) for reader in readers]
     undivided = [whole for whole in wholes if not dividing[whole.source]]
@@ -66,11 +75,18 @@ def divide(
         for whole in wholes
         if whole.stamp and not isinstance(pieces[whole.name], Failure)
     }
-    runs = [run for whole in wholes for run in runs_inside(whole, pieces[whole.name])]
+    tests = [run_names.matcher([glob]) for glob in rules]
+    runs = [
+        run
+        for whole in wholes
+        for run in runs_inside(readers[whole.source], whole, pieces[whole.name], tests)
+    ]
     return undivided + runs, known.confirming(listed)
 
 
-def runs_inside(whole: Found, pieces: list[str] | Failure) -> list[Found]:
+def runs_inside(
+    reader: Reader, whole: Found, pieces: list[str] | Failure, rules: Sequence[_Rule] = ()
+) -> list[Found]:
     """Returns the runs inside `whole`, given the result of its `Divide` job."""
     if isinstance(pieces, Failure):
         return [whole._replace(failure=pieces)]
@@ -80,14 +96,38 @@ def runs_inside(whole: Found, pieces: list[str] | Failure) -> list[Found]:
     found = []
     for part, names, split, detail in map(json.loads, pieces):
         piece = run.piece(part, files=names, split=split, detail=detail)
-        # Only its own files count, so that a change elsewhere in a store costs it nothing.
-        stamp = digests.of_json([piece.path, dict(piece.files), detail]) if whole.stamp else None
-        name = f"{whole.name}/{part}" if part else whole.name
-        inside = Found.of(name, piece, stamp, source=whole.source)
-        found.append(inside._replace(patient=True) if whole.patient else inside)
+        members = reader.members(piece)
+        if members:
+            found += _bundle(reader, whole, piece, members, rules)
+        else:
+            found.append(_inside(whole, piece))
     if len({each.name for each in found}) != len(found):
         raise DataError(f"{whole.path}: the reader gave two runs inside it the same name.")
     return found
+
+
+def _bundle(
+    reader: Reader, whole: Found, run: Run, members: Mapping[str, Run], rules: Sequence[_Rule]
+) -> list[Found]:
+    """Returns a bundle and, as runs of their own, the members that a rule singles out."""
+    singling = [rule for rule in rules if not rule(f"{whole.name}/{run.part}")]
+    apart = {part for part in members if any(rule(f"{whole.name}/{part}") for rule in singling)}
+    found = [_inside(whole, members[part]) for part in members if part in apart]
+    staying = tuple(part for part in members if part not in apart)
+    if staying:
+        rest = reader.with_members(run, staying) if apart else run
+        found.append(_inside(whole, rest)._replace(members=staying))
+    return found
+
+
+def _inside(whole: Found, piece: Run) -> Found:
+    # Only its own files count, so that a change elsewhere in a store costs it nothing.
+    listing = [piece.path, dict(piece.files), piece.detail]
+    name = f"{whole.name}/{piece.part}" if piece.part else whole.name
+    found = Found.of(
+        name, piece, digests.of_json(listing) if whole.stamp else None, source=whole.source
+    )
+    return found._replace(patient=True) if whole.patient else found
 
 
 def _as_line(piece: Run, whole: Run) -> str:

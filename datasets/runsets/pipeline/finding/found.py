@@ -18,6 +18,7 @@ class Found(NamedTuple):
       packed: The `Run`, pickled and, if `compressed`, deflated.
       source: The number of its source among the dataset's.
       patient: Whether it waits, instead of failing, if it changes while it is read.
+      members: As `Reader.members` gives them.
     """
 
     name: str
@@ -29,6 +30,7 @@ class Found(NamedTuple):
     failure: Failure | None = None
     source: int = 0
     patient: bool = False
+    members: tuple[str, ...] = ()
 
     @classmethod
     def of(

@@ -61,7 +61,7 @@ def merge(given: Sequence[Source], known: Sequence[Source], *, add: bool) -> tup
         same = [old for old in known if old.path == source.path]
         if not same and not add:
             gone = [old for old in known if old.path not in paths]
-            same = _most_alike(source.path, gone)
+            same = most_alike(source.path, gone)
         old = next((old for old in same if source.label in ("", old.label)), None)
         if old:
             source = dataclasses.replace(old, path=source.path)
@@ -131,7 +131,8 @@ def _source(path: files.PathLike, label: str) -> Source:
     return Source(files.normalize(path), label)
 
 
-def _most_alike(path: str, known: Sequence[Source]) -> list[Source]:
+def most_alike(path: str, known: Sequence[Source]) -> list[Source]:
+    """Returns the one source whose path ends most like this one, if there is such."""
     best = max((shared_suffix(path, old.path) for old in known), default=0)
     alike = [old for old in known if best and shared_suffix(path, old.path) == best]
     return alike if len(alike) == 1 else []

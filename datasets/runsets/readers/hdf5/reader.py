@@ -1,7 +1,7 @@
 """The `hdf5` kind. It finds runs by file names, and hands each to the module for its layout."""
 
 import fnmatch
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from typing import TYPE_CHECKING, Protocol
 
 from runsets.readers.episodes.path_patterns import matches
@@ -81,6 +81,23 @@ class Hdf5Reader(Hdf5Options):
             case _:
                 from runsets.readers.hdf5.division import divide
         return divide(run, self)
+
+    def members(self, run: Run) -> Mapping[str, Run]:
+        if not run.detail or run.detail.get("layout") != Layout.BUNDLE.value:
+            return {}
+        shared = {key: each for key, each in run.detail.items() if key not in ("layout", "groups")}
+        members = {}
+        for part, group in run.detail["groups"]:
+            detail = {**shared, "group": group, "warnings": []}
+            if "described" in shared:
+                detail["described"] = {group: shared["described"][group]}
+            members[part] = run.piece(part, detail=detail)
+        return members
+
+    def with_members(self, run: Run, parts: Sequence[str]) -> Run:
+        staying = set(parts)
+        groups = [[part, group] for part, group in run.detail["groups"] if part in staying]
+        return run.piece(run.part, detail={**run.detail, "groups": groups})
 
     def fingerprint(self, run: Run) -> Mapping[str, str]:
         if not run.part:

@@ -1,0 +1,212 @@
+"""Following published runs into the next snapshot, to see which of them change split."""
+
+import collections
+import dataclasses
+import functools
+from collections.abc import Iterable, Mapping, Sequence
+from typing import NamedTuple
+
+from runsets.fs import files
+from runsets.pipeline.convert_job import parts_of
+from runsets.pipeline.recipe import Parts
+from runsets.pipeline.transaction import Context
+from runsets.store import held_out, renames, run_names
+from runsets.store.held_out import Former, is_held_out
+from runsets.store.manifest import RunEntry
+
+# A run with this share of another's own files is that run, edited.
+_ALIKE = 0.9
+
+
+class Move(NamedTuple):
+    """Examples that go from one split to another. `what` names them, as they were and are."""
+
+    what: str
+    before: str
+    after: str
+
+    def __str__(self) -> str:
+        return f"{self.what} ({self.before} to {self.after})"
+
+
+@dataclasses.dataclass(frozen=True)
+class Moves:
+    """What becomes of the runs that were published.
+
+    Attributes:
+      possible: Held-out runs of files that are divided anew, whose examples cannot be followed.
+      lost: The names of published runs that are gone.
+      remembered, to_remember: The held-out runs that have left: so far, and after this snapshot.
+    """
+
+    certain: Sequence[Move] = ()
+    possible: Sequence[Move] = ()
+    lost: Sequence[str] = ()
+    remembered: Sequence[Former] = ()
+    to_remember: Sequence[Former] = ()
+
+
+def follow(
+    context: Context, new: Mapping[str, RunEntry], members: Mapping[str, Sequence[str]]
+) -> Moves:
+    """Compares the runs with all that were ever held out. `members` is as in `Draft`."""
+    old = context.published
+    if not old:  # What is remembered of a dataset that was removed no longer holds.
+        return Moves(remembered=held_out.load(context.dataset))
+    certain = [
+        Move(name, run.split, new[name].split)
+        for name, run in old.items()
+        if name in new and new[name].split != run.split
+    ]
+    renamed = renames.find(old, new)
+    certain += [
+        Move(f"{name}, now {run.name}", old[name].split, run.split)
+        for name, run in renamed.items()
+        if run.split != old[name].split
+    ]
+    lost = [name for name in old if name not in new and name not in renamed]
+    arrived = _Arrivals(renames.absent_from(old, new), members, old)
+    left = [
+        run
+        for run in renames.absent_from(new, old)
+        if run.examples and is_held_out(run.split) and run.name not in renamed
+    ]
+    if not left and not arrived.runs:
+        return Moves(certain, lost=lost)
+
+    remembered = held_out.load(context.dataset)
+    possible: list[Move] = []
+    to_remember: list[Former] = []
+    for former in [*remembered, *(_as_former(context, run) for run in left)]:
+        heirs = arrived.heirs(former)
+        certain += [
+            Move(what, former.split, run.split) for what, run in heirs if run.split != former.split
+        ]
+        unknown = [] if former.members and heirs else arrived.divided_anew(former)
+        if not all(is_held_out(run.split) for run in unknown):
+            possible.append(Move(former.name, former.split, "train"))
+        is_replaced = former.name in new or bool(heirs or unknown)
+        to_remember += arrived.still_absent(former, replaced=is_replaced)
+    strangers = [run for run in arrived.runs if run.name not in old and not is_held_out(run.split)]
+    certain += _renamed_and_edited(context, [run for run in left if run.name not in new], strangers)
+    certain.sort(key=lambda move: is_held_out(move.after))
+    return Moves(
+        list(dict.fromkeys(certain)), possible, lost, remembered, list(dict.fromkeys(to_remember))
+    )
+
+
+class _Arrivals:
+    """The runs whose name or content is new, by content and by where they lie."""
+
+    def __init__(
+        self,
+        runs: Sequence[RunEntry],
+        members: Mapping[str, Sequence[str]],
+        published: Mapping[str, RunEntry],
+    ) -> None:
+        self.runs = runs
+        self._published = published
+        self._by_digest = {run.digest: run for run in runs}
+        self._by_name = {run.name: run for run in runs}
+        # A file or folder is known by its path, and by its name in the dataset.
+        self._in_whole: dict[str, dict[str, RunEntry]] = collections.defaultdict(dict)
+        self._bundled = {run.name for run in runs if run.name in members}
+        for run in runs:
+            whole, part = _whole_and_part(run.name, run.source)
+            for key in filter(None, (run.source, whole)):
+                self._in_whole[key].update(dict.fromkeys(members.get(run.name, [part]), run))
+
+    def heirs(self, former: Former) -> list[tuple[str, RunEntry]]:
+        """Returns the runs that hold a former run's examples, each with words for the change."""
+        same = self._by_digest.get(former.digest)
+        if not same and former.name not in self._published:
+            same = self._by_name.get(former.name)
+        found = [(former.name, same)] if same else []
+        whole, part = _whole_and_part(former.name, former.source)
+        inside = self._inside(former)
+        for each in former.members or [part]:
+            if each in inside:
+                found.append((f"{whole}/{each}".rstrip("/"), inside[each]))
+        return [(self._change(name, run), run) for name, run in found]
+
+    def divided_anew(self, former: Former) -> list[RunEntry]:
+        """Returns the runs that other options make of a former run's file, if they are others."""
+        inside = self._inside(former)
+        _, part = _whole_and_part(former.name, former.source)
+        if part in inside and inside[part].name in self._bundled:
+            return []
+        runs = [run for run in inside.values() if Parts.parse(run.recipe).reader != former.reader]
+        # Where every run keeps its name, the options have changed the runs and not their bounds.
+        keeps_names = part in inside and all(run.name in self._published for run in runs)
+        return [] if keeps_names and not self._has_lost_runs(former, inside) else runs
+
+    def still_absent(self, former: Former, *, replaced: bool) -> list[Former]:
+        """Returns what to go on remembering of a former run."""
+        if former.digest in self._by_digest:
+            return []
+        missing = tuple(each for each in former.members if each not in self._inside(former))
+        if missing:
+            return [dataclasses.replace(former, members=missing)]
+        return [Former("", former.split, former.digest) if replaced else former]
+
+    def _inside(self, former: Former) -> Mapping[str, RunEntry]:
+        if not former.source:
+            return {}
+        whole, _ = _whole_and_part(former.name, former.source)
+        return self._in_whole.get(former.source) or self._in_whole.get(whole, {})
+
+    def _has_lost_runs(self, former: Former, inside: Mapping[str, RunEntry]) -> bool:
+        return self._runs_by_source[former.source] > len(inside)
+
+    @functools.cached_property
+    def _runs_by_source(self) -> Mapping[str | None, int]:
+        return collections.Counter(run.source for run in self._published.values())
+
+    def _change(self, name: str, run: RunEntry) -> str:
+        if not name:
+            return f"{run.name}, which has the content of an earlier run"
+        if run.name == name:
+            return name
+        return f"{name}, now {'in ' if run.name in self._bundled else ''}{run.name}"
+
+
+def _whole_and_part(name: str, source: str | None) -> tuple[str, str]:
+    """Returns the name of the file or store that a run lies in, and the run's name inside it."""
+    last = files.base_name(source) if source else None
+    wholes = [each for each in run_names.containers(name) if each.rpartition("/")[2] == last]
+    whole = wholes[0] if wholes else name
+    return whole, name[len(whole) + 1 :]
+
+
+def _as_former(context: Context, run: RunEntry) -> Former:
+    _, part = _whole_and_part(run.name, run.source)
+    # A bundle's fingerprint has a digest under each member's name.
+    is_bundle = run_names.is_bundle(part)
+    members = tuple(parts_of(run, context.dataset.data_dir)) if is_bundle else ()
+    return Former(
+        run.name, run.split, run.digest, run.source, Parts.parse(run.recipe).reader, members
+    )
+
+
+def _renamed_and_edited(
+    context: Context, gone: Sequence[RunEntry], strangers: Sequence[RunEntry]
+) -> Iterable[Move]:
+    """Yields a move for each new run that has nearly all the files of one that is gone."""
+    if not gone or not strangers:
+        return
+    data_dir = context.dataset.data_dir
+    owners = collections.defaultdict(list)
+    for run in strangers:
+        for digest in set(parts_of(run, data_dir).values()):
+            owners[digest].append(run)
+    for run in gone:
+        # What an unrelated run has too, such as a camera's calibration, tells nothing.
+        other = next((each for each in context.published.values() if each is not run), None)
+        common = parts_of(other, data_dir).values() if other else ()
+        own = set(parts_of(run, data_dir).values()).difference(common)
+        shared = collections.Counter(
+            heir for digest in own if len(owners[digest]) == 1 for heir in owners[digest]
+        )
+        for heir, count in shared.most_common(1):
+            if count >= _ALIKE * len(own):
+                yield Move(f"{run.name}, now {heir.name}", run.split, heir.split)

@@ -1,0 +1,145 @@
+"""What was held out or excluded stays so, whatever becomes of the runs' names."""
+
+import re
+import shlex
+import shutil
+
+import h5py
+import numpy as np
+import pytest
+
+import notes
+import runsets
+from episode_samples import write_maniskill
+from projects import splits_of
+
+HALVES = "train=0.5,test=0.5"
+
+
+@pytest.fixture
+def demos(project):
+    """A file of 24 episodes, each of which holds its number."""
+    with h5py.File(project.source / "demo.hdf5", "w") as file:
+        for number in range(24):
+            file[f"data/demo_{number}/actions"] = np.full((2, 1), number)
+    return project
+
+
+def held(project, split=None):
+    view = runsets.open(project.name, split=split, data_dir=project.data_dir)
+    return {int(np.ravel(example["actions"])[0]) for example in view}
+
+
+def question(build, *sources, **options):
+    with pytest.raises(runsets.ConfirmationError) as caught:
+        build(*sources, **options)
+    return "\n".join(caught.value.result.errors)
+
+
+@pytest.mark.parametrize("change", ["label", "block", "both"])
+def test_rules_hold_and_every_move_into_train_is_listed(demos, change):
+    rules = {"exclude": "demo.hdf5/demo_3", "assign": {"test": "demo.hdf5/demo_7"}}
+    demos.build(split=HALVES, **rules)
+    before = held(demos, "test")
+    source = demos.source if change == "block" else f"lab={demos.source}"
+    options = {} if change == "label" else {"block": 4}
+    asked = question(demos.build, source, options=options)
+    demos.build(source, options=options, yes=True)
+    assert held(demos) == set(range(24)) - {3}
+    assert 7 in held(demos, "test")
+    listed = {int(number) for number in re.findall(r"demo_(\d+), now [^,]*test to train", asked)}
+    assert listed == before & held(demos, "train") != set()
+    assert not demos.refresh().published
+
+
+def test_leaving_blocks_lists_the_episodes_that_move(demos):
+    demos.build(split=HALVES, options={"block": 4})
+    before = held(demos, "test")
+    asked = question(demos.refresh, options={"block": ""})
+    demos.refresh(options={"block": ""}, yes=True)
+    listed = {int(number) for number in re.findall(r"demo_(\d+) \(test to train", asked)}
+    assert listed == before & held(demos, "train") != set()
+
+
+def test_an_episode_taken_out_of_a_held_out_block_is_a_move(demos):
+    demos.build(split=HALVES, options={"block": 4})
+    name = f"demo.hdf5/demo_{min(held(demos, 'test'))}"
+    assert f"{name} (test to train)" in question(demos.refresh, assign={"train": name})
+
+
+def test_an_episode_taken_out_of_a_block_keeps_its_description(project):
+    write_maniskill(project.source)
+    first = project.build(name="plain").runs[0]
+    result = project.build(options={"block": 10}, assign={"val": first.name})
+    assert splits_of(result)[first.name] == "val"
+    (alone,) = runsets.open(result.path, split="val")
+    (plain,) = [
+        example
+        for example in runsets.open("plain", data_dir=project.data_dir)
+        if example["origin"]["run"] == first.name
+    ]
+    del alone["origin"], plain["origin"]
+    np.testing.assert_equal(alone, plain)
+
+
+def test_a_rule_that_would_match_nothing_any_more_asks(demos):
+    demos.build(split="train", options={"block": 4}, exclude="demo.hdf5/demo_0-3")
+    asked = question(demos.refresh, options={"block": 8})
+    assert "none of which matches --exclude demo.hdf5/demo_0-3" in asked
+
+
+def test_rows_in_other_blocks_ask(project):
+    with h5py.File(project.source / "rows.hdf5", "w") as file:
+        file["actions"] = np.arange(40)
+    options = {"rows": True, "block": 10}
+    project.build(options=options, assign={"test": "rows.hdf5/10", "train": "rows.hdf5/*5"})
+    assert "may move examples of" in question(project.refresh, options={"block": 5})
+    project.build(name="other", options=options, split="train", exclude="rows.hdf5/10")
+    asked = question(project.refresh, name="other", options={"block": 5})
+    assert "change which rows or lines are meant by --exclude rows.hdf5/10" in asked
+    project.build(name="whole", options=options, split="train", assign={"test": "rows.hdf5/*"})
+    assert project.refresh(name="whole", options={"block": 5}).splits == {"test": 40}
+
+
+def test_rules_follow_a_label_that_changes_again(project):
+    notes.write(project.source, *"abc")
+    project.build(f"x[1]={project.source}", kind="notes", split="train", exclude="x[[]1]/a.note")
+    result = project.build(f"y={project.source}")
+    assert splits_of(result).keys() == {"y/b.note", "y/c.note"}
+
+
+@pytest.mark.parametrize("name", ["held.note", "renamed.note"])
+def test_a_held_out_run_that_left_cannot_come_back_in_train_unasked(project, tmp_path, name):
+    notes.write(project.source, "a", "b", "held")
+    project.build(kind="notes", split="train", assign={"test": "held.note"})
+    shutil.move(project.source / "held.note", tmp_path / "aside")
+    project.refresh(assign={"train": "held.note"})
+    runsets.gc(data_dir=project.data_dir, keep=1)
+    shutil.move(tmp_path / "aside", project.source / name)
+    assert "(test to train)" in question(project.refresh)
+    assert project.refresh(yes=True).splits == {"train": 3}
+    assert not (project.data_dir / "runset" / "scenes" / ".held_out.json").exists()
+
+
+def test_a_render_that_is_renamed_and_edited_is_followed(project):
+    project.add("a", "b", "held").build(split="train", assign={"test": "held"})
+    (project.source / "held").rename(project.source / "new")
+    project.edit("new")
+    assert "held, now new (test to train)" in question(project.refresh)
+
+
+@pytest.mark.parametrize("name", ["a*", "a[1]", "a?", "-a", "it's $HOME"])
+def test_the_advised_exclude_leaves_out_that_run_alone(project, name):
+    notes.write(project.source, "a1", "ab")
+    (project.source / f"{name}.note").write_bytes(b"\xff")
+    with pytest.raises(runsets.BuildError) as caught:
+        project.build(kind="notes")
+    _, glob = shlex.split(re.search("`(--exclude .*)`", str(caught.value))[1])
+    assert splits_of(project.build(kind="notes", exclude=glob)).keys() == {"a1.note", "ab.note"}
+
+
+def test_a_mistyped_rule_counts_each_run_once(project):
+    notes.write(project.source, *range(13))
+    project.build(kind="notes")
+    (warning,) = project.refresh(exclude="typo").warnings
+    assert warning.startswith("--exclude typo matches no run") and warning.endswith("and 10 more.")
