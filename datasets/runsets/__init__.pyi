@@ -7,6 +7,7 @@ from .authoring.writing import annotate as annotate, write as write
 from .builders.configs import RunConfig as RunConfig, RunsetConfig as RunsetConfig
 from .builders.master import Runset as Runset
 from .builders.run import (
+    FilesRun as FilesRun,
     Hdf5Run as Hdf5Run,
     KlevrRun as KlevrRun,
     KubricRun as KubricRun,

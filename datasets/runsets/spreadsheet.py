@@ -1,5 +1,7 @@
 """Tables of text as people and spreadsheets save them: CSV and its relatives."""
 
+import collections
+import contextlib
 import csv
 import dataclasses
 import io
@@ -12,6 +14,7 @@ from runsets.errors import DataError, abridged
 _SEPARATORS = ",;\t|"
 # A title may stand above the header, in at most so many rows.
 _TITLE_ROWS = 20
+_SAMPLE_ROWS = 100
 _TRUTH = {"true": True, "false": False}
 # A leading zero marks a code, not a number.
 _INTEGER = re.compile(r"[+-]?(0|[1-9][0-9]*)")
@@ -30,12 +33,14 @@ class Sheet:
     Attributes:
       name: Stands for the file in errors.
       lines: Where each row ends in the file.
+      has_header: If not, the columns are named by their numbers.
     """
 
     name: str
     columns: Mapping[str, Sequence[str]]
     lines: Sequence[int]
     separator: str
+    has_header: bool = True
 
     def values(self, column: str) -> Sequence[bool | int | float | str | None]:
         """Returns a column as truth values, integers or floats if all are such, else as text.
@@ -48,6 +53,15 @@ class Sheet:
         if parse is None:
             return cells
         return [parse(cell) if cell else None for cell in cells]
+
+    def measurements(self, column: str) -> Sequence[bool | int | float | str | None]:
+        """Returns `values`, but refuses words among numbers, such as a row of units or totals."""
+        found = self.values(column)
+        texts = [cell for cell in found if cell and isinstance(cell, str)]
+        words = [cell for cell in texts if not _is_number(cell)]
+        if words and len(words) * 2 <= len(texts):
+            raise self._fault(column, words[0], "expected a number as in the other rows")
+        return found if any(cell != "" for cell in found) else [None] * len(found)
 
     def _parser(self, column: str, cells: list[str]) -> Callable[[str], bool | int | float] | None:
         if all(cell.lower() in _TRUTH for cell in cells):
@@ -110,6 +124,98 @@ def read(data: bytes, name: str, *, key: str) -> Sheet:
     raise DataError(f"{name}: found {found}, expected a header with the column {key}.")
 
 
+def read_records(data: bytes, name: str) -> Sheet:
+    """Returns a table whose columns are not known, and in which every row has every column.
+
+    The separator is the one that makes most rows equally wide, and the header is the first row of
+    that width. Numbers alone need no header.
+    """
+    text = text_of(data, name)
+    separator, width = _shape(text, name)
+    rows = _rows(text, separator, name)
+    titles = []
+    for line, row in itertools.islice(rows, _TITLE_ROWS + 1):
+        if _width(row) >= width and not _is_title(row, width):
+            break
+        titles.append(line)
+    else:
+        raise DataError(f"{name}: found {'no header' if text.strip() else 'an empty file'}.")
+    cells = [cell.strip() for cell in row]
+    if not all(_is_number(cell) or not cell for cell in cells) or _counts_columns(cells):
+        cells[0] = cells[0].removeprefix("#").strip()  # As NumPy writes a header.
+        if not cells[0] and len(list(filter(None, cells))) < width:
+            cells[0] = "index"  # As pandas writes a table.
+        return _sheet(name, cells, _whole(name, rows, _width(cells)), separator)
+    if any(not text.splitlines()[title - 1].startswith("#") for title in titles):
+        raise DataError(
+            f"{name}, line {line}: found {width} columns of numbers, expected a header that names "
+            "as many above them. With decimal commas, separate the columns by semicolons."
+        )
+    header = [str(number) if cell else "" for number, cell in enumerate(cells)]
+    rows = _whole(name, itertools.chain([(line, row)], rows), _width(cells))
+    return dataclasses.replace(_sheet(name, header, rows, separator), has_header=False)
+
+
+def _shape(text: str, name: str) -> tuple[str, int]:
+    """Returns the separator, and the number of filled cells in a row. Of equals the first wins."""
+    best, most = ("\t", 1), 0
+    for separator in ("\t", ";", ",", "|", " "):
+        rows: list[list[str]] = []
+        with contextlib.suppress(DataError):  # Quotes make sense only with the right separator.
+            for _, row in itertools.islice(_rows(text, separator, name), _SAMPLE_ROWS):
+                rows.append(row)
+        if separator == " " and (most or not all(map(_is_number, filter(None, _last(rows))))):
+            break
+        widths = collections.Counter(len(row) for row in rows if len(row) > 1)
+        for width, count in widths.items():
+            if count > most and count * 2 >= len(rows) - _titles(rows, width):
+                filled = max(sum(map(bool, map(str.strip, r))) for r in rows if len(r) == width)
+                best, most = (separator, filled), count
+    return best
+
+
+def _last(rows: list[list[str]]) -> list[str]:
+    return rows[-1] if rows else []
+
+
+def _titles(rows: list[list[str]], width: int) -> int:
+    """Returns how many rows stand above the first of this width, if that one may be a header."""
+    above = next(number for number, row in enumerate(rows) if len(row) == width)
+    return above if above < len(rows) - 1 else 0
+
+
+def _width(row: list[str]) -> int:
+    """Returns the number of cells up to the last that is filled."""
+    return max((number for number, cell in enumerate(row, 1) if cell.strip()), default=0)
+
+
+def _is_title(row: list[str], width: int) -> bool:
+    """A header names every column, or all but the first."""
+    filled = sum(bool(cell.strip()) for cell in row)
+    return filled < (width if row[0].strip() else width - 1)
+
+
+def _is_number(cell: str) -> bool:
+    return bool(_NUMBER.fullmatch(cell) or _DECIMAL_COMMA.fullmatch(cell) or cell.isdecimal())
+
+
+def _counts_columns(cells: list[str]) -> bool:
+    """Whether it is the header that pandas gives columns without names, after its index."""
+    return len(cells) > 1 and cells == ["", *map(str, range(len(cells) - 1))]
+
+
+def _whole(
+    name: str, rows: Iterator[tuple[int, list[str]]], width: int
+) -> Iterator[tuple[int, list[str]]]:
+    for line, row in rows:
+        if len(row) < width:
+            raise DataError(
+                f"{name}, line {line}: found {len(row)} cells, expected {width}. "
+                "The file is cut off, or the line is no row of the table."
+            )
+        yield line, row
+
+
 def _not_utf8(name: str) -> DataError:
     return DataError(
         f'{name} is not text in UTF-8. From a spreadsheet, save it as "CSV UTF-8", '
@@ -141,7 +247,8 @@ def _sheet(
     name: str, header: list[str], rows: Iterator[tuple[int, list[str]]], separator: str
 ) -> Sheet:
     titles = [title for title in header if title]
-    repeated = sorted({title for title in titles if titles.count(title) > 1})
+    counts = collections.Counter(titles)
+    repeated = sorted({title for title in titles if counts[title] > 1})
     if repeated:
         raise DataError(f"{name}: the header has {abridged(repeated)} more than once.")
     columns: dict[str, list[str]] = {title: [] for title in titles}

@@ -97,7 +97,7 @@ def test_bad_runs_are_named_and_nothing_in_them_runs(tmp_path):
     (write(tmp_path / "cut", []) / "frame_0001.pkl").write_bytes(pickle.dumps(frame(0))[:-40])
     expected = {
         "code": f"frame_0001.pkl: found {os.name}.mkdir, expected only plain containers",
-        "objects": "found an array of dtype object",
+        "objects": r"rgba: found \[None\], expected an array of numbers",
         "list": "expected a dict of arrays",
         "no_arrays": "expected a dict of arrays",
         "resized": r"frame_0002.pkl differs .*depth: found float32\[3,5,1\], expected float32\[4,",
@@ -185,7 +185,7 @@ def doubled(levels, wrap):
     [
         (declared((2**20, 2**20), "float32", b"1234"), "found 4 bytes .* expected 4398046511104"),
         (declared((-1,), "uint8", b"1"), "impossible shape"),
-        (declared((1,), object, b"12345678"), "dtype object"),
+        (declared((1,), object, b"12345678"), "corrupt"),
         (pickle.dumps(np.zeros(1, [("a", object)])), "dtype record"),
         (pickle.dumps(Call(np.ndarray, ((2**40,),))), "a call of numpy.ndarray"),
         (pickle.dumps(Call(bytes, (2**40,))), "corrupt"),

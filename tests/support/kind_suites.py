@@ -4,6 +4,7 @@ import pickle
 
 import numpy as np
 
+import files_samples
 import hdf5_samples
 import kubric_samples
 import l5kit_samples
@@ -138,6 +139,23 @@ class TestLerobotInSharedFiles(ReaderContract):
 
     def file_to_damage(self, run):
         return next(name for name in run.files if name.startswith("data/"))
+
+
+class TestFoldersOfFiles(ReaderContract):
+    kind = "files"
+
+    def write_source(self, folder, runs):
+        for seed in range(runs):
+            files_samples.write_recording(folder / f"take_{seed}", 3 + seed, seed)
+
+
+class TestEpisodeFilesAsSteps(ReaderContract):
+    kind = "files"
+    options = {"steps": True}  # noqa: RUF012
+
+    def write_source(self, folder, runs):
+        for seed in range(runs):
+            np.save(folder / f"episode_{seed}.npy", files_samples.template_steps(3 + seed, seed))
 
 
 class TestTfds(ReaderContract):

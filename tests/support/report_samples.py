@@ -7,6 +7,7 @@ import shutil
 import numpy as np
 import pytest
 
+import files_samples
 import hdf5_samples
 import l5kit_samples
 import lerobot_samples
@@ -31,6 +32,7 @@ PANELS = {
     "rlds": ["steps/observation/agentview_image", "steps/action"],
     "aloha": ["observations/images/cam_high", "observations/images/cam_low", "action"],
     "lerobot": ["observation/images/front", "observation/images/wrist", "action"],
+    "files": ["rgb", "wrist"],
     "vcr": ["image", "detections/boxes"],
     "tfds": ["pose"],
     "notes": [],
@@ -95,6 +97,8 @@ def _source(kind, folder):
         hdf5_samples.write_aloha(folder / "episode_0.hdf5")
     elif kind == "lerobot":
         lerobot_samples.write(folder, [5])
+    elif kind == "files":
+        files_samples.write_recording(folder / "take_0")
     elif kind == "vcr":
         hdf5_samples.write_vcr(folder, {"train": 2, "test": 1})
     elif kind == "tfds":

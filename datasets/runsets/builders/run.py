@@ -165,6 +165,12 @@ class LerobotRun(RunBuilder):
     KINDS = ("lerobot",)
 
 
+class FilesRun(RunBuilder):
+    """One folder or file of frames, videos, arrays and tables."""
+
+    KINDS = ("files",)
+
+
 class TfdsRun(RunBuilder):
     """One split of a dataset that TFDS has built."""
 

@@ -181,9 +181,9 @@ def undecoded(record: bytes, feature: Span) -> tuple[str, int, Values | memoryvi
     return dtype, count, memoryview(record)[feature[0] : feature[1]]
 
 
-def field_numbers(record: bytes) -> set[int]:
-    """Returns the numbers of any serialized message's own fields. An Example has only 1."""
-    return {number for number, _, _, _ in _fields(record, (0, len(record)))}
+def wire_types(record: bytes) -> dict[int, int]:
+    """Returns the wire type of each of any message's own fields. An Example has only field 1."""
+    return {number: kind for number, kind, _, _ in _fields(record, (0, len(record)))}
 
 
 def _entry(record: bytes, start: int, span: Span) -> Entry:

@@ -77,6 +77,7 @@ def check(context: Context, draft: Draft) -> Verdict:
         concerns=[*safeguards.concerns(moved, len(context.published)), *draft.concerns],
         moves=moved,
         warnings=warnings,
+        remarks=draft.remarks,
     )
 
 

@@ -7,7 +7,7 @@ from runsets.edits.code.names import Code
 from runsets.edits.vla import rules as vla_rules
 from runsets.errors import NotFoundError
 from runsets.pipeline import source_info
-from runsets.pipeline.finding import division, naming, readiness, rules, search, stamps
+from runsets.pipeline.finding import division, last_resort, naming, readiness, rules, search, stamps
 from runsets.pipeline.finding.found import Found
 from runsets.pipeline.finding.search import Search
 from runsets.pipeline.finding.stamps import Stamps
@@ -26,6 +26,7 @@ class Discovery:
       settings: Those that were given, with the kind detected and the sources labelled.
       runs: Without those that are excluded.
       excluded: The names of those, and of excluded files that hold runs.
+      remarks: What was taken for a run, where the kind had to choose.
       stamps: What earlier builds learnt, and what this one has confirmed so far.
       concerns: Why the build needs confirming.
     """
@@ -37,6 +38,7 @@ class Discovery:
     warnings: Sequence[str]
     stamps: Stamps
     concerns: Sequence[str]
+    remarks: Sequence[str] = ()
 
 
 def discover(
@@ -77,7 +79,10 @@ def discover(
     told = source_info.gather(settings, recipes.readers(), runs)
     settings = told.settings
     warnings += told.warnings
-    return Discovery(settings, recipes, runs, excluded, warnings, known, unmatched.concerns)
+    remarks = last_resort.remarks(recipes.readers(), runs)
+    return Discovery(
+        settings, recipes, runs, excluded, warnings, known, unmatched.concerns, remarks
+    )
 
 
 def _search(settings: Settings, data_dir: str) -> tuple[Settings, list[Search]]:
@@ -85,18 +90,23 @@ def _search(settings: Settings, data_dir: str) -> tuple[Settings, list[Search]]:
     without_kind = [source for source in settings.sources if not source.kind]
     detects = not settings.kind
     if without_kind:
-        kind = settings.kind or search.detect(without_kind[0], data_dir)
+        kind = settings.kind or search.detect(without_kind[0], data_dir, settings.options)
         settings = dataclasses.replace(settings, kind=kind)
     sources, searches = [], []
+    tables = {path for each in (settings, *settings.sources) for path in each.table}
     for number, source in enumerate(settings.sources):
+        if detects and settings.kind == registry.LAST and source in without_kind[1:]:
+            # That kind would make runs of any other's files.
+            own = search.detect(source, data_dir, settings.options)
+            source = source if own == settings.kind else dataclasses.replace(source, kind=own)
         try:
-            found = search.search(source, reader_for(source, settings), data_dir, number)
+            found = search.search(source, reader_for(source, settings), data_dir, number, tables)
         except NotFoundError:
             if not detects or source.kind:
                 raise
             # It holds another kind than the first source, or no runs at all.
             source = dataclasses.replace(source, kind=search.detect(source, data_dir))
-            found = search.search(source, reader_for(source, settings), data_dir, number)
+            found = search.search(source, reader_for(source, settings), data_dir, number, tables)
         sources.append(source)
         searches.append(found)
     settings = dataclasses.replace(settings, sources=tuple(sources))

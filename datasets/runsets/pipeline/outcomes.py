@@ -135,3 +135,4 @@ class Draft:
     written_last: frozenset[str] = frozenset()
     members: Mapping[str, Sequence[str]] = dataclasses.field(default_factory=dict)
     concerns: Sequence[str] = ()
+    remarks: Sequence[str] = ()

@@ -76,6 +76,7 @@ def make_plan(context: Context, found: Discovery, *, reset: bool) -> Plan:
         warnings=found.warnings,
         members={run.name: run.members for run in found.runs if run.members},
         concerns=found.concerns,
+        remarks=found.remarks,
         removals=dict.fromkeys(_newly_excluded(context, found), "excluded"),
         written_last=frozenset(
             name for reader in found.recipes.readers() for name in reader.written_last

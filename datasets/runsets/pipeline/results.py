@@ -58,6 +58,7 @@ class BuildResult:
       tracebacks: Of exceptions in the user's own code, one for each line that raised any.
       notes: What a preset changed in the runs that this build converted.
       trainer: With a preset, the lines that tell a trainer of the dataset.
+      remarks: What the kind `files` took for a run in each source.
       behind: For a derived dataset, what has become of each parent that has moved on.
     """
 
@@ -73,6 +74,7 @@ class BuildResult:
     tracebacks: tuple[str, ...] = dataclasses.field(default=(), repr=False)
     notes: tuple[str, ...] = dataclasses.field(default=(), repr=False)
     trainer: str | None = dataclasses.field(default=None, repr=False)
+    remarks: tuple[str, ...] = dataclasses.field(default=(), repr=False)
     behind: tuple[str, ...] = dataclasses.field(default=(), repr=False)
 
     def to_json(self) -> dict[str, Any]:

@@ -75,7 +75,7 @@ class Keywords(TypedDict, total=False):
         str | None,
         Setting(
             "--kind KIND",
-            "kubric, movi_a to movi_f, klevr, l5kit, womd, hdf5, lerobot or tfds. "
+            "kubric, movi_a to movi_f, klevr, l5kit, womd, hdf5, lerobot, tfds or files. "
             "Default: detected.",
             merge=lambda given, old: given or old,
         ),

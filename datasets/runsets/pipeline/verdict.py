@@ -38,6 +38,7 @@ class Verdict:
     concerns: Sequence[str]
     moves: Moves
     warnings: Sequence[str]
+    remarks: Sequence[str] = ()
 
     def require_confirmation(self, context: Context) -> None:
         """Raises ConfirmationError for concerns that the user has not waved through."""
@@ -67,6 +68,7 @@ class Verdict:
             file_format=self.settings.file_format,
             tracebacks=self._tracebacks(),
             notes=self._notes(),
+            remarks=tuple(self.remarks),
         )
 
     def _tracebacks(self) -> tuple[str, ...]:

@@ -4,9 +4,16 @@ from runsets.errors import DataError
 
 _START = b"version https://git-lfs"
 START_BYTES = len(_START)
+POINTER = "a Git LFS pointer. Fetch the file itself with `git lfs pull`"
+# With its version, its digest and a size of any length.
+SIZES = range(100, 200)
+
+
+def is_pointer(start: bytes) -> bool:
+    return start.startswith(_START)
 
 
 def refuse_pointer(start: bytes) -> None:
     """Raises DataError if a file that starts with these bytes is a pointer."""
-    if start.startswith(_START):
-        raise DataError("it is a Git LFS pointer. Fetch the file itself with `git lfs pull`")
+    if is_pointer(start):
+        raise DataError(f"it is {POINTER}")

@@ -24,7 +24,10 @@ _BUILT_IN = {
     "tfds": "tfds.reader:TfdsReader",
     "womd": "womd.reader:WomdReader",
     "hdf5": "hdf5.reader:Hdf5Reader",
+    "files": "files.reader:FilesReader",
 }
+# It finds runs in almost any folder, so it comes after users' readers too.
+LAST = "files"
 _registered: dict[str, type[Reader]] = {}
 _R = TypeVar("_R", bound=type[Reader])
 
@@ -64,8 +67,12 @@ def reader_class(kind: str) -> type[Reader]:
 
 def detectable() -> Iterator[type[Reader]]:
     """Yields the readers to try on a source of unknown kind, importing each when reached."""
-    classes = map(reader_class, kinds())
+    classes = map(reader_class, sorted(kinds(), key=lambda kind: kind == LAST))
     return (cls for cls in classes if cls.detected)
+
+
+def is_last(cls: type[Reader]) -> bool:
+    return cls.kind == LAST and is_built_in(cls)
 
 
 def builder_name(cls: type[Reader]) -> str:
@@ -77,6 +84,10 @@ def kinds() -> Iterator[str]:
     """Yields the name of every known kind, the built-in ones first."""
     yield from _BUILT_IN
     yield from sorted({*_registered, *_entry_points()} - _BUILT_IN.keys())
+
+
+def is_built_in(cls: type[Reader]) -> bool:
+    return cls.kind in _BUILT_IN
 
 
 def _check(cls: object) -> None:

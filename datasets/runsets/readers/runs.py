@@ -179,6 +179,7 @@ class Folder:
       name: Its own name.
       files: Its files' names, sorted, each with a stamp that starts with its size.
       folders: Its subfolders' names, sorted.
+      named: Where the source names files and not this folder, those files. Only they can be runs.
 
     Example:
       def find(self, folder):
@@ -189,6 +190,7 @@ class Folder:
         self.path = path
         self.name = files.base_name(path)
         self.files, self.folders = listing or files.system(path).list(path)
+        self.named: frozenset[str] = frozenset()
         self.claimed: set[str] = set()
         self.warnings: list[str] = []
         self._below: dict[str, Stat] = {}

@@ -92,7 +92,8 @@ def _readers_to_ask(settings: Settings) -> Iterator[Reader]:
         if kind is not None and kind in registry.kinds():
             yield from _loaded(kind, chosen)
     for kind in registry.kinds():
-        yield from _loaded(kind, {})
+        if kind != registry.LAST:  # It would answer for any dataset.
+            yield from _loaded(kind, {})
 
 
 def _loaded(kind: str, chosen: Mapping[str, object]) -> Iterator[Reader]:

@@ -6,10 +6,11 @@ whatever shape a file declares and build object arrays from raw pointers. So the
 """
 
 import dataclasses
+import io
 import math
 import pickletools
 import re
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from typing import Any, TypeVar
 
 import numpy as np
@@ -29,16 +30,25 @@ _T = TypeVar("_T")
 def load(data: bytes, name: str) -> object:
     """Returns the value in a pickle. Dicts of any admitted class come back as plain dicts.
 
+    An array of objects comes back as nested lists, or without axes as its one object.
     `name` stands for the file in errors.
     """
+    return next(load_all(data, name))
+
+
+def load_all(data: bytes, name: str) -> Iterator[object]:
+    """Yields the value of each pickle in a file, as repeated calls of `pickle.dump` leave them."""
     if not data:
         raise DataError(f"{name}: found an empty file, expected a pickle")
-    machine = _Machine()
+    stream = io.BytesIO(data)
+    resolver = _Resolver(len(data) * _GROWTH + 2**20)
     try:
-        for opcode, argument, _ in pickletools.genops(data):
-            machine.step(opcode.name, argument)
-        (value,) = machine.stack
-        return _Resolver(len(data) * _GROWTH + 2**20).resolve(value, 0)
+        while stream.tell() < len(data):
+            machine = _Machine()
+            for opcode, argument, _ in pickletools.genops(stream):
+                machine.step(opcode.name, argument)
+            (value,) = machine.stack
+            yield resolver.resolve(value, 0)
     except DataError as error:
         raise DataError(f"{name}: {error}") from error
     except (ValueError, TypeError, LookupError, OverflowError, DeprecationWarning) as error:
@@ -55,6 +65,13 @@ class _Pending:
     """An array or dtype, which a pickle first creates and then gives its state."""
 
     value: object = None
+
+
+@dataclasses.dataclass(frozen=True)
+class _Boxed:
+    """An array of objects that has no axes."""
+
+    item: object
 
 
 class _Machine:
@@ -126,6 +143,8 @@ class _Resolver:
         limits.check("levels of nesting", depth, limits.JSON_DEPTH)
         if isinstance(value, _Pending):
             value = value.value
+        if isinstance(value, _Boxed):
+            return self.resolve(value.item, depth + 1)
         size = len(value) if isinstance(value, str | bytes) else getattr(value, "nbytes", 0)
         self._spent += 8 + size
         limits.check("bytes that the pickle expands to", self._spent, self._budget)
@@ -190,20 +209,45 @@ def _build(target: _Pending, state: tuple[Any, ...]) -> None:
         target.value = target.value.newbyteorder(order)
     else:
         _, shape, dtype, fortran, data = state
-        target.value = _array(data, dtype, shape, "F" if fortran is True else "C")
+        if _typed(_typed(dtype, _Pending).value, np.dtype).hasobject:
+            target.value = _objects(_typed(data, list), _typed(shape, tuple))
+        else:
+            target.value = _array(data, dtype, shape, "F" if fortran is True else "C")
+
+
+def _objects(items: list[object], shape: tuple[int, ...]) -> object:
+    """NumPy pickles the objects row by row, in whatever order it holds them."""
+    _check_shape(shape)
+    if len(items) != math.prod(shape):
+        raise ValueError("an array of objects has too few or too many")
+    if not shape:
+        return _Boxed(items[0])
+    for size in reversed(shape[1:]):
+        items = [items[at : at + size] for at in range(0, len(items), max(size, 1))]
+    return items
 
 
 def _dtype(code: str, *_: object) -> _Pending:
-    if not re.fullmatch(r"[biufc][0-9]{1,2}|[SU][1-9][0-9]{0,5}", _typed(code, str)):
-        kind = {"O": "object", "V": "record"}.get(code[:1], f"{code:.20}")
+    if not re.fullmatch(r"[biufc][0-9]{1,2}|[SU](0|[1-9][0-9]{0,5})|O[48]", _typed(code, str)):
+        kind = "record" if code.startswith("V") else f"{code:.20}"
         raise _refused(f"an array of dtype {kind}")
-    return _Pending(np.dtype(code))
+    return _Pending(np.dtype("O" if code.startswith("O") else code))
 
 
-def _array(data: bytes, pending: object, shape: tuple[int, ...], order: Any) -> np.ndarray:
-    dtype = _typed(_typed(pending, _Pending).value, np.dtype)
-    if len(_typed(shape, tuple)) > 32 or not all(0 <= _typed(n, int) < 2**31 for n in shape):
+def _check_shape(shape: tuple[int, ...]) -> None:
+    if len(shape) > limits.AXES or not all(0 <= _typed(n, int) < 2**31 for n in shape):
         raise ValueError("an array has an impossible shape")
+
+
+def _array(data: bytes | str, pending: object, shape: tuple[int, ...], order: Any) -> np.ndarray:
+    dtype = _typed(_typed(pending, _Pending).value, np.dtype)
+    if dtype.hasobject:
+        raise _refused("raw bytes of dtype object")
+    _check_shape(_typed(shape, tuple))
+    if isinstance(data, str):  # Python 2 had no bytes.
+        data = data.encode("latin1")
+    if not dtype.itemsize and not shape:  # Empty text.
+        return np.zeros((), dtype)
     size = math.prod(shape) * dtype.itemsize
     if size != len(_typed(data, bytes)):
         raise DataError(f"found {len(data)} bytes in a {dtype} array of {shape}, expected {size}")

@@ -1,11 +1,13 @@
 """Noticing that a run's files changed between being listed and being read."""
 
+import contextlib
 from collections.abc import Mapping
 
 from runsets.errors import DataError, UnfinishedError, abridged
 from runsets.executors.jobs import Failure
 from runsets.fs import files
 from runsets.fs.filesystem import Stat, size_of, version_of
+from runsets.readers import lfs
 from runsets.readers.reader import Reader
 from runsets.readers.runs import Folder, Run
 
@@ -16,7 +18,19 @@ def failure_of(error: DataError, reader: Reader, run: Run, *, patient: bool) -> 
     """Returns what an error means. What looks like damage is often a file being written."""
     if isinstance(error, UnfinishedError):
         return Failure.of(error)
-    return change_since_listing(reader, run, patient=patient) or Failure.of(error)
+    return change_since_listing(reader, run, patient=patient) or Failure.of(_cause(error, run))
+
+
+def _cause(error: DataError, run: Run) -> DataError:
+    """No reader can read a Git LFS pointer, and each would call it something else."""
+    small = [name for name, stat in run.files.items() if size_of(stat) in lfs.SIZES]
+    for name in small:
+        if name not in str(error) and len(run.files) > 1:
+            continue
+        with contextlib.suppress(OSError, DataError):
+            if lfs.is_pointer(run.read(name)):
+                return DataError(f"{name}: it is {lfs.POINTER}")
+    return error
 
 
 def change_since_listing(reader: Reader, run: Run, *, patient: bool = False) -> Failure | None:

@@ -1,21 +1,25 @@
 """Finding a source's runs, and their kind, by listing folders."""
 
+import contextlib
 import dataclasses
 import itertools
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Collection, Iterator, Mapping, Sequence
 
-from runsets.errors import DataError, NotFoundError, abridged
+from runsets.errors import DataError, NotFoundError, RunsetsError, abridged
 from runsets.executors.jobs import Failure
 from runsets.fs import files
-from runsets.pipeline.finding import sources, stamps
+from runsets.pipeline.finding import last_resort, sources, stamps, survey
 from runsets.pipeline.finding.found import Found
+from runsets.pipeline.finding.survey import Survey
 from runsets.readers import registry
+from runsets.readers.files import formats
 from runsets.readers.reader import Reader
 from runsets.readers.runs import Folder, Run
 from runsets.store.manifest import Source
 
 # Beyond this many runs their listings are compressed, so that 100,000 fit in little memory.
 _UNCOMPRESSED_RUNS = 20_000
+_MOST_WARNINGS = 3
 
 
 @dataclasses.dataclass(frozen=True)
@@ -26,21 +30,50 @@ class Search:
     warnings: list[str]
 
 
-def detect(source: Source, data_dir: str) -> str:
-    """Returns the first kind, in the registry's order, of which a source holds a run."""
-    path = source.path
-    tried = []
-    with files.system(path).walking():
-        where = sources.expand(path)
+def detect(source: Source, data_dir: str, options: Mapping[str, object] | None = None) -> str:
+    """Returns the first kind, in the registry's order, of which a source holds a run.
+
+    `options` are the build's, for the few sources that two kinds could read.
+    """
+    given = {**(options or {}), **source.options}
+    tried, warnings = [], []
+    with files.system(source.path).walking():
+        where = sources.expand(source.path)
         for cls in registry.detectable():
-            if any(isinstance(item, Run) for item in _Walk(cls(), data_dir).over(where)):
-                return cls.kind
+            is_last = registry.is_last(cls)
+            if last_resort.is_asked_for(given) and registry.is_built_in(cls):
+                if is_last:
+                    return cls.kind
+                continue
+            walk = _Walk(cls(), data_dir)
+            runs = (item for item in walk.over(where) if isinstance(item, Run))
+            if is_last:
+                found = list(runs)
+                seen = Survey.of(where, data_dir)
+                findings = seen.findings()
+                if last_resort.is_convincing(found, findings):
+                    return cls.kind
+                warnings += [finding.message for finding in findings]
+                warnings += [seen.inventory(), _taking_files(found)]
+            else:
+                first = next(runs, None)
+                if first and cls.kind == "hdf5" and last_resort.takes_over(first, given):
+                    return registry.LAST
+                if first:
+                    return cls.kind
+                warnings += walk.warnings[:_MOST_WARNINGS]
             tried.append(cls.kind)
-    raise NotFoundError(f"Found no runs in {path}. Looked for the kinds {', '.join(tried)}.")
+    looked = f"Found no runs in {source.path}. Looked for the kinds {', '.join(tried)}."
+    raise NotFoundError("\n".join([looked, *filter(None, dict.fromkeys(warnings))]))
 
 
-def search(source: Source, reader: Reader, data_dir: str, number: int = 0) -> Search:
-    """Returns the runs of a dataset's source of this number. A source without any is an error."""
+def search(
+    source: Source, reader: Reader, data_dir: str, number: int = 0, known: Collection[str] = ()
+) -> Search:
+    """Returns the runs of a dataset's source of this number. A source without any is an error.
+
+    `known` are files that the build reads for another purpose.
+    """
     with files.system(source.path).walking():
         where = sources.expand(source.path)
         missing = Failure("the file is missing from its set")
@@ -48,8 +81,10 @@ def search(source: Source, reader: Reader, data_dir: str, number: int = 0) -> Se
             Found(_relative(path, where.root), path, failure=missing, source=number)
             for path in where.missing
         ]
-        walk = _Walk(reader, data_dir)
+        walk = _Walk(reader, data_dir, known)
         for item in walk.over(where):
+            if item.path in known:
+                continue
             name = _relative(item.path, where.root)
             if isinstance(item, Run):
                 compress = len(found) > _UNCOMPRESSED_RUNS
@@ -59,8 +94,35 @@ def search(source: Source, reader: Reader, data_dir: str, number: int = 0) -> Se
             else:
                 found.append(item._replace(name=name, source=number))
     if not found:
-        raise NotFoundError(f"Found no runs of kind {reader.kind} in {source.path}.")
-    return Search(found, walk.warnings + _not_yet_begun(walk.without_runs, found, where.root))
+        raise _none_of_kind(source, reader, data_dir, walk.warnings)
+    warnings = walk.warnings + _not_yet_begun(walk.without_runs, found, where.root)
+    passed_over = [path for path in walk.passed_over if path not in known]
+    return Search(
+        found, warnings + survey.mixed_folder_warning(reader.kind, where.root, passed_over)
+    )
+
+
+def _none_of_kind(
+    source: Source, reader: Reader, data_dir: str, warnings: Sequence[str]
+) -> NotFoundError:
+    """Returns the error for a source without runs of its kind, with what it holds instead."""
+    lines = [f"Found no runs of kind {reader.kind} in {source.path}.", *warnings[:_MOST_WARNINGS]]
+    seen = Survey.of(sources.expand(source.path), data_dir)
+    lines += [*(finding.message for finding in seen.findings()), seen.inventory()]
+    with contextlib.suppress(RunsetsError):
+        other = detect(dataclasses.replace(source, options={}), data_dir)
+        if other != reader.kind:
+            lines.append(f"`--kind {other}` finds runs in it.")
+        else:
+            lines.append("Without its options, the kind finds runs in it.")
+    return NotFoundError("\n".join(lines))
+
+
+def _taking_files(runs: Sequence[Run]) -> str:
+    if not runs:
+        return "A TFDS builder of your own can read any format: `--kind FILE.py`."
+    names = abridged((files.base_name(run.path) for run in runs), 3)
+    return f"`--kind files` would read only {names}."
 
 
 class _Walk:
@@ -68,15 +130,22 @@ class _Walk:
 
     Attributes:
       without_runs: The folders that hold no run at any depth, and whether each is empty.
+      passed_over: The files of data that a built-in kind saw and did not take.
     """
 
-    def __init__(self, reader: Reader, data_dir: str) -> None:
+    def __init__(self, reader: Reader, data_dir: str, known: Collection[str] = ()) -> None:
         self._reader = reader
         self._seen: set[str] = set()
         # The data directory may lie inside the source; what runsets wrote there is not a run.
         self._data_dir = files.system(data_dir).identity(data_dir) if files.exists(data_dir) else ""
         self.warnings: list[str] = []
         self.without_runs: dict[str, bool] = {}
+        self.passed_over: list[str] = []
+        cls = type(reader)
+        # The last kind says itself what it leaves, and a user's reader knows its own folders.
+        self._notes_others = registry.is_built_in(cls) and not registry.is_last(cls)
+        # Only that kind would take a table of edits for data.
+        self._hidden = known if registry.is_last(cls) else ()
 
     def over(self, where: sources.Expansion) -> Iterator[Run | Found]:
         for path in where.folders:
@@ -86,6 +155,7 @@ class _Walk:
                 continue
             wanted = set(paths)
             folder = Folder(parent)
+            folder.named = frozenset(map(files.base_name, wanted))
             yield from (run for run in self._reader.find(folder) if run.path in wanted)
             if len(wanted) > 1 and not where.missing:
                 self.warnings += folder.warnings
@@ -99,6 +169,8 @@ class _Walk:
             if identity in above or (above and identity == self._data_dir):
                 return
             folder = Folder(path)
+            for hidden in self._hidden:
+                folder.files.pop(hidden.removeprefix(f"{path.rstrip('/')}/"), None)
             runs = list(self._reader.find(folder))
         except FileNotFoundError:
             return
@@ -106,6 +178,8 @@ class _Walk:
             yield Found("", path, failure=Failure(str(error)))
             return
         self.warnings += folder.warnings
+        if self._notes_others and not folder.warnings:
+            self.passed_over += _passed_over(folder, runs, self._reader.kind)
         yield from runs
         holds_runs = bool(runs)
         for name in folder.folders:
@@ -116,6 +190,17 @@ class _Walk:
                 yield item
         if not holds_runs:
             self.without_runs[path] = not folder.files and not folder.folders
+
+
+def _passed_over(folder: Folder, runs: Sequence[Run], kind: str) -> list[str]:
+    """Returns a folder's files of data that no run has, but none that options left out."""
+    taken = {name for run in runs for name in run.files}
+    others = [name for name in folder.files if name not in taken and survey.is_data(name)]
+    if kind == "hdf5":
+        others = [name for name in others if formats.ending(name) not in formats.HDF5_ENDINGS]
+    if any(run.path == run.folder for run in runs):  # A render's layers that were not chosen.
+        others = [name for name in others if formats.of(name) is not formats.Format.PICTURE]
+    return [f"{folder.path.rstrip('/')}/{name}" for name in others]
 
 
 def _relative(path: str, root: str) -> str:

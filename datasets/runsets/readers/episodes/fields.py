@@ -2,7 +2,7 @@
 
 import dataclasses
 import functools
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from typing import TypeAlias
 
 import numpy as np
@@ -87,14 +87,22 @@ def _tensor(shape: schema.Shape, dtype: str) -> schema.Tensor:
     return schema.Tensor(shape, dtype, "zlib" if shape_is_stored else "bytes")
 
 
-def _of_lists(column: Column, dtype: str) -> Field:
+def of_uneven(rows: Sequence[np.ndarray], tail: tuple[int, ...], dtype: str) -> Field:
+    """Returns the field of arrays that differ in length. `tail` is the rest of their shape."""
+    array = np.empty(len(rows), object)
+    for number, row in enumerate(rows):
+        array[number] = row
+    return _of_lists(Column.of(array), dtype, tail)
+
+
+def _of_lists(column: Column, dtype: str, tail: tuple[int, ...] = ()) -> Field:
     # TFDS has no sequence of uneven tensors that both of its readers decode.
     def join(rows: Rows) -> dict[str, np.ndarray]:
         assert isinstance(rows, np.ndarray)
-        values = np.concatenate([np.empty(0, dtype), *rows])
+        values = np.concatenate([np.empty((0, *tail), dtype), *rows])
         lengths = np.array([len(row) for row in rows], np.int64)
         return {"values": values, "lengths": lengths}
 
-    flat = _tensor((None,), dtype)
+    flat = _tensor((None, *tail), dtype)
     feature = {"values": flat, "lengths": schema.Tensor((None,), "int64")}
     return Field(column.length, feature, flat, column.read, join)

@@ -22,6 +22,14 @@ _BLOCK_BYTES = 2**25
 _BLOCK_ROWS = 10_000
 # A guess for a string or a list, which may be an image file. Its real size depends on the row.
 _ITEM_BYTES = 2**15
+_ONE_FRAME = (
+    "BlenderProc writes a file for each frame, so one scene's frames can fall in different splits. "
+    "`--kind files` makes a run of each scene."
+)
+
+
+class NoLayoutError(DataError):
+    """A file is sound, but only an option could say where its examples are."""
 
 
 def divide(run: Run, options: Hdf5Options) -> list[Run]:
@@ -34,6 +42,8 @@ def divide(run: Run, options: Hdf5Options) -> list[Run]:
         described = recorders.maniskill_descriptions(run) if is_maniskill else {}
         own_files = list(run.files) if is_maniskill else [files.base_name(run.path)]
         splits, warnings = masks.splits(root, groups, options)
+        if root.links.exists(b"blender_proc_version"):
+            warnings = [*warnings, _ONE_FRAME]
         aloha = _is_aloha(root)
         runs: list[Run] = []
         for part, group in groups.items():
@@ -64,18 +74,24 @@ def _pattern(root: file.Node, options: Hdf5Options) -> str:
     data = file.find(root, "data")
     if file.is_group(data) and any(name.startswith("demo") for name in file.names(data)):
         return "data/*"
+    if file.is_group(data) and not file.names(data) and file.names(root) == ["data"]:
+        raise DataError(
+            "the group `data` is empty, so the recording has no episodes. Isaac Lab and robomimic "
+            "leave such a file when none was kept. Record it again, or remove it."
+        )
     names = file.names(root)
     if not names:
         raise DataError("the file is empty. Its writer may have ended without closing it.")
     recorded = recorders.pattern(names)
     if recorded:
         return recorded
-    raise DataError(
+    raise NoLayoutError(
         f"found {abridged(names)} at the top, which is no layout of robomimic, ALOHA, ManiSkill, "
         "Minari or VCR. "
         "Say where examples live: `--option examples=/` for one a file, `examples='GROUP/*'` "
         "for one a child of GROUP, `rows=true` for one a row, or `jsonl=FILE` for groups "
-        "that are named by line number."
+        "that are named by line number. If it is one frame, or one file of an episode, "
+        "use `--kind files`."
     )
 
 

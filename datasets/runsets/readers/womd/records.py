@@ -14,8 +14,9 @@ from runsets.readers.womd import shapes
 _CAR = "state/is_sdc"
 _TARGETS = "state/tracks_to_predict"
 _FUTURE = "state/future/valid"
-# A Scenario's tracks and id. An Example has only field 1.
-_SCENARIO_FIELDS = {2, 5}
+# Wire types by field number. An Example has only field 1.
+_SCENARIO = {1: 1, 2: 2, 5: 2}  # Timestamps as doubles, tracks and the id.
+_PERCEPTION_FRAME = {1: 2, 2: 0, 3: 2}  # The context, one timestamp and the pose.
 _REMEDY = "All records of a dataset must agree; `--option features=GLOB,...` keeps those that do"
 
 
@@ -162,13 +163,25 @@ def _scan(record: bytes) -> dict[str, tf_example.Span]:
     try:
         return tf_example.scan(record)
     except DataError as error:
-        if tf_example.field_numbers(record) >= _SCENARIO_FIELDS:
+        wire_types = tf_example.wire_types(record)
+        if _has(wire_types, _SCENARIO):
             raise DataError(
                 "found a Scenario protocol buffer, expected a tf.Example. Waymo publishes each "
                 "split in both forms: download it from uncompressed/tf_example/, not from "
                 "uncompressed/scenario/"
             ) from error
-        raise
+        if wire_types.keys() <= {1}:
+            raise
+        guess = "It looks like a Frame of Waymo's Perception dataset, which is not read. "
+        raise DataError(
+            "found a protocol buffer that is no tf.Example. "
+            f"{guess if _has(wire_types, _PERCEPTION_FRAME) else ''}"
+            "A TFDS builder of your own can read it: `--kind FILE.py`"
+        ) from error
+
+
+def _has(wire_types: dict[int, int], expected: dict[int, int]) -> bool:
+    return expected.items() <= wire_types.items()
 
 
 def _undecoded(
