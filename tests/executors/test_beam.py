@@ -260,6 +260,18 @@ def test_the_transform_publishes_the_local_bytes(project, local_files):
     assert stored(project) == local_files()
 
 
+def test_gc_spares_a_transform_that_has_not_run_yet(project):
+    beam_samples.write(project, "a", "b")
+    pipeline = beam.Pipeline("FnApiRunner", PipelineOptions([]))
+    pipeline | runsets.BuildRunset(
+        project.source, name="scenes", data_dir=project.data_dir, kind=KIND
+    )
+    assert not runsets.gc(data_dir=project.data_dir).temporary
+    assert runsets.gc(data_dir=project.data_dir, grace=0, dry_run=True).temporary
+    assert counters(pipeline.run()) == {"built": 2}
+    assert not leftovers(project)
+
+
 def test_the_transform_refreshes_and_reads_each_run_once(project):
     names = beam_samples.write(project, "a", "b")
     project.build(kind=KIND, on_error="skip")

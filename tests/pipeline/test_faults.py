@@ -43,8 +43,14 @@ def gone(processes):
 
 @pytest.mark.parametrize(
     ("send", "number"),
-    [(os.killpg, signal.SIGINT), (os.kill, signal.SIGKILL), (os.killpg, signal.SIGKILL)],
-    ids=["ctrl-c", "kill-9-driver", "kill-9-all"],
+    [
+        (os.killpg, signal.SIGINT),
+        (os.kill, signal.SIGTERM),
+        (os.killpg, signal.SIGTERM),
+        (os.kill, signal.SIGKILL),
+        (os.killpg, signal.SIGKILL),
+    ],
+    ids=["ctrl-c", "term-driver", "term-all", "kill-9-driver", "kill-9-all"],
 )
 def test_a_signal_leaves_no_worker_and_the_next_build_carries_on(tmp_path, send, number):
     tallies = Tallies(tmp_path, kind="misbehaving")
@@ -55,8 +61,11 @@ def test_a_signal_leaves_no_worker_and_the_next_build_carries_on(tmp_path, send,
         _, errors = build.communicate(timeout=60)
         wait_for(lambda: gone(children), 60)
     assert "Traceback" not in errors
-    assert build.returncode == (130 if number == signal.SIGINT else -number)
+    assert build.returncode == (-number if number == signal.SIGKILL else 128 + number)
     assert not tallies.snapshot(1).exists()
+    if number != signal.SIGKILL:
+        assert "leaked" not in errors
+        assert list(tallies.data_dir.glob(".runsets/*stamps*"))
     result = tallies.build()
     assert list(statuses(result).values()) == ["reused", "reused", "built", "built"]
     assert numbers(result.path) == tallies.numbers()

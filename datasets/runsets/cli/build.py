@@ -77,7 +77,7 @@ def _confirmed_at_the_terminal(result: BuildResult) -> bool:
 
 
 def _report(result: BuildResult, *, as_json: bool) -> None:
-    text = output.note if as_json else functools.partial(print, flush=True)
+    text = output.note if as_json else output.show
     text("\n".join([*result.remarks, summary.plan(result)]))
     for message in results.cautions(result):
         output.note(f"warning: {message}")

@@ -26,9 +26,9 @@ def ls(data_dir: str | None, as_json: bool) -> None:
     if as_json:
         output.print_json(found)
     elif not found:
-        print(f"No datasets in {layout.data_dir(data_dir)}.")
+        output.show(f"No datasets in {layout.data_dir(data_dir)}.")
     else:
-        print(output.table([_HEADER, *map(_row, found)]))
+        output.show(output.table([_HEADER, *map(_row, found)]))
 
 
 @click.command(epilog=output.DATASET_HELP)
@@ -45,9 +45,9 @@ def info(dataset: str, runs: bool, data_dir: str | None, as_json: bool) -> None:
     if runs:
         _print_runs(found)
     if found.left_out:
-        print("Left out")
+        output.show("Left out")
         for run in found.left_out:
-            print("  " + run["reason"].replace("\n", "\n  "))
+            output.show("  " + run["reason"].replace("\n", "\n  "))
 
 
 def _row(summary: "Summary") -> tuple[object, ...]:
@@ -90,8 +90,8 @@ def _print_runs(found: "Info") -> None:
 
 
 def _print_section(title: str, rows: Iterable[Sequence[object]]) -> None:
-    print(title)
-    print(output.table(rows, indent="  "))
+    output.show(title)
+    output.show(output.table(rows, indent="  "))
 
 
 def _setting(key: str, value: Any) -> str:

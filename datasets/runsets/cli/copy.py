@@ -21,7 +21,7 @@ def copy(dataset: str, destination: str, data_dir: str | None, as_json: bool) ->
         output.print_json(result)
     elif result.published:
         sent = f"{result.sent_shards:,} of {count(result.shards, 'shard')}"
-        print(f"Copied {result.dataset} to {result.path}")
-        print(f"  sent {sent}, {byte_size(result.sent_bytes)}")
+        output.show(f"Copied {result.dataset} to {result.path}")
+        output.show(f"  sent {sent}, {byte_size(result.sent_bytes)}")
     else:
-        print(f"{result.dataset} is already at {result.path}")
+        output.show(f"{result.dataset} is already at {result.path}")

@@ -10,6 +10,7 @@ import click
 
 from runsets.cli import build, catalog, copy, maintenance, output, query, reports
 from runsets.errors import RunsetsError, UsageError
+from runsets.fs.os_errors import access_errors
 from runsets.pipeline.results import BuildResult
 
 
@@ -41,7 +42,8 @@ def run(arguments: Sequence[str]) -> int:
         sys.stdout.reconfigure(errors="backslashreplace")
     output.show_progress()
     try:
-        return int(_app(list(arguments), prog_name="runsets", standalone_mode=False) or 0)
+        with access_errors():
+            return int(_app(list(arguments), prog_name="runsets", standalone_mode=False) or 0)
     except RunsetsError as error:
         output.note(f"error: {error}")
         message = str(error)

@@ -1,12 +1,12 @@
 """`runsets verify`, `diff`, `rm` and `gc`."""
 
 import json
-import shlex
 from typing import TYPE_CHECKING
 
 import click
 
 import runsets
+from runsets import quoting
 from runsets.cli import output
 from runsets.errors import abridged, byte_size, count, plural
 
@@ -43,8 +43,8 @@ def verify(
         if data_dir is not None:
             arguments += ["--data-dir", data_dir]
         for line in _findings(found):
-            print(line)
-        print(_verdict(found, shlex.join(arguments), repair=repair))
+            output.show(line)
+        output.show(_verdict(found, quoting.command(*arguments), repair=repair))
     raise click.exceptions.Exit(0 if found.ok else 1)
 
 
@@ -58,8 +58,8 @@ def diff(before: str, after: str, data_dir: str | None, as_json: bool) -> None:
     if as_json:
         output.print_json(found)
         return
-    print(f"{found.before} -> {found.after}")
-    print(output.table(_diff_rows(found), indent="  ") or "  No differences.")
+    output.show(f"{found.before} -> {found.after}")
+    output.show(output.table(_diff_rows(found), indent="  ") or "  No differences.")
 
 
 @click.command()
@@ -83,7 +83,9 @@ def rm(
     removed = runsets.rm(*names, data_dir=data_dir, keep=keep, dry_run=dry_run, yes=yes)
     _print_removal(removed, as_json)
     if removed.snapshots and not as_json and not dry_run:
-        print("`runsets gc` frees the cached runs that no snapshot lists any more.")
+        where = [] if data_dir is None else ["--data-dir", data_dir]
+        command = quoting.command("runsets", "gc", *where)
+        output.show(f"`{command}` frees the cached runs that no snapshot lists any more.")
 
 
 @click.command()
@@ -171,11 +173,11 @@ def _print_removal(removed: "Removal", as_json: bool) -> None:
     if removed.dry_run:
         listed += removed.runs + removed.temporary
     for name in listed:
-        print(f"  {name}")
+        output.show(f"  {name}")
     what = ", ".join(count(len(group), noun) for noun, group in groups.items() if group)
     verb = "Would remove" if removed.dry_run else "Removed"
     freed = f"{what}, freeing {byte_size(removed.freed_bytes)}" if what else "nothing"
-    print(f"{verb} {freed}.")
+    output.show(f"{verb} {freed}.")
 
 
 def _text(value: object) -> str:

@@ -7,6 +7,7 @@ from typing import TypeVar
 
 import click
 
+from runsets import quoting
 from runsets.fs import document_format, waiting
 
 _Command = TypeVar("_Command", bound=Callable[..., None])
@@ -60,14 +61,19 @@ def print_json(value: object) -> None:
     sys.stdout.buffer.flush()
 
 
+def show(text: str) -> None:
+    """Prints text on stdout. Names in it cannot steer the terminal."""
+    print(quoting.printable(text, keep="\n\t"), flush=True)
+
+
 def note(message: str) -> None:
-    """Prints a message on stderr."""
-    print(message, file=sys.stderr)
+    """As `show`, on stderr."""
+    print(quoting.printable(message, keep="\n\t"), file=sys.stderr)
 
 
 def table(rows: Iterable[Sequence[object]], *, indent: str = "") -> str:
     """Returns rows as aligned columns."""
-    cells = [[str(cell) for cell in row] for row in rows]
+    cells = [[quoting.printable(str(cell)) for cell in row] for row in rows]
     widths = [max(map(len, column)) for column in zip(*cells, strict=True)]
     lines = ("  ".join(map(str.ljust, row, widths)) for row in cells)
     return "\n".join((indent + line).rstrip() for line in lines)

@@ -7,9 +7,6 @@ import click
 import runsets
 from runsets.cli import output
 
-# Characters with which a dataset's text could move the cursor, or break a row.
-_CONTROLS = {code: repr(chr(code))[1:-1] for code in (*range(32), *range(127, 160))}
-
 
 @click.command(epilog=output.DATASET_HELP)
 @output.dataset
@@ -27,7 +24,7 @@ def query(dataset: str, sql: str, data_dir: str | None, as_json: bool) -> None:
     if as_json:
         output.print_json([dict(zip(table.column_names, row, strict=True)) for row in rows])
     else:
-        print(output.table([list(map(_cell, row)) for row in (table.column_names, *rows)]))
+        output.show(output.table([list(map(_cell, row)) for row in (table.column_names, *rows)]))
 
 
 def _plain(value: object) -> object:
@@ -43,7 +40,7 @@ def _plain(value: object) -> object:
 
 def _cell(value: object) -> str:
     if isinstance(value, str):
-        return value.translate(_CONTROLS)
+        return value
     if isinstance(value, float):
         return f"{value:.7g}"
     if isinstance(value, list):

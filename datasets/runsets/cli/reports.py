@@ -53,7 +53,7 @@ def report(
         output.print_json(done)
         return
     suspects = len({flag.run for flag in done.flags})
-    print(
+    output.show(
         f"{done.dataset}: {count(done.runs, 'run')}, {done.measured:,} read, {suspects:,} suspect"
     )
     rows = [(flag.run, flag.message) for flag in done.flags[:_MOST_LINES]]
@@ -61,8 +61,8 @@ def report(
     if more:
         rows.append(("...", f"and {more:,} more"))
     if rows:
-        print(output.table(rows, indent="  "))
-    print(f"Wrote {done.path} ({byte_size(done.bytes)}).")
+        output.show(output.table(rows, indent="  "))
+    output.show(f"Wrote {done.path} ({byte_size(done.bytes)}).")
 
 
 @click.command(epilog=output.DATASET_HELP)
@@ -107,7 +107,7 @@ def show(
             {"path": written, "title": picture.title, "frames": frames, "panels": panels}
         )
     else:
-        print(f"Wrote {written}: {picture.title}")
+        output.show(f"Wrote {written}: {picture.title}")
 
 
 @click.command(epilog=output.DATASET_HELP)
@@ -142,8 +142,8 @@ def card(
     if as_json:
         output.print_json(found)
     elif found.path:
-        print(f"Wrote {found.path}.")
+        output.show(f"Wrote {found.path}.")
     elif croissant:
-        print(json.dumps(found.croissant, indent=2))
+        output.show(json.dumps(found.croissant, indent=2))
     else:
-        print(found.markdown.rstrip())
+        output.show(found.markdown.rstrip())

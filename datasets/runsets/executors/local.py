@@ -112,6 +112,7 @@ class LocalExecutor:
     def _start(self) -> Any:
         import loky
 
+        _allow_children()
         pool = loky.ProcessPoolExecutor(
             max_workers=1,
             initializer=_prepare_worker,
@@ -120,6 +121,14 @@ class LocalExecutor:
         )
         self._pools.append(pool)
         return pool
+
+
+def _allow_children() -> None:
+    """Lets a daemon, as a pool's or Dask's worker is, start processes. Ours end when it does."""
+    import multiprocessing
+
+    if multiprocessing.current_process().daemon:
+        multiprocessing.current_process().daemon = False
 
 
 @contextlib.contextmanager

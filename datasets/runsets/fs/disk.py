@@ -18,7 +18,7 @@ class Disk:
 
     def list(self, path: str) -> Listing:
         files: dict[str, Stat] = {}
-        folders = []
+        folders, dead_links = [], []
         with _entries(path) as entries:
             for entry in entries:
                 try:
@@ -26,11 +26,14 @@ class Disk:
                         folders.append(entry.name)
                     elif entry.is_file():
                         files[entry.name] = _stat(entry.stat())
+                    elif entry.is_symlink() and not os.path.exists(f"{path}/{entry.name}"):
+                        dead_links.append(entry.name)
                 except OSError as error:
-                    # Deleted since it was listed, or a symlink that leads to itself.
-                    if error.errno not in (errno.ENOENT, errno.ELOOP):
+                    if entry.is_symlink():  # To itself, or into a folder that may not be read.
+                        dead_links.append(entry.name)
+                    elif error.errno != errno.ENOENT:  # Else it was deleted since it was listed.
                         raise
-        return Listing(dict(sorted(files.items())), sorted(folders))
+        return Listing(dict(sorted(files.items())), sorted(folders), sorted(dead_links))
 
     def names(self, path: str) -> Sequence[str]:
         try:

@@ -36,10 +36,11 @@ def temporary(folder: str) -> str:
 
 
 class Listing(NamedTuple):
-    """A folder's direct children, sorted by name."""
+    """A folder's direct children, sorted by name. `dead_links` are symlinks that lead nowhere."""
 
     files: dict[str, Stat]
     folders: list[str]
+    dead_links: Sequence[str] = ()
 
 
 class ConflictError(RunsetsError):

@@ -11,6 +11,7 @@ from runsets.fs import waiting
 
 # NFS answers EBADF to an exclusive lock on a file that is open only for reading.
 _NO_LOCKS = (errno.ENOLCK, errno.ENOSYS, errno.ENOTSUP, errno.EBADF)
+_OPEN: set[int] = set()
 
 
 class Held(enum.Enum):
@@ -31,10 +32,31 @@ def locked(path: str, *, shared: bool, wait: bool) -> Iterator[Held]:
         if not os.path.exists(path):
             raise
         descriptor = os.open(path, os.O_RDONLY)  # Another user made it.
+    _OPEN.add(descriptor)
     try:
         yield _take(descriptor, path, shared=shared, wait=wait)
     finally:
+        _let_go(descriptor)
+        _OPEN.discard(descriptor)
         os.close(descriptor)
+
+
+def _let_go(descriptor: int) -> None:
+    """Unlocks, which closing does not while a child that C code forked shares the descriptor."""
+    if sys.platform != "win32":
+        import fcntl
+
+        with contextlib.suppress(OSError):
+            fcntl.flock(descriptor, fcntl.LOCK_UN)
+
+
+def _disown() -> None:
+    """Takes a forked child's share in its parent's locks away, which it could outlive."""
+    for descriptor in _OPEN:
+        # In place of closing, so that the number stays taken for whoever holds it.
+        nothing = os.open(os.devnull, os.O_RDONLY)
+        os.dup2(nothing, descriptor, inheritable=False)
+        os.close(nothing)
 
 
 def _take(descriptor: int, path: str, *, shared: bool, wait: bool) -> Held:
@@ -55,3 +77,7 @@ def _take(descriptor: int, path: str, *, shared: bool, wait: bool) -> Held:
             raise
         return Held.UNKNOWN
     return Held.BY_US
+
+
+if sys.platform != "win32":
+    os.register_at_fork(after_in_child=_disown)

@@ -10,11 +10,31 @@ from runsets.errors import DataError, StorageError
 _FULL = (errno.ENOSPC, errno.EDQUOT, errno.EFBIG)
 
 
+class AccessError(StorageError, PermissionError):
+    """A file or folder may not be read. Programs that catch PermissionError still catch it."""
+
+
+@contextlib.contextmanager
+def access_errors() -> Iterator[None]:
+    """Raises AccessError, with the remedy, in place of a PermissionError in reading."""
+    try:
+        yield
+    except AccessError:
+        raise
+    except PermissionError as error:
+        raise AccessError(
+            f"Cannot read {error.filename or 'a file'}: {error.strerror or error}. "
+            "Ask its owner for access."
+        ) from error
+
+
 @contextlib.contextmanager
 def storage_errors(data_dir: str) -> Iterator[None]:
     """Raises StorageError, with the remedy, in place of an OSError."""
     try:
         yield
+    except AccessError:
+        raise
     except OSError as error:
         # ArrayRecord's writer gives the system's words but not its number.
         full = error.errno in _FULL or any(os.strerror(code) in str(error) for code in _FULL)

@@ -1,10 +1,12 @@
 """What a data directory holds: its datasets, and one snapshot in detail."""
 
 import dataclasses
+import logging
 from typing import Any
 
 from runsets import schema
 from runsets.fs import files
+from runsets.fs.os_errors import AccessError
 from runsets.store import dataset as datasets
 from runsets.store import layout
 from runsets.store.dataset import Dataset
@@ -56,6 +58,8 @@ class Info:
 def ls(*, data_dir: files.PathLike | None = None) -> list[Summary]:
     """Returns the datasets in a data directory, sorted by name.
 
+    One that may not be read is left out, with a warning on the logger `runsets`.
+
     Example:
         for dataset in runsets.ls():
             print(dataset.name, dataset.versions, dataset.splits)
@@ -65,9 +69,12 @@ def ls(*, data_dir: files.PathLike | None = None) -> list[Summary]:
     """
     summaries = []
     for dataset in datasets.datasets(layout.data_dir(data_dir)):
-        versions = dataset.versions()
-        if versions:
-            summaries.append(_summary(dataset, versions))
+        try:
+            versions = dataset.versions()
+            if versions:
+                summaries.append(_summary(dataset, versions))
+        except AccessError as error:
+            logging.getLogger("runsets").warning("%s is not listed. %s", dataset.name, error)
     return summaries
 
 

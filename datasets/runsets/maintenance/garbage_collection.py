@@ -7,7 +7,7 @@ import re
 from runsets.errors import DataError, NotFoundError, UsageError
 from runsets.fs import files, locks, markers
 from runsets.fs.filesystem import TEMPORARY_PREFIX
-from runsets.fs.os_errors import storage_errors
+from runsets.fs.os_errors import AccessError, storage_errors
 from runsets.maintenance import removal
 from runsets.maintenance.removal import Removal
 from runsets.store import column_files, layout
@@ -38,8 +38,8 @@ def gc(
     Args:
       data_dir: Where datasets live. By default $TFDS_DATA_DIR, else ~/tensorflow_datasets.
       keep: First remove all but this many of each dataset's newest snapshots.
-      grace: Spare what was written in this many last hours. By default 24 on buckets and on
-        filesystems without locks, else none.
+      grace: Spare what was written in this many last hours. By default 24 on buckets, on
+        filesystems without locks and beside an unfinished `BuildRunset`; else none.
       wait: Wait for running builds to end. Otherwise nothing is removed while there is one.
       dry_run: Only report what would be removed.
 
@@ -60,9 +60,21 @@ def gc(
             for dataset in datasets.datasets(folder):
                 files.system(folder).settle(dataset.folder)  # It may lack only its manifest.
         if grace is None:
-            grace = 0 if held is locks.Held.BY_US else GRACE_HOURS
+            sees_all_builds = held is locks.Held.BY_US and not _has_unlocked_build(folder)
+            grace = 0 if sees_all_builds else GRACE_HOURS
         garbage = _Survey(folder, keep=keep, grace=grace).find_garbage()
         return _collect(folder, garbage, dry_run=dry_run)
+
+
+def _has_unlocked_build(data_dir: str) -> bool:
+    """Returns whether a `BuildRunset` was made, or gave a result, lately and has not ended."""
+    system, master = files.system(data_dir), f"{data_dir}/{layout.MASTER}"
+    for name in filter(_TEMPORARY.fullmatch, system.names(master)):
+        with contextlib.suppress(FileNotFoundError):
+            is_marked = files.is_file(f"{master}/{name}/{markers.UNLOCKED}")
+            if is_marked and system.age(f"{master}/{name}") < GRACE_HOURS * 3600:
+                return True
+    return False
 
 
 def _exclusive_lock(
@@ -124,7 +136,13 @@ class _Survey:
     def find_garbage(self) -> _Garbage:
         # The snapshots come first, since they tell which runs are needed.
         for dataset in datasets.datasets(self._data_dir):
-            self._survey_dataset(dataset)
+            try:
+                self._survey_dataset(dataset)
+            except PermissionError as error:
+                raise AccessError(
+                    f"Nothing was removed, since {dataset.folder} cannot be read, and so the runs "
+                    "that it needs are unknown. Ask its owner for access."
+                ) from error
         for builder in self._system.list(self._data_dir).folders:
             with contextlib.suppress(PermissionError):  # Someone else's dataset.
                 self._survey_builder(builder)
@@ -174,7 +192,7 @@ class _Survey:
         if not files.is_url(path) or removal.obstacle(path):
             self._garbage.warnings.append(
                 f"{path} has no {markers.MANIFEST}, and was left alone. "
-                f"`runsets rm {dataset.name}:{version}.0.0` removes it."
+                f"`{dataset.removal_command(version)}` removes it."
             )
         elif self._is_old(path):
             self._garbage.snapshots.append((dataset, version))

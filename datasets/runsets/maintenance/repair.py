@@ -85,7 +85,7 @@ class Repair:
         manifest = self._snapshot.manifest
         self.warnings.append(
             f"Converting again gave other bytes, as another codec does, so {manifest.dataset} "
-            f"stays damaged. `runsets rm {manifest.name}:{manifest.version}.0.0` removes it."
+            f"stays damaged. `{self._dataset.removal_command(manifest.version)}` removes it."
         )
         return result.dataset
 

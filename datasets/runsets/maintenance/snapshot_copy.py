@@ -81,7 +81,7 @@ def copy(
         shard_transfer.check_destination(target.data_dir)
         with target.locked():
             if shard_transfer.is_there(snapshot, source, target):
-                _check_whole(Snapshot(result.path, manifest))
+                _check_whole(Snapshot(result.path, manifest), target)
             else:
                 transfer = shard_transfer.plan(snapshot, target)
                 sent_bytes = _send(transfer, progress=progress)
@@ -128,13 +128,13 @@ def _check_free(snapshot: Snapshot, source: Dataset | None, target: Dataset) -> 
         raise ConflictError(f"{snapshot.manifest.dataset} was copied meanwhile.")
 
 
-def _check_whole(there: Snapshot) -> None:
+def _check_whole(there: Snapshot, target: Dataset) -> None:
     present = files.system(there.path).list(there.path).files
     damaged = list(integrity.cut_or_missing(there.all_shards(), present))
     if damaged:
         raise DataError(
             f"The destination has this snapshot, but {abridged(damaged, 3)} is cut or missing. "
-            f"Remove it there with `runsets rm {there.manifest.dataset}`, and copy it again."
+            f"Remove it with `{target.removal_command(there.manifest.version)}`, and copy it again."
         )
 
 

@@ -149,7 +149,7 @@ def _strays(dataset: Dataset, snapshot: Snapshot) -> tuple[Damage, ...]:
         Damage(
             f"../{version}.0.0/{markers.MANIFEST}",
             "is missing, yet tfds.load picks that folder. Unless a build is writing it, "
-            f"remove it with `runsets rm {dataset.name}:{version}.0.0`",
+            f"remove it with `{dataset.removal_command(version)}`",
         )
         for version in sorted(strays)
         if version > snapshot.manifest.version

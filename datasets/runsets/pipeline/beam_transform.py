@@ -107,6 +107,8 @@ class BuildRunset(beam.PTransform):  # type: ignore[misc]
             readers, jobs = self._plan(on_dataflow=on_dataflow)
             dry_run = on_dataflow and runner_options.is_dry_run(options)
             tasks = job_files.write(jobs, dry_run=dry_run)
+            if not dry_run:
+                job_files.mark_unlocked()
         publish = _Publish(
             self._dataset, self._request, self._yes, cloudpickle.dumps(readers), job_files, tasks
         )
@@ -151,7 +153,6 @@ class _Publish:
         for reader in pickle.loads(self.readers):
             if not reader.__module__.startswith("runsets."):
                 registry.register_reader(reader)
-        worker.allow_children()
         try:
             workers = Workers(_Replay(dict(self._results())))
             return build.run(self.dataset, self.request, workers, yes=self.yes)

@@ -14,6 +14,7 @@ from runsets.pipeline.finding.relisting import change_since_listing, failure_of
 from runsets.pipeline.outcomes import Outcome
 from runsets.pipeline.recipe import Parts, Recipe
 from runsets.pipeline.results import RunChange, Status
+from runsets.readers import advice
 from runsets.readers.blame import blamed, blaming_the_run
 from runsets.readers.runs import Run
 from runsets.store import integrity, layout, receipts
@@ -58,7 +59,8 @@ class Convert(Job[Outcome | Deferred]):
     def begin(self, group: Group | None) -> Callable[[], Outcome | Deferred | Failure]:
         run = self.found.unpack()
         try:
-            return self._begin(run, group)
+            with advice.reading_with(self.recipe.reader):
+                return self._begin(run, group)
         except MissError as error:
             return functools.partial(Deferred, error.misses)
         except DataError as error:

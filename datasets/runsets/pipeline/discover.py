@@ -5,7 +5,7 @@ from collections.abc import Sequence
 
 from runsets.edits.code.names import Code
 from runsets.edits.vla import rules as vla_rules
-from runsets.errors import NotFoundError
+from runsets.errors import NotFoundError, abridged
 from runsets.pipeline import source_info
 from runsets.pipeline.finding import division, last_resort, naming, readiness, rules, search, stamps
 from runsets.pipeline.finding.found import Found
@@ -53,6 +53,10 @@ def discover(
     known = stamps.load(context.dataset, reading_digest(settings), trusted=not rehash)
 
     published = [run for run in context.published.values() if run.source is not None]
+    searches = [
+        each.with_runs_behind_dead_links((run.source or "" for run in published), number)
+        for number, each in enumerate(searches)
+    ]
     is_excluded = run_names.matcher(settings.exclude)
     sources, runs = naming.name_runs(
         settings.sources, [each.runs for each in searches], published, is_excluded
@@ -72,8 +76,14 @@ def discover(
 
     excluded = frozenset(run.name for run in left_out)
     names = [run.name for run in (*runs, *left_out)]
+    ignored = _ignored(settings, searches)
+    names += [name for each in ignored.values() for name in each if is_excluded(name)]
     unmatched = rules.unmatched(context.state.settings, settings, names, context.published)
     warnings = [warning for each in searches for warning in each.warnings]
+    for what, ignored_names in ignored.items():
+        unmeant = [name for name in ignored_names if not is_excluded(name)]
+        if unmeant:
+            warnings.append(f"{what}, and were ignored: {abridged(unmeant)}.")
     warnings += unmatched.warnings
     warnings += recipes.table_warnings([*runs, *left_out])
     told = source_info.gather(settings, recipes.readers(), runs)
@@ -83,6 +93,17 @@ def discover(
     return Discovery(
         settings, recipes, runs, excluded, warnings, known, unmatched.concerns, remarks
     )
+
+
+def _ignored(settings: Settings, searches: Sequence[Search]) -> dict[str, list[str]]:
+    """Returns the names of what looks like data and is no run, by the words for its sort."""
+    paths = {run.path for each in searches for run in each.runs}
+    ignored: dict[str, list[str]] = {}
+    for source, found in zip(settings.sources, searches, strict=True):
+        prefix = f"{source.label}/" if source.label else ""
+        for what, names in found.leftovers.like_data(found.root, paths).items():
+            ignored.setdefault(what, []).extend(prefix + name for name in names)
+    return ignored
 
 
 def _search(settings: Settings, data_dir: str) -> tuple[Settings, list[Search]]:

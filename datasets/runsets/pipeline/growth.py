@@ -3,6 +3,7 @@
 import dataclasses
 from collections.abc import Sequence
 
+from runsets import quoting
 from runsets.errors import DataError, byte_size
 from runsets.executors.jobs import Job
 from runsets.executors.local import LocalExecutor
@@ -75,7 +76,7 @@ def announced(context: Context, plan: Plan) -> Plan:
             path = plan.draft.settings.sources[number].path
             warnings.append(_notice(path, sizes, len(jobs)))
     for warning in [] if context.dry_run else warnings:
-        LOGGER.warning("%s", warning)
+        LOGGER.warning("%s", quoting.printable(warning))
     draft = dataclasses.replace(plan.draft, warnings=[*plan.draft.warnings, *warnings])
     return dataclasses.replace(plan, draft=draft)
 
@@ -101,11 +102,15 @@ def _notice(source: str, sizes: Sequence[Sizes], runs: int) -> str:
     stored = sum(each.stored for each in sizes)
     times = stored / max(1, sum(each.source for each in sizes))
     first = sizes[0]
-    remedy = f"`--resize {first.largest}=224x224` stores fewer pixels"
+
+    def flag(name: str, value: str) -> str:
+        return quoting.command(name, f"{first.largest}={value}")
+
+    remedy = f"`{flag('--resize', '224x224')}` stores fewer pixels"
     if first.is_jpeg:
-        remedy += f", and `--encode {first.largest}=jpeg:80` a lower quality"
+        remedy += f", and `{flag('--encode', 'jpeg:80')}` a lower quality"
     elif first.is_colour:
-        remedy = f"`--encode {first.largest}=jpeg:95` stores JPEG in place of PNG, and {remedy}"
+        remedy = f"`{flag('--encode', 'jpeg:95')}` stores JPEG in place of PNG, and {remedy}"
     return (
         f"The frames of {source} will take about {byte_size(stored * runs // len(sizes))}, "
         f"{times:,.0f} times their source, since each is stored as a picture of its own. {remedy}."

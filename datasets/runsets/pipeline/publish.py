@@ -7,6 +7,7 @@ import functools
 import logging
 from collections.abc import Iterator, Sequence
 
+from runsets import quoting
 from runsets.edits.vla import trainer_lines
 from runsets.errors import byte_size
 from runsets.features import features_json
@@ -193,4 +194,4 @@ def _log(result: BuildResult) -> None:
     """Tells a caller who ignores the result of its warnings, and of runs left out."""
     skipped = [f"Skipped: {text}" for text in results.failures(result)]
     for message in [*results.cautions(result), *skipped, *results.waits(result)]:
-        logging.getLogger("runsets").warning("%s", message)
+        logging.getLogger("runsets").warning("%s", quoting.printable(message, keep="\n\t"))

@@ -4,6 +4,7 @@ import dataclasses
 import enum
 from typing import Any, Literal, TypeAlias
 
+from runsets import quoting
 from runsets.errors import RunsetsError, abridged, plural
 
 Status: TypeAlias = Literal["built", "reused", "failed", "removed", "waiting"]
@@ -95,7 +96,7 @@ class BuildError(RunsetsError):
         self.result = result
 
     def __str__(self) -> str:
-        return "\n".join(failures(self.result))
+        return quoting.printable("\n".join(failures(self.result)), keep="\n\t")
 
 
 class ConfirmationError(BuildError):

@@ -14,6 +14,7 @@ import dataclasses
 from collections.abc import Iterable, Iterator, Sequence
 
 from runsets.errors import DataError, StorageError
+from runsets.executors.termination import unwinding_on_sigterm
 from runsets.executors.workers import Workers
 from runsets.fs import files
 from runsets.fs.filesystem import ConflictError
@@ -65,7 +66,12 @@ def begin(
     """Holds the dataset's lock, unless this is a dry run. On exit the executor is closed."""
     dry_run = workers.executor.begin(dataset.data_dir, dry_run=dry_run)
     lock = contextlib.nullcontext() if dry_run else dataset.locked()
-    with storage_errors(dataset.data_dir), contextlib.closing(workers.executor), lock:
+    with (
+        unwinding_on_sigterm(),
+        storage_errors(dataset.data_dir),
+        contextlib.closing(workers.executor),
+        lock,
+    ):
         yield Attempts(dataset, workers, dry_run=dry_run, confirmed=yes)
 
 

@@ -78,7 +78,7 @@ def _matching(folder: Folder, parts: Sequence[str], above: tuple[str, ...]) -> I
         yield from _matching(folder, rest or ["*"], above)
         for entry in of(folder):
             if entry.is_folder and not is_data_dir(entry):
-                yield from _matching(Folder(entry.path), parts, (*above, identity))
+                yield from _matching(folder.subfolder(entry.name), parts, (*above, identity))
         return
     for entry in of(folder):
         if not fnmatch.fnmatchcase(entry.name, first) or is_data_dir(entry):
@@ -86,7 +86,7 @@ def _matching(folder: Folder, parts: Sequence[str], above: tuple[str, ...]) -> I
         if not rest:
             yield entry
         elif entry.is_folder:
-            yield from _matching(Folder(entry.path), rest, above)
+            yield from _matching(folder.subfolder(entry.name), rest, above)
 
 
 def _has_ancestor(path: str, paths: dict[str, Entry]) -> bool:

@@ -171,6 +171,10 @@ def _below(root: str, url: str) -> str:
     return os.path.join(root, *parts)
 
 
+def _dead_links(path: str, listing: Listing) -> list[str]:
+    return [f"{path}/{name}" for name in listing.dead_links if not name.startswith(".")]
+
+
 class Folder:
     """A listed folder of a source, as `Reader.find` sees it.
 
@@ -180,6 +184,7 @@ class Folder:
       files: Its files' names, sorted, each with a stamp that starts with its size.
       folders: Its subfolders' names, sorted.
       named: Where the source names files and not this folder, those files. Only they can be runs.
+      dead_links: The paths of symlinks that lead nowhere, in it and in what was listed through it.
 
     Example:
       def find(self, folder):
@@ -189,8 +194,10 @@ class Folder:
     def __init__(self, path: str, listing: Listing | None = None) -> None:
         self.path = path
         self.name = files.base_name(path)
-        self.files, self.folders = listing or files.system(path).list(path)
         self.named: frozenset[str] = frozenset()
+        listed = Listing(*listing) if listing else files.system(path).list(path)
+        self.files, self.folders = listed.files, listed.folders
+        self.dead_links = _dead_links(path, listed)
         self.claimed: set[str] = set()
         self.warnings: list[str] = []
         self._below: dict[str, Stat] = {}
@@ -234,6 +241,20 @@ class Folder:
         self._below.update(found)
         return list(found)
 
+    def subfolder(self, name: str) -> "Folder":
+        """Lists a subfolder. The build warns of the dead links in it.
+
+        Example:
+          has_info = "info.json" in folder.subfolder("meta").files
+
+        Args:
+          name: A name in `folders`.
+        """
+        below = Folder(f"{self.path.rstrip('/')}/{name}")
+        self.dead_links += below.dead_links
+        below.dead_links = self.dead_links
+        return below
+
     def warn(self, message: str) -> None:
         """Adds a warning to the build.
 
@@ -252,6 +273,7 @@ class Folder:
         if identity in above:
             return
         listing = system.list(path)
+        self.dead_links += _dead_links(path, listing)
         for name, stat in listing.files.items():
             yield f"{relative}/{name}", stat
         for name in listing.folders:

@@ -8,6 +8,7 @@ from collections.abc import Iterable, Iterator
 
 from runsets.errors import DataError, NotFoundError, UsageError, suggestion
 from runsets.fs import documents, files, markers
+from runsets.fs.os_errors import AccessError, access_errors
 from runsets.store import layout
 from runsets.store.manifest import Settings
 from runsets.store.snapshot import Snapshot
@@ -55,6 +56,11 @@ class Dataset:
         """Returns the name under which `tfds.load` finds a version."""
         return f"{layout.MASTER}/{self.name}:{version}.0.0"
 
+    def removal_command(self, version: int) -> str:
+        """Returns the command that removes one snapshot."""
+        return layout.command(self.data_dir, "rm", f"{self.name}:{version}.0.0")
+
+    @access_errors()
     def claimed_versions(self) -> list[int]:
         """Returns the versions that have a folder, whole or not, in rising order."""
         return _version_numbers(files.system(self.folder).names(self.folder))
@@ -92,11 +98,12 @@ class Dataset:
             raise NotFoundError(
                 f"{self.name} has no snapshot {version}.0.0. It has: {', '.join(versions)}."
             )
-        names = [dataset.name for dataset in datasets(self.data_dir) if dataset.versions()]
+        names = [dataset.name for dataset in datasets(self.data_dir) if _can_be_opened(dataset)]
         raise NotFoundError(
             f"No dataset {self.name} in {self.data_dir}. {suggestion(self.name, names)}"
         )
 
+    @access_errors()
     def state(self, latest: Snapshot | None) -> State:
         """Returns the stored state, or the latest snapshot's if that is newer."""
         try:
@@ -131,10 +138,12 @@ class Dataset:
             system.settle(self.folder)
             yield
 
+    @access_errors()
     def _is_published(self, version: int) -> bool:
         return files.is_file(f"{self.path(version)}/{markers.MANIFEST}")
 
 
+@access_errors()
 def datasets(data_dir: str) -> list[Dataset]:
     """Returns the datasets that have a folder in a data directory, sorted by name."""
     names = files.system(data_dir).names(f"{data_dir}/{layout.MASTER}")
@@ -167,6 +176,13 @@ def home(snapshot: Snapshot, data_dir: files.PathLike | None) -> Dataset:
     if snapshot.path.endswith(tail):
         return Dataset(snapshot.path.removesuffix(tail), manifest.name)
     return Dataset(layout.data_dir(data_dir), manifest.name)
+
+
+def _can_be_opened(dataset: Dataset) -> bool:
+    try:
+        return bool(dataset.versions())
+    except AccessError:
+        return False
 
 
 def _is_path(reference: str) -> bool:

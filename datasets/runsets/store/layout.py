@@ -3,6 +3,7 @@
 import os
 import re
 
+from runsets import quoting
 from runsets.errors import UsageError
 from runsets.fs import files
 from runsets.shards.shard import ShardPaths
@@ -24,6 +25,11 @@ SPLIT_NAME = re.compile(r"(?!all\Z)\w[\w-]{0,99}", re.ASCII)
 def data_dir(given: files.PathLike | None) -> str:
     """Returns the data directory, with TFDS's default."""
     return files.normalize(given or os.environ.get("TFDS_DATA_DIR") or DEFAULT_DATA_DIR)
+
+
+def command(folder: str, *words: str) -> str:
+    """Returns a `runsets` command that works on this data directory, wherever it is pasted."""
+    return quoting.command("runsets", *words, "--data-dir", folder)
 
 
 def run_folder(data_dir: str, builder: str, uuid: str) -> str:

@@ -9,6 +9,7 @@ from runsets import schema
 from runsets.errors import DataError, NotFoundError
 from runsets.features import features_json
 from runsets.fs import documents, markers
+from runsets.fs.os_errors import access_errors
 from runsets.shards.shard import ShardInfo, ShardPaths
 from runsets.store import layout
 from runsets.store.manifest import FORMAT_VERSION, Manifest, RunEntry
@@ -30,6 +31,7 @@ class _RunStart(NamedTuple):
 class Snapshot:
     """The snapshot in a folder, wherever that has been moved."""
 
+    @access_errors()
     def __init__(self, path: str, manifest: Manifest | None = None) -> None:
         self.path = path
         try:

@@ -7,7 +7,7 @@ import dataclasses
 
 import numpy as np
 
-from runsets import schema
+from runsets import quoting, schema
 from runsets.codecs.arrays import Array
 from runsets.edits import casting, columns, path_patterns, picture_formats, slots
 from runsets.edits.arguments import PictureFormat
@@ -64,9 +64,10 @@ class Forms:
         new = slot.holding(schema.Tensor(shape, dtype))
         if new.leaf == leaf:
             return None
+        cast = quoting.command("--cast", f"{slot.path}=float64")
         coarse = (
             f"{slot.path} has values above {_COARSE:,}, where float32 is off by 1 or more. "
-            f"`--cast {slot.path}=float64` keeps it exact, but no trainer can then read it."
+            f"`{cast}` keeps it exact, but no trainer can then read it."
         )
 
         def change(array: Array) -> Array:
@@ -102,7 +103,7 @@ def _check_fields(stream: Stream) -> None:
         if slot.keys[0] != STEPS and (slot.in_dataset or len(slot.axes) > 1):
             raise DataError(
                 f"the trainers cannot read the nested sequence {slot.path} beside {STEPS}. "
-                f"Leave it out with `--drop {slot.path}`"
+                f"Leave it out with `{quoting.command('--drop', slot.path)}`"
             )
     _check_action(stream)
     instruction = stream.slots.get(INSTRUCTION)

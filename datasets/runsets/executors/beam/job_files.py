@@ -19,7 +19,7 @@ import cloudpickle
 
 from runsets.errors import RunsetsError, StorageError, UsageError
 from runsets.executors.jobs import Failure, Job
-from runsets.fs import files
+from runsets.fs import files, markers
 from runsets.fs.filesystem import FileSystem, temporary
 from runsets.store import layout
 
@@ -99,6 +99,10 @@ class JobFiles:
                 tasks.append(Task(before + first, number, edges[first], end - edges[first]))
             before += count
         return tasks
+
+    def mark_unlocked(self) -> None:
+        """Tells `gc` of a build that no lock shows."""
+        self._system.replace(f"{self.folder}/{markers.UNLOCKED}", b"")
 
     def jobs(self, task: Task) -> Iterator["PickledJob"]:
         """Yields a task's jobs, still pickled, for as long as they are not withdrawn."""

@@ -6,7 +6,6 @@ worker do not wait for each other's interpreter.
 """
 
 import contextlib
-import multiprocessing
 import threading
 from collections.abc import Iterator, Sequence
 from typing import Any
@@ -28,12 +27,6 @@ def run_tasks(start: Any, job_files: JobFiles, tasks: Sequence[Task]) -> Any:
     # Plain tuples keep the graph small. A Create of several is spread over the workers.
     elements = start | "Tasks" >> beam.Create([tuple(task) for task in tasks] or [()])
     return elements | "Run" >> beam.Map(_run_task, job_files)
-
-
-def allow_children() -> None:
-    """Lets a daemon, as Dask's workers are, start processes. Ours end when their parent does."""
-    if multiprocessing.current_process().daemon:
-        multiprocessing.current_process().daemon = False
 
 
 def end_children(job_files: JobFiles) -> None:
@@ -76,7 +69,6 @@ class _Children:
 
     @contextlib.contextmanager
     def borrow(self, folder: str) -> Iterator[LocalExecutor]:
-        allow_children()
         with self._lock:
             child = next((c for c in self._idle if self._folders[c] == folder), LocalExecutor(1))
             self._folders[child] = folder

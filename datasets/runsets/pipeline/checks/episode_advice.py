@@ -1,11 +1,10 @@
 """Warnings about episodes that only the final features can justify, once all edits are made."""
 
 import posixpath
-import shlex
 from collections.abc import Mapping
 from typing import Any
 
-from runsets import schema
+from runsets import quoting, schema
 from runsets.errors import abridged
 from runsets.features import features_json
 from runsets.readers import options
@@ -40,9 +39,8 @@ def _float64_warnings(features: schema.Features, *, has_sources: bool) -> list[s
     ]
     if not wide:
         return []
-    remedy = (
-        f"`--preset vla` stores all of it as float32, and `--cast {wide[0]}=float32` one field."
-    )
+    cast = quoting.command("--cast", f"{wide[0]}=float32")
+    remedy = f"`--preset vla` stores all of it as float32, and `{cast}` one field."
     return [
         f"float64 is kept exact in {abridged(wide, 3)}. OpenVLA, OpenVLA-OFT and Octo cannot read "
         f"that, since they skip decoding. {remedy if has_sources else 'Give them float32.'}"
@@ -62,7 +60,8 @@ def _swap_warnings(features: schema.Features, settings: Settings) -> list[str]:
     group = posixpath.commonpath(cameras) or "*"
     return [
         "swap_red_blue stores each frame as a PNG, which takes many times the space of a JPEG. "
-        f"`--encode {shlex.quote(f'{group}=jpeg:95')}` stores JPEG, and `=png` keeps PNG, unwarned."
+        f"`--encode {quoting.command(f'{group}=jpeg:95')}` stores JPEG, "
+        "and `=png` keeps PNG, unwarned."
     ]
 
 

@@ -2,11 +2,10 @@
 
 import json
 import math
-import shlex
 from collections.abc import Iterator, Sequence
 from typing import TypeAlias
 
-from runsets import schema
+from runsets import quoting, schema
 from runsets.edits import path_patterns
 from runsets.pipeline.recipes import reader_for
 from runsets.readers.reader import Reader
@@ -37,7 +36,7 @@ def advice(found: schema.Features, expected: schema.Features, settings: Settings
 
 
 def _command(flags: Sequence[_Flag]) -> str:
-    return "`" + " ".join(f"{flag} {shlex.quote(value)}" for flag, value in flags) + "`"
+    return "`" + " ".join(quoting.command(*flag) for flag in flags) + "`"
 
 
 def _options(

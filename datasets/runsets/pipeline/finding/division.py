@@ -12,6 +12,7 @@ from runsets.executors.workers import Workers
 from runsets.pipeline.finding.found import Found
 from runsets.pipeline.finding.relisting import change_since_listing, failure_of
 from runsets.pipeline.finding.stamps import Stamps, pieces_key
+from runsets.readers import advice
 from runsets.readers.blame import blaming_the_run
 from runsets.readers.reader import Reader
 from runsets.readers.runs import Run
@@ -33,7 +34,7 @@ class Divide(Job[list[str]]):
     def __call__(self) -> list[str] | Failure:
         whole = self.whole.unpack()
         try:
-            with blaming_the_run():
+            with blaming_the_run(), advice.reading_with(self.reader):
                 pieces = [_as_line(piece, whole) for piece in self.reader.divide(whole)]
         except DataError as error:
             return failure_of(error, self.reader, whole, patient=self.whole.patient)

@@ -3,18 +3,21 @@
 import contextlib
 import dataclasses
 import itertools
-from collections.abc import Collection, Iterator, Mapping, Sequence
+from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
 
 from runsets.errors import DataError, NotFoundError, RunsetsError, abridged
 from runsets.executors.jobs import Failure
 from runsets.fs import files
+from runsets.fs.os_errors import access_errors
 from runsets.pipeline.finding import last_resort, sources, stamps, survey
 from runsets.pipeline.finding.found import Found
+from runsets.pipeline.finding.leftovers import Leftovers, relative
 from runsets.pipeline.finding.survey import Survey
 from runsets.readers import registry
 from runsets.readers.files import formats
 from runsets.readers.reader import Reader
 from runsets.readers.runs import Folder, Run
+from runsets.store import run_names
 from runsets.store.manifest import Source
 
 # Beyond this many runs their listings are compressed, so that 100,000 fit in little memory.
@@ -24,12 +27,30 @@ _MOST_WARNINGS = 3
 
 @dataclasses.dataclass(frozen=True)
 class Search:
-    """A source's runs, named relative to it, and the warnings that the search gave."""
+    """A source's runs, named relative to it, the search's warnings, and what else it holds."""
 
     runs: list[Found]
     warnings: list[str]
+    root: str
+    leftovers: Leftovers
+
+    def with_runs_behind_dead_links(self, published: Iterable[str], number: int) -> "Search":
+        """Makes a failure of each dead link behind which one of these paths lies."""
+        links = self.leftovers.dead_links
+        if not links:
+            return self
+        needed = {each for path in published for each in run_names.containers(path)}
+        failure = Failure("its link leads nowhere. Mount the disk, or delete the link")
+        failed = [
+            Found(relative(path, self.root), path, failure=failure, source=number)
+            for path in links
+            if path in needed
+        ]
+        rest = dataclasses.replace(self.leftovers, dead_links=[p for p in links if p not in needed])
+        return dataclasses.replace(self, runs=[*self.runs, *failed], leftovers=rest)
 
 
+@access_errors()
 def detect(source: Source, data_dir: str, options: Mapping[str, object] | None = None) -> str:
     """Returns the first kind, in the registry's order, of which a source holds a run.
 
@@ -61,12 +82,13 @@ def detect(source: Source, data_dir: str, options: Mapping[str, object] | None =
                     return registry.LAST
                 if first:
                     return cls.kind
-                warnings += walk.warnings[:_MOST_WARNINGS]
+                warnings += walk.hints()
             tried.append(cls.kind)
     looked = f"Found no runs in {source.path}. Looked for the kinds {', '.join(tried)}."
     raise NotFoundError("\n".join([looked, *filter(None, dict.fromkeys(warnings))]))
 
 
+@access_errors()
 def search(
     source: Source, reader: Reader, data_dir: str, number: int = 0, known: Collection[str] = ()
 ) -> Search:
@@ -78,14 +100,14 @@ def search(
         where = sources.expand(source.path)
         missing = Failure("the file is missing from its set")
         found = [
-            Found(_relative(path, where.root), path, failure=missing, source=number)
+            Found(relative(path, where.root), path, failure=missing, source=number)
             for path in where.missing
         ]
         walk = _Walk(reader, data_dir, known)
         for item in walk.over(where):
             if item.path in known:
                 continue
-            name = _relative(item.path, where.root)
+            name = relative(item.path, where.root)
             if isinstance(item, Run):
                 compress = len(found) > _UNCOMPRESSED_RUNS
                 found.append(
@@ -94,19 +116,17 @@ def search(
             else:
                 found.append(item._replace(name=name, source=number))
     if not found:
-        raise _none_of_kind(source, reader, data_dir, walk.warnings)
-    warnings = walk.warnings + _not_yet_begun(walk.without_runs, found, where.root)
+        raise _none_of_kind(source, reader, data_dir, walk.hints())
     passed_over = [path for path in walk.passed_over if path not in known]
-    return Search(
-        found, warnings + survey.mixed_folder_warning(reader.kind, where.root, passed_over)
-    )
+    warnings = walk.warnings + survey.mixed_folder_warning(reader.kind, where.root, passed_over)
+    return Search(found, warnings, where.root, walk.leftovers)
 
 
 def _none_of_kind(
     source: Source, reader: Reader, data_dir: str, warnings: Sequence[str]
 ) -> NotFoundError:
     """Returns the error for a source without runs of its kind, with what it holds instead."""
-    lines = [f"Found no runs of kind {reader.kind} in {source.path}.", *warnings[:_MOST_WARNINGS]]
+    lines = [f"Found no runs of kind {reader.kind} in {source.path}.", *warnings]
     seen = Survey.of(sources.expand(source.path), data_dir)
     lines += [*(finding.message for finding in seen.findings()), seen.inventory()]
     with contextlib.suppress(RunsetsError):
@@ -129,7 +149,6 @@ class _Walk:
     """One walk over a source. It yields runs, and a `Found` for each folder that cannot be listed.
 
     Attributes:
-      without_runs: The folders that hold no run at any depth, and whether each is empty.
       passed_over: The files of data that a built-in kind saw and did not take.
     """
 
@@ -139,7 +158,8 @@ class _Walk:
         # The data directory may lie inside the source; what runsets wrote there is not a run.
         self._data_dir = files.system(data_dir).identity(data_dir) if files.exists(data_dir) else ""
         self.warnings: list[str] = []
-        self.without_runs: dict[str, bool] = {}
+        self._unlisted: list[str] = []
+        self.leftovers = Leftovers()
         self.passed_over: list[str] = []
         cls = type(reader)
         # The last kind says itself what it leaves, and a user's reader knows its own folders.
@@ -147,7 +167,15 @@ class _Walk:
         # Only that kind would take a table of edits for data.
         self._hidden = known if registry.is_last(cls) else ()
 
+    def hints(self) -> list[str]:
+        """Returns what may explain why no run was found."""
+        hints = [*self.warnings, *self._unlisted][:_MOST_WARNINGS]
+        if self.leftovers.dead_links:
+            hints.append(f"These links lead nowhere: {abridged(self.leftovers.dead_links)}.")
+        return hints
+
     def over(self, where: sources.Expansion) -> Iterator[Run | Found]:
+        self.leftovers.dead_links += where.dead_links
         for path in where.folders:
             yield from self._folder(path, ())
         for parent, paths in itertools.groupby(sorted(where.files, key=files.parent), files.parent):
@@ -175,21 +203,23 @@ class _Walk:
         except FileNotFoundError:
             return
         except (OSError, DataError) as error:
+            self._unlisted.append(f"{path} cannot be searched: {error}")
             yield Found("", path, failure=Failure(str(error)))
             return
         self.warnings += folder.warnings
         if self._notes_others and not folder.warnings:
             self.passed_over += _passed_over(folder, runs, self._reader.kind)
+        self.leftovers.note(folder, runs)
         yield from runs
         holds_runs = bool(runs)
         for name in folder.folders:
-            if name in folder.claimed or name.startswith("."):
+            if name in folder.claimed or sources.is_hidden(name):
                 continue
             for item in self._folder(f"{path.rstrip('/')}/{name}", (*above, identity)):
                 holds_runs = True
                 yield item
         if not holds_runs:
-            self.without_runs[path] = not folder.files and not folder.folders
+            self.leftovers.without_runs[path] = not folder.files and not folder.folders
 
 
 def _passed_over(folder: Folder, runs: Sequence[Run], kind: str) -> list[str]:
@@ -201,24 +231,3 @@ def _passed_over(folder: Folder, runs: Sequence[Run], kind: str) -> list[str]:
     if any(run.path == run.folder for run in runs):  # A render's layers that were not chosen.
         others = [name for name in others if formats.of(name) is not formats.Format.PICTURE]
     return [f"{folder.path.rstrip('/')}/{name}" for name in others]
-
-
-def _relative(path: str, root: str) -> str:
-    return path[len(root) :].lstrip("/") or files.base_name(path)
-
-
-def _not_yet_begun(
-    without_runs: Mapping[str, bool], found: Sequence[Found], root: str
-) -> list[str]:
-    """Returns a warning for folders that stand beside runs and look like ones not yet begun."""
-    if not without_runs:
-        return []
-    parents = {files.parent(item.path) for item in found}
-    names = [
-        _relative(path, root)
-        for path, empty in without_runs.items()
-        if files.parent(path) in parents and (empty or files.base_name(path).isdigit())
-    ]
-    if not names:
-        return []
-    return [f"These folders in {root} hold no run, and were ignored: {abridged(names)}."]

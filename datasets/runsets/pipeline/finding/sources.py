@@ -1,6 +1,7 @@
 """Sources: reading them from arguments, recognising known ones, and expanding globs."""
 
 import dataclasses
+import enum
 import fnmatch
 import itertools
 import os
@@ -11,6 +12,7 @@ from typing import TypeAlias
 
 from runsets.errors import NotFoundError, UsageError
 from runsets.fs import files
+from runsets.fs.os_errors import access_errors
 from runsets.store.manifest import Source
 
 Sources: TypeAlias = files.PathLike | Sequence[files.PathLike] | Mapping[str, files.PathLike]
@@ -18,6 +20,12 @@ Sources: TypeAlias = files.PathLike | Sequence[files.PathLike] | Mapping[str, fi
 _WILDCARD = re.compile(r"[*?[]")
 _SHARD_SET = re.compile(r"(.+)@([0-9]{1,7})")
 _LABELLED = re.compile(r"([^/\\=]+)=(.+)", re.DOTALL)
+
+
+class _Match(enum.Enum):
+    FOLDER = enum.auto()
+    FILE = enum.auto()
+    DEAD_LINK = enum.auto()
 
 
 @dataclasses.dataclass(frozen=True)
@@ -29,12 +37,14 @@ class Expansion:
       folders: Folders to search at any depth.
       files: Single files.
       missing: Files of a `NAME@N` set that are not there.
+      dead_links: Symlinks that a glob matches, and that lead nowhere.
     """
 
     root: str
     folders: Sequence[str] = ()
     files: Sequence[str] = ()
     missing: Sequence[str] = ()
+    dead_links: Sequence[str] = ()
 
 
 def parse(given: Sources | None) -> list[Source]:
@@ -70,6 +80,7 @@ def merge(given: Sequence[Source], known: Sequence[Source], *, add: bool) -> tup
     return tuple(merged)
 
 
+@access_errors()
 def default_name(given: Sequence[Source]) -> str:
     """Returns a valid dataset name made from the first source's folder."""
     if not given:
@@ -84,6 +95,7 @@ def default_name(given: Sequence[Source]) -> str:
     return re.sub(r"[^\w+.-]+", "_", plain, flags=re.ASCII).strip("+.-_")[:200] or "dataset"
 
 
+@access_errors()
 def expand(path: str) -> Expansion:
     """Returns the folders and files that a source names, or raises NotFoundError."""
     system = files.system(path)
@@ -93,11 +105,15 @@ def expand(path: str) -> Expansion:
         return Expansion(files.parent(path), files=[path])
     if _WILDCARD.search(path):
         root, pattern = _split_glob(path)
-        matches = dict(sorted(_glob(root, pattern, ()))) if system.is_folder(root) else {}
+        matches = dict(_glob(root, pattern, ())) if system.is_folder(root) else {}
         if not matches:
             raise NotFoundError(f"Nothing matches the source {path}.")
-        folders = [match for match, is_folder in matches.items() if is_folder]
-        return Expansion(root, folders, [match for match in matches if not matches[match]])
+        found: dict[_Match, list[str]] = {each: [] for each in _Match}
+        for match in sorted(matches):
+            found[matches[match]].append(match)
+        return Expansion(
+            root, found[_Match.FOLDER], found[_Match.FILE], (), found[_Match.DEAD_LINK]
+        )
     shard_set = _SHARD_SET.fullmatch(files.base_name(path))
     if shard_set:
         return _shard_set(files.parent(path), shard_set[1], int(shard_set[2]))
@@ -106,7 +122,13 @@ def expand(path: str) -> Expansion:
 
 def matching(folder: str, pattern: str) -> list[str]:
     """Returns the paths below a folder that match a relative glob."""
-    return [path for path, _ in _glob(folder, pattern.split("/"), ())]
+    matches = _glob(folder, pattern.split("/"), ())
+    return [path for path, what in matches if what is not _Match.DEAD_LINK]
+
+
+def is_hidden(name: str) -> bool:
+    """Returns whether a name is passed over. A Mac's zip files mirror their tree in `__MACOSX`."""
+    return name.startswith(".") or name == "__MACOSX"
 
 
 def shared_suffix(a: str, b: str) -> int:
@@ -154,10 +176,10 @@ def _is_pattern(part: str, path: str) -> bool:
 
 def _glob(
     folder: str, pattern: Sequence[str], above: tuple[str, ...]
-) -> Iterator[tuple[str, bool]]:
-    """Yields each path that matches, and whether it is a folder."""
+) -> Iterator[tuple[str, _Match]]:
+    """Yields each path that matches, and what lies there."""
     if not pattern:
-        yield folder, True
+        yield folder, _Match.FOLDER
         return
     system, part, rest = files.system(folder), pattern[0], pattern[1:]
     listing = system.list(folder)
@@ -170,15 +192,19 @@ def _glob(
             return
         yield from _glob(folder, rest, ())
         for name in listing.folders:
-            if not name.startswith("."):
+            if not is_hidden(name):
                 yield from _glob(f"{folder}/{name}", pattern, (*above, identity))
+        dead = [name for name in listing.dead_links if not is_hidden(name)]
+        yield from ((f"{folder}/{name}", _Match.DEAD_LINK) for name in dead)
         return
     candidates = listing.folders if rest else [*listing.folders, *listing.files]
-    for name in fnmatch.filter(candidates, part):
-        if name.startswith(".") and not part.startswith("."):
+    for name in fnmatch.filter([*candidates, *listing.dead_links], part):
+        if is_hidden(name) and not part.startswith("."):
             continue
         if name in listing.files:
-            yield f"{folder}/{name}", False
+            yield f"{folder}/{name}", _Match.FILE
+        elif name in listing.dead_links:
+            yield f"{folder}/{name}", _Match.DEAD_LINK
         else:
             yield from _glob(f"{folder}/{name}", rest, above)
 

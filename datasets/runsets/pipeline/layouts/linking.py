@@ -29,9 +29,12 @@ def check_sizes(context: Context, carried: Sequence[Outcome]) -> None:
     present = files.system(previous.path).list(previous.path).files
     damaged = list(integrity.cut_or_missing(shards_of(context, carried), present))
     if damaged:
+        repair = layout.command(
+            context.dataset.data_dir, "verify", context.dataset.name, "--repair"
+        )
         raise DataError(
             f"The latest snapshot is damaged: {abridged(damaged, 3)} is cut or missing. "
-            f"Run `runsets verify {previous.manifest.name} --repair`, then build again."
+            f"Run `{repair}`, then build again."
         )
 
 

@@ -7,6 +7,7 @@ from typing import Any
 
 from runsets import schema
 from runsets.errors import DataError, abridged
+from runsets.readers import advice
 from runsets.readers.episodes.fields import Field
 
 
@@ -59,9 +60,10 @@ def common_length(lengths: Mapping[str, int], length: int | None = None) -> int:
     if odd:
         usual = next(path for path in lengths if path not in odd)
         described = abridged(f"{lengths[path]} rows in {path}" for path in odd)
+        static = advice.adding("static", odd[0])
         raise DataError(
             f"found {described}, expected {length} as in {usual}. "
-            f"Name a dataset whose rows are something else with `--option static={odd[0]}`."
+            f"Name a dataset whose rows are something else with `{static}`."
         )
     return length
 

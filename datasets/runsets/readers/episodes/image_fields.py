@@ -9,6 +9,7 @@ from runsets.codecs import image_checks, image_files, png
 from runsets.codecs.checked import Checked
 from runsets.codecs.lazy_items import LazyItems
 from runsets.errors import DataError
+from runsets.readers import advice
 from runsets.readers.episodes.columns import Column
 from runsets.readers.episodes.fields import Field, Rows
 
@@ -94,7 +95,7 @@ def of_files(
             if not fits:
                 raise DataError(
                     f"{path}, row {index}: found an image of shape {shape}, expected {expected}. "
-                    f"With `rows` or `steps`, `--option vary={path}` allows any size."
+                    f"With `rows` or `steps`, `{advice.adding('vary', path)}` allows any size."
                 )
             frames.append(Checked(data))
         if swap_red_blue and expected[2] == 3:

@@ -46,7 +46,7 @@ class Tree:
             name: stat for name, stat in folder.files.items() if not formats.is_clutter(name)
         }
         below = {
-            name: cls.of(Folder(f"{folder.path.rstrip('/')}/{name}"), (*above, identity))
+            name: cls.of(folder.subfolder(name), (*above, identity))
             for name in folder.folders
             if not formats.is_clutter(name)
         }

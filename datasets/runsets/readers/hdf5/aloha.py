@@ -3,6 +3,7 @@
 import numpy as np
 
 from runsets.errors import DataError
+from runsets.readers import advice
 from runsets.readers.episodes import image_fields
 from runsets.readers.episodes.columns import Column
 from runsets.readers.episodes.path_patterns import matches
@@ -51,7 +52,8 @@ def _check_lengths(cameras: dict[str, Column], lengths: Column) -> None:
         fault = _length_fault(column, table)
         if fault:
             raise DataError(
-                f"{path}: found {fault}. If the frames are whole, use `--option drop=compress_len`."
+                f"{path}: found {fault}. If the frames are whole, "
+                f"use `{advice.adding('drop', 'compress_len')}`."
             )
 
 

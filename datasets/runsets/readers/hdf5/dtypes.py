@@ -8,6 +8,7 @@ import numpy as np
 
 from runsets import schema
 from runsets.errors import DataError
+from runsets.readers import advice
 from runsets.readers.episodes.columns import Column
 
 _NUMBERS = frozenset(map(np.dtype, schema.DTYPES - {"string"}))
@@ -29,7 +30,8 @@ def storable(path: str, column: Column) -> Iterator[tuple[str, Column]]:
     else:
         fault = _unstorable(column)
         if fault:
-            raise DataError(f"found {fault}, which TFDS cannot store. Use `--option drop={path}`.")
+            drop = advice.adding("drop", path)
+            raise DataError(f"found {fault}, which TFDS cannot store. Use `{drop}`.")
         if not dtype.isnative:
             column = column.map(lambda array: array.astype(dtype.newbyteorder("=")))
         yield path, column

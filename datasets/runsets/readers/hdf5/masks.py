@@ -6,6 +6,7 @@ from collections.abc import Collection
 import h5py
 
 from runsets.errors import DataError, abridged, suggestion
+from runsets.readers import advice
 from runsets.readers.episodes.path_patterns import matches
 from runsets.readers.hdf5 import file
 from runsets.readers.hdf5.options import SPLIT_NAMES, Hdf5Options
@@ -64,4 +65,5 @@ def _members(group: file.Node, name: str) -> list[str]:
                 return []
             if dataset.ndim == 1 and h5py.check_string_dtype(dataset.dtype):
                 return list(dict.fromkeys(member.decode() for member in dataset[()]))
-        raise DataError("expected a list of episode names. `--option drop=mask` ignores masks.")
+        drop = advice.adding("drop", "mask")
+        raise DataError(f"expected a list of episode names. `{drop}` ignores masks.")

@@ -12,6 +12,7 @@ from h5py import h5d
 
 from runsets import limits
 from runsets.errors import DataError
+from runsets.readers import advice
 from runsets.readers.episodes.columns import Column
 from runsets.readers.episodes.path_patterns import matches
 from runsets.readers.hdf5 import arrays, dtypes, file, recorders
@@ -152,7 +153,8 @@ class Loader:
             if not file.is_group(node):
                 return
             if node in above:
-                raise DataError(f"found a link to a group above. Use `--option drop={path}`.")
+                drop = advice.adding("drop", path)
+                raise DataError(f"found a link to a group above. Use `{drop}`.")
             children = file.children(node)
         for name, is_hard_link in children:
             below = _join(path, name)

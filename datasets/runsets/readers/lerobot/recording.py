@@ -7,6 +7,7 @@ import numpy as np
 import pyarrow as pa
 
 from runsets.errors import DataError, abridged
+from runsets.readers import advice
 from runsets.readers.episodes import contents
 from runsets.readers.episodes.columns import Column
 from runsets.readers.episodes.fields import Field
@@ -131,7 +132,7 @@ def _column(values: pa.ChunkedArray, path: str, place: str) -> Column:
         return table_columns.of(values)
     except DataError as error:
         raise DataError(
-            f"{place}, {path}: {error}. `--option drop={path}` leaves the column out"
+            f"{place}, {path}: {error}. `{advice.adding('drop', path)}` leaves the column out"
         ) from error
 
 
@@ -155,7 +156,7 @@ def _check_numbering(columns: Mapping[str, Column], location: Location) -> None:
         raise DataError(
             f"{place}: found {_FRAME} {numbers[gaps[0] + 1]} in row {gaps[0] + 1} of the episode, "
             f"expected {numbers[gaps[0]] + 1}. To take the rows as they are, "
-            f"use `--option drop={_FRAME}`"
+            f"use `{advice.adding('drop', _FRAME)}`"
         )
 
 
@@ -172,7 +173,7 @@ def _timing(columns: Mapping[str, Column], location: Location) -> Timing:
         raise DataError(
             f"{place}: found {_TIME} {times[row]:g}{after} in row {row} of the episode, expected "
             "times that rise. It may be two recordings under one number. To take the rows as "
-            f"they are, use `--option drop={_TIME}`"
+            f"they are, use `{advice.adding('drop', _TIME)}`"
         )
     periods = (times - times[0]) * location.fps
     is_even = bool(np.all(np.abs(periods - np.arange(len(times))) <= 0.5))

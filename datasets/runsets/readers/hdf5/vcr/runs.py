@@ -7,7 +7,7 @@ from collections.abc import Iterator, Mapping
 from runsets import digests, schema
 from runsets.codecs.checked import Checked
 from runsets.errors import DataError
-from runsets.readers import last_loaded
+from runsets.readers import advice, last_loaded
 from runsets.readers.episodes.path_patterns import drop_warnings, matches
 from runsets.readers.hdf5 import file
 from runsets.readers.hdf5.jsonl.join_check import JoinChecker, block_lines
@@ -21,7 +21,6 @@ from runsets.readers.runs import Run
 
 _FEATURES = {**questions.FEATURES, **side_files.FEATURES}
 _NO_TOKENS = Checked(b"")
-_WITHOUT_IMAGES = "To build without that folder, use `--option drop=image,detections`"
 
 
 @dataclasses.dataclass(frozen=True)
@@ -41,6 +40,8 @@ def divide(run: Run, options: Hdf5Options) -> list[Run]:
         field for key, field in side_files.NAMED_BY.items() if not matches(key, options.drop)
     ]
     checker = JoinChecker(run, [each.file_name for each in token_files], options)
+    drop = advice.adding("drop", "image", "detections")
+    without_images = f"To build without that folder, use `{drop}`"
     for line in checker.lines():
         lengths = _checked_lengths(line)
         for token_file in token_files:
@@ -48,7 +49,7 @@ def divide(run: Run, options: Hdf5Options) -> list[Run]:
             checker.check(token_file.file_name, line, check_group)
         for field in naming_fields:
             name = line.value.get(field) or f"({field})"
-            checker.need(line, IMAGE_FOLDER, name, _WITHOUT_IMAGES)
+            checker.need(line, IMAGE_FOLDER, name, without_images)
     types = {each.file_name: [each.width, each.dtype] for each in token_files}
     left_out = [each.feature_name for each in present if each not in token_files]
     dropped = {"dropped": left_out} if left_out else {}
