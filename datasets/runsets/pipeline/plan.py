@@ -15,6 +15,7 @@ from runsets.pipeline.finding.stamps import Stamps
 from runsets.pipeline.outcomes import Binding, Draft
 from runsets.pipeline.recipe import Recipe
 from runsets.pipeline.transaction import Context
+from runsets.readers.reader import Reader
 from runsets.store import layout, run_names
 from runsets.store.manifest import RunEntry, Settings, Source
 from runsets.store.receipts import RunId
@@ -96,14 +97,27 @@ def _recipe(context: Context, found: Discovery, run: Found) -> Recipe | Failure:
         )
     if run.failure:
         return run.failure
-    if run.split is not None and not layout.SPLIT_NAME.fullmatch(run.split):
-        return Failure(
-            f"its source puts it in the split {run.split!r}, which is not a name that TFDS allows"
-        )
+    split_error = _split_error(found, run)
+    if split_error and not run_names.matcher(found.settings.assign)(run.name):
+        return Failure(f"{split_error} `--split` overrides the source's splits.")
     try:
         return found.recipes.of(run)
     except DataError as error:
         return Failure(str(error))
+
+
+def _split_error(found: Discovery, run: Found) -> str | None:
+    """Returns why the split that a run's source gives it cannot be used, if it is needed."""
+    if found.settings.split:
+        return None
+    if run.split is not None and not layout.SPLIT_NAME.fullmatch(run.split):
+        return (
+            f"its source puts it in the split {run.split!r}, which is not a name that TFDS allows."
+        )
+    reader = found.recipes.of_source(run.source).reader
+    if type(reader)._split_error is Reader._split_error:  # Unpacking every run takes time.
+        return None
+    return reader._split_error(run.unpack())
 
 
 def _identity(context: Context, entry: RunEntry) -> RunId:

@@ -79,7 +79,14 @@ class Recipes:
 
 def reading_digest(settings: Settings) -> str:
     """Returns a digest of how the sources are read, which no edit changes."""
-    each = [Recipe(reader_for(source, settings), "").digest for source in settings.sources]
+    each = [_reading_digest(reader_for(source, settings)) for source in settings.sources]
     if len(set(each)) == 1:
         return each[0]
     return digests.of_json([each, [source.path for source in settings.sources]])
+
+
+def _reading_digest(reader: Reader) -> str:
+    digest = Recipe(reader, "").digest
+    if reader._fingerprint_version == 1:
+        return digest
+    return digests.of_json([digest, reader._fingerprint_version])

@@ -73,6 +73,8 @@ class Reader:
     builder: ClassVar[str] = ""
     detected: ClassVar[bool] = True
     written_last: ClassVar[tuple[str, ...]] = ()
+    # Raised when `fingerprint` changes for some runs only. All are then hashed again, once.
+    _fingerprint_version: ClassVar[int] = 1
 
     def __init_subclass__(cls) -> None:
         dataclasses.dataclass(frozen=True, kw_only=True)(cls)
@@ -84,6 +86,10 @@ class Reader:
     def _source_bytes(self, run: Run) -> int:
         """Returns what a run takes in its source, where other runs may share its files."""
         return sum(stat[0] for stat in run.files.values())
+
+    def _split_error(self, run: Run) -> str | None:
+        """Returns why the source's own split for one of `divide`'s runs cannot be told, if so."""
+        return None
 
     def find(self, folder: Folder) -> Iterable[Run]:
         """Returns the runs in one folder, judging by file names alone.

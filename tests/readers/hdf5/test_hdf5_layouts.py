@@ -1,6 +1,7 @@
 """HDF5 files of other layouts, odd types, damage, and links that lead elsewhere."""
 
 import json
+import re
 
 import h5py
 import imagecodecs
@@ -196,7 +197,8 @@ def test_what_lies_outside_the_group_is_refused_and_can_be_dropped(
     with h5py.File(source / "lab.h5", "w") as file:
         file["here"] = [1]
         add(file, tmp_path / "other.h5")
-    assert f"lab.h5: away: found {fault}" in failure(source, out, options=WHOLE)
+    message = failure(source, out, options=WHOLE)
+    assert re.search(rf"lab.h5: (.*\n  )?away(, zone)?: found {fault}", message)
     assert build(source, out, options={**WHOLE, "drop": "away,zone"}).splits == {"train": 1}
 
 

@@ -73,7 +73,26 @@ def _alike(a: FeatureGroup, b: FeatureGroup) -> bool:
 def _binds(binding: Binding, published: FeatureGroup, groups: Sequence[FeatureGroup]) -> bool:
     if binding is Binding.WHILE_COMMONEST:
         return all(len(published.runs) >= len(group.runs) for group in groups)
-    return binding is Binding.ALWAYS or bool(published.runs)
+    if published.runs:
+        return True
+    is_same = any(_only_compresses(group, published) for group in groups if group.runs)
+    return binding is Binding.ALWAYS and not is_same
+
+
+def _only_compresses(found: FeatureGroup, published: FeatureGroup) -> bool:
+    """Returns whether the two differ only in pictures that an earlier release stored raw."""
+    new, old = schema.fields(found.features), schema.fields(published.features)
+    if new.keys() != old.keys():
+        return False
+    for difference in schema.compare(found.features, published.features):
+        before, after = old.get(difference.path), new.get(difference.path)
+        if not before or not after or not isinstance(before.leaf, schema.Tensor):
+            return False
+        if before.leaf.dtype not in ("uint8", "uint16"):
+            return False
+        if (before.shape, before.leaf.dtype) != (after.shape, after.leaf.dtype):
+            return False
+    return True
 
 
 def _enforce(

@@ -3,7 +3,7 @@
 from collections.abc import Collection, Mapping
 
 from runsets.errors import DataError
-from runsets.readers.episodes import examples, fields, image_fields, rlds
+from runsets.readers.episodes import examples, fields, image_fields, picture_forms, rlds
 from runsets.readers.episodes.columns import Column
 from runsets.readers.episodes.episode import Episode
 from runsets.readers.episodes.fields import Field
@@ -62,11 +62,29 @@ def field_of(
     *,
     holds_files: bool = False,
     rows_apart: bool = False,
+    is_one_picture: bool = False,
 ) -> Field:
     """Returns the field that stores a column: pictures as pictures, and all else as it is.
 
-    With `holds_files` each row must be a JPEG or PNG. With `rows_apart` each is an example.
+    With `holds_files` each row must be a JPEG or PNG. With `rows_apart` each is an example. With
+    `is_one_picture` the first axis is a height.
     """
+    vary = matches(path, options.vary)
+    if matches(path, options.pictures):
+        is_single = picture_forms.is_one(column) and not rows_apart
+        if matches(path, options.static):  # Three axes are then channels, height and width.
+            is_single = picture_forms.is_one(column) or len(column.shape) == 3
+        frames = picture_forms.as_frames(path, column, is_single=is_single)
+        field = _of_rows(path, frames, options, holds_files=False, rows_apart=rows_apart)
+        return picture_forms.first_of(field) if is_single else field
+    if is_one_picture:
+        return picture_forms.of_one(column, vary=vary)
+    return _of_rows(path, column, options, holds_files=holds_files, rows_apart=rows_apart)
+
+
+def _of_rows(
+    path: str, column: Column, options: EpisodeOptions, *, holds_files: bool, rows_apart: bool
+) -> Field:
     vary = matches(path, options.vary)
     if options.images and (holds_files or image_fields.holds_files(column)):
         # The frames of one example are read as one array, unless each is a step of its own.
@@ -75,8 +93,15 @@ def field_of(
         return image_fields.of_files(
             path, column, vary=vary, vary_by_row=vary_by_row, swap_red_blue=swap
         )
-    if options.images and image_fields.holds_pixels(column):
+    # A trainer can decode PNG, but not zlib.
+    as_png = (
+        picture_forms.is_read_by_pillow(column) or options.steps or matches(path, options.pictures)
+    )
+    if options.images and as_png and image_fields.holds_pixels(column):
         return image_fields.of_pixels(column, vary=vary)
+    # With `vary` the array is compressed whole. Trainers need the numbers in `steps` plain.
+    if options.images and not vary and not options.steps and picture_forms.holds_planes(column):
+        return picture_forms.of_planes(column)
     return fields.of_array(column, vary=vary)
 
 

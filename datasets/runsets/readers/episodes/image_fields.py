@@ -7,22 +7,25 @@ import numpy as np
 from runsets import schema
 from runsets.codecs import image_checks, image_files, png
 from runsets.codecs.checked import Checked
+from runsets.codecs.image_header import ImageHeader
 from runsets.codecs.lazy_items import LazyItems
 from runsets.errors import DataError
 from runsets.readers import advice
 from runsets.readers.episodes.columns import Column
 from runsets.readers.episodes.fields import Field, Rows
 
+DTYPES = (np.dtype("uint8"), np.dtype("uint16"))
+CHANNELS = (1, 3, 4)
 _FILE_STARTS = (b"\xff\xd8\xff", png.SIGNATURE)
 _FILE_ENDS = (b"\xff\xd9", b"IEND\xaeB`\x82")
 
 
 def holds_pixels(column: Column) -> bool:
     """Whether each row is a (height, width, channels) picture."""
-    if column.dtype != np.uint8 or len(column.shape) != 4:
+    if column.dtype not in DTYPES or len(column.shape) != 4:
         return False
     _, height, width, channels = column.shape
-    return height > 0 and width > 0 and channels in (1, 3, 4)
+    return height > 0 and width > 0 and channels in CHANNELS
 
 
 def holds_files(column: Column) -> bool:
@@ -50,11 +53,15 @@ def of_pixels(column: Column, *, vary: bool) -> Field:
         for slab in column.slabs(start, stop):
             yield from slab
 
-    return of_frames(column.shape, frames, vary=vary)
+    return of_frames(column.shape, frames, vary=vary, dtype=column.dtype.name)
 
 
 def of_frames(
-    shape: tuple[int, ...], frames: Callable[[int, int], Iterator[object]], *, vary: bool
+    shape: tuple[int, ...],
+    frames: Callable[[int, int], Iterator[object]],
+    *,
+    vary: bool,
+    dtype: str = "uint8",
 ) -> Field:
     """Returns the field of frames that are made as they are taken, so edits see their pixels.
 
@@ -62,12 +69,13 @@ def of_frames(
       shape: Their number, height, width and channels.
       frames: Yields those from a start to a stop: arrays, which become PNG, or image files.
       vary: Whether the feature leaves the size open.
+      dtype: That of their pixels.
     """
 
     def rows(start: int, stop: int) -> LazyItems:
         return LazyItems(stop - start, lambda: frames(start, stop))
 
-    feature = _image(shape[1:], vary=vary)
+    feature = _image(shape[1:], dtype, vary=vary)
     return Field(shape[0], schema.Sequence(feature), feature, rows)
 
 
@@ -85,12 +93,19 @@ def of_files(
     """
     if not column.length:
         raise DataError(f"{path}: found no frames, so their size is unknown")
-    expected = _frame_shape(path, 0, next(files(column, 0, 1)))
+    first = _header(path, 0, next(files(column, 0, 1)))
+    expected = first.shape
 
     def rows(start: int, stop: int) -> Rows:
         frames = []
         for index, data in enumerate(files(column, start, stop), start):
-            shape = _frame_shape(path, index, data)
+            header = _header(path, index, data)
+            if header.bits != first.bits:
+                raise DataError(
+                    f"{path}, row {index}: found an image of {header.bits} bits, "
+                    f"expected {first.bits}"
+                )
+            shape = header.shape
             fits = shape[2] == expected[2] if vary_by_row else shape == expected
             if not fits:
                 raise DataError(
@@ -102,7 +117,7 @@ def of_files(
             return LazyItems(len(frames), lambda: map(_swapped, frames))
         return frames
 
-    feature = _image(expected, vary=vary)
+    feature = _image(expected, first.dtype, vary=vary)
     return Field(column.length, schema.Sequence(feature), feature, rows)
 
 
@@ -110,20 +125,20 @@ def _swapped(frame: Checked) -> np.ndarray:
     return image_files.decode(frame.data)[..., ::-1]
 
 
-def _image(shape: tuple[int, ...], *, vary: bool) -> schema.Image:
+def _image(shape: tuple[int, ...], dtype: str, *, vary: bool) -> schema.Image:
     # No format is declared, so that recordings with and without JPEG fit one dataset.
-    return schema.Image((None, None, shape[2]) if vary else shape, format=None)
+    return schema.Image((None, None, shape[2]) if vary else shape, dtype, format=None)
 
 
-def _frame_shape(path: str, index: int, data: bytes) -> tuple[int, ...]:
+def _header(path: str, index: int, data: bytes) -> ImageHeader:
     try:
         header = image_checks.check(data)
     except DataError as error:
         raise DataError(f"{path}, row {index}: {error}") from error
-    channels = (1, 3) if header.format == "jpeg" else (1, 3, 4)
-    if not header.plain or header.bits != 8 or header.shape[2] not in channels:
+    channels, bits = ((1, 3), (8,)) if header.format == "jpeg" else (CHANNELS, (8, 16))
+    if not header.plain or header.bits not in bits or header.shape[2] not in channels:
         raise DataError(
-            f"{path}, row {index}: found an image that is not 8-bit grey or colour. "
+            f"{path}, row {index}: found an image that is not grey or colour of 8 or 16 bits. "
             "`--option images=false` keeps the rows as bytes."
         )
-    return header.shape
+    return header

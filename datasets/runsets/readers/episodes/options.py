@@ -24,11 +24,14 @@ class EpisodeOptions(Reader):
     vary: tuple[str, ...] = ()
     drop: tuple[str, ...] = ()
     images: bool = True
+    pictures: tuple[str, ...] = ()
     swap_red_blue: bool | None = None
 
     def __post_init__(self) -> None:
         if self.clip is not None and self.clip < 1:
             raise UsageError(f"Option clip: found {self.clip}, expected 1 or more.")
+        if self.pictures and not self.images:
+            raise UsageError("The options pictures and images=false exclude each other.")
 
     def time_axes(self, fields: Mapping[str, Field]) -> dict[str, int] | None:
         from runsets.readers import time_axes

@@ -18,7 +18,7 @@ def read(file: Target) -> Columns:
     options = Hdf5Options(drop=tuple(each.removeprefix(prefix) for each in inside))
     budget = LOADED_BYTES if file.only is None else 0
     with hdf5_file.opened(file.run, file.name) as root:
-        tree = Loader(file.run, file.name, "", options, budget=budget).load(root)
+        tree = Loader(file.run, file.name, "", options, budget=budget, prefix=prefix).load(root)
     file.dropped.update(prefix + path for path in tree.dropped)
     for warning in tree.warnings:
         file.warn(warning)

@@ -11,6 +11,7 @@ import numpy as np
 from h5py import h5a, h5s, h5t
 
 from runsets.readers.hdf5.file import Node
+from runsets.readers.hdf5.unstorable import UnstorableError
 
 
 class StoredType(NamedTuple):
@@ -29,7 +30,13 @@ _number_types: dict[bytes, StoredType] = {}
 
 def type_of(node: Node) -> StoredType:
     """Returns the type of a dataset or an attribute."""
-    stored = node.get_type()
+    try:
+        return _as_numpy(node.get_type())
+    except (TypeError, ValueError) as error:
+        raise UnstorableError(f"found a type that NumPy lacks ({error})") from error
+
+
+def _as_numpy(stored: h5t.TypeID) -> StoredType:
     if not isinstance(stored, h5t.TypeIntegerID | h5t.TypeFloatID):
         return StoredType(stored.dtype, None)
     key = stored.encode()
@@ -52,6 +59,7 @@ def rows(
 
 def scalar(dataset: Node) -> np.ndarray:
     """Returns the value of a dataset without axes."""
+    type_of(dataset)
     return _as_array(h5py.Dataset(dataset, readonly=True)[()])
 
 
@@ -78,6 +86,8 @@ def _as_array(value: object) -> np.ndarray:
     """Returns what h5py read from a scalar dataset or an attribute as an array."""
     if isinstance(value, h5py.Empty):
         return np.empty(0, value.dtype)
+    if isinstance(value, np.bytes_):  # A string of fixed length.
+        value = bytes(value)
     if isinstance(value, str | bytes):
         value = np.array(value, object)
     array = np.asarray(value)

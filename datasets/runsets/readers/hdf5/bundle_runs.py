@@ -15,7 +15,7 @@ from runsets.readers.runs import Run
 def fingerprint(run: Run, options: Hdf5Options) -> Mapping[str, str]:
     """Returns a digest of each episode, by its name."""
     trees = last_loaded.keep(_load, run, options)
-    return {name: digests.of_json(found.digests()) for name, found in trees.items()}
+    return {name: digests.of_json(found.digests(options)) for name, found in trees.items()}
 
 
 def read(run: Run, options: Hdf5Options) -> Contents:

@@ -41,7 +41,8 @@ def divide(run: Run, options: Hdf5Options) -> list[Run]:
         is_maniskill = has_recorder and pattern == recorders.MANISKILL
         described = recorders.maniskill_descriptions(run) if is_maniskill else {}
         own_files = list(run.files) if is_maniskill else [files.base_name(run.path)]
-        splits, warnings = masks.splits(root, groups, options)
+        masked = masks.read(root, groups, options)
+        warnings = masked.warnings
         if root.links.exists(b"blender_proc_version"):
             warnings = [*warnings, _ONE_FRAME]
         aloha = _is_aloha(root)
@@ -51,7 +52,9 @@ def divide(run: Run, options: Hdf5Options) -> list[Run]:
             warnings = []  # They concern the file, so one run reports them.
             if has_recorder:
                 detail |= {"recorder": pattern, "described": {group: described.get(group, {})}}
-            piece = run.piece(part, files=own_files, split=splits.get(part), detail=detail)
+            if part in masked.errors:
+                detail["split_errors"] = {group: masked.errors[part]}
+            piece = run.piece(part, files=own_files, split=masked.splits.get(part), detail=detail)
             if options.rows:
                 runs.extend(_row_blocks(piece, root, options))
             else:
@@ -144,6 +147,9 @@ def _bundles(whole: Run, episodes: list[Run], size: int) -> list[Run]:
             "aloha": False,
             "warnings": [text for member in members for text in member.detail["warnings"]],
         }
+        errors = [pair for each in members for pair in each.detail.get("split_errors", {}).items()]
+        if errors:
+            detail["split_errors"] = dict(errors)
         if "recorder" in members[0].detail:
             described = [member.detail["described"].items() for member in members]
             detail["recorder"] = members[0].detail["recorder"]

@@ -16,8 +16,10 @@ import h5py
 from h5py import h5d, h5f, h5g, h5l, h5o
 
 from runsets import limits
-from runsets.errors import DataError
+from runsets.errors import DataError, UnfinishedError
 from runsets.fs import files
+from runsets.readers.hdf5 import filters, writers
+from runsets.readers.hdf5.unstorable import UnstorableError
 from runsets.readers.runs import Run
 
 Node: TypeAlias = Any  # A GroupID, a DatasetID or, for a named type, a TypeID.
@@ -25,7 +27,7 @@ Node: TypeAlias = Any  # A GroupID, a DatasetID or, for a named type, a TypeID.
 # h5py picks among these by HDF5's error code, and damage can bring any of them.
 LIBRARY_ERRORS = (OSError, KeyError, ValueError, RuntimeError, TypeError, OverflowError)
 _MOST_SOFT_LINKS = 16
-_COPY_IN = "Copy the data into the file, or leave it out with `--option drop=NAME`."
+_COPY_IN = "Copy the data into the file"
 
 
 @contextlib.contextmanager
@@ -40,12 +42,16 @@ def opened(run: Run, name: str | None = None) -> Iterator[Node]:
 def root_of(run: Run, name: str) -> Iterator[Node]:
     """Yields the root group of one of the run's files."""
     with run.open(name) as stream:
+        writers.refuse_if_locked(run, name)
         try:
             file = _open_by_path(stream) or h5py.File(stream, "r")
         except LIBRARY_ERRORS as error:
             raise_if_storage_failed(error)
+            if "already open for write" in str(error):
+                raise writers.marked(name) from error
             raise DataError(f"{name}: {_why_unreadable(error, run.files[name][0])}") from error
         with file:
+            writers.refuse_if_marked(stream, file.userblock_size, name)
             _bound_cache(file.id)
             with blamed(name):
                 root = h5g.open(file.id, b"/")
@@ -65,15 +71,14 @@ class blamed:
         pass
 
     def __exit__(self, kind: object, error: BaseException | None, trace: object) -> None:
-        if error is None:
+        if error is None or isinstance(error, UnfinishedError):
             return
         if isinstance(error, DataError):
             raise DataError(f"{self._where}: {error}") from error
         if isinstance(error, LIBRARY_ERRORS):
             raise_if_storage_failed(error)
             raise DataError(
-                f"{self._where}: cannot be read; it is damaged, or needs a compression filter "
-                f"that is not installed (HDF5 says: {error})"
+                f"{self._where}: cannot be read; it is damaged (HDF5 says: {error})"
             ) from error
 
 
@@ -126,19 +131,20 @@ def find(group: Node, path: str, *, hops: int = 0) -> Node | None:
 
 
 def check_local(dataset: Node) -> None:
-    """Raises unless a dataset's values lie in its own file."""
+    """Raises unless a dataset's values lie in its own file, and can be decompressed."""
     # Asking for the offset is cheap, and only a plain dataset has one.
     if dataset.get_offset() is not None:
         return
     properties = dataset.get_create_plist()
     if properties.get_layout() == h5d.VIRTUAL:
-        raise DataError(f"found a virtual dataset, whose values lie elsewhere. {_COPY_IN}")
+        raise UnstorableError(f"found a virtual dataset, whose values lie elsewhere. {_COPY_IN}")
     if properties.get_external_count():
         target = properties.get_external(0)[0].decode(errors="replace")
-        raise DataError(f"found external storage in {target}, which is not read. {_COPY_IN}")
+        raise UnstorableError(f"found external storage in {target}, which is not read. {_COPY_IN}")
+    filters.require(dataset, properties)
     # Values that were never written read as zeros, so a tiny file can take days to hash.
     declared = math.prod(dataset.shape or ())
-    item_bytes = dataset.dtype.itemsize
+    item_bytes = dataset.get_type().get_size()
     if declared * item_bytes > limits.ARRAY_BYTES:
         written = 0
         if properties.get_layout() == h5d.CHUNKED:
@@ -153,12 +159,14 @@ def _follow(group: Node, name: bytes, hops: int) -> Node:
         return h5o.open(group, name)
     if kind != h5l.TYPE_SOFT:
         target = group.links.get_val(name)[0].decode(errors="replace")
-        raise DataError(f"found an external link to {target}, which is not followed. {_COPY_IN}")
+        raise UnstorableError(
+            f"found an external link to {target}, which is not followed. {_COPY_IN}"
+        )
     # Followed here, because HDF5 would also pass through external links on the way.
     target = group.links.get_val(name).decode()
     node = find(group, target, hops=hops + 1) if hops < _MOST_SOFT_LINKS else None
     if node is None:
-        raise DataError(f"found a link to {target}, where there is nothing")
+        raise UnstorableError(f"found a link to {target}, where there is nothing")
     return node
 
 

@@ -10,7 +10,7 @@ from runsets.readers.episodes import contents as episode_contents
 from runsets.readers.episodes import examples, timeline
 from runsets.readers.episodes.episode import Episode, PathClashError
 from runsets.readers.episodes.path_patterns import drop_warnings
-from runsets.readers.hdf5 import aloha, file, tree_fields
+from runsets.readers.hdf5 import aloha, file, pictures, tree_fields
 from runsets.readers.hdf5.options import Hdf5Options
 from runsets.readers.hdf5.tree import Loader, Parent, Tree, parent_of
 from runsets.readers.reader import Contents
@@ -19,11 +19,18 @@ from runsets.readers.runs import Run
 
 def fingerprint(run: Run, options: Hdf5Options) -> Mapping[str, str]:
     """Returns digests of the run's own values, reading nothing of the file's other runs."""
-    found = last_loaded.keep(_load, run, options).digests()
+    found = last_loaded.keep(_load, run, options).digests(options)
     window = run.detail.get("window")
     if window:
         found["first row"] = str(window[0])
     return found
+
+
+def picture_fingerprint(run: Run, options: Hdf5Options) -> Mapping[str, str]:
+    """Returns what `fingerprint` has besides the values, for a run that is hashed as bytes."""
+    with file.opened(run) as root:
+        loader = Loader(run, files.base_name(run.path), run.detail["group"], options, budget=0)
+        return pictures.fingerprint(loader.load(root).datasets, options)
 
 
 def read(run: Run, options: Hdf5Options) -> Contents:

@@ -1,5 +1,6 @@
 """The splits that a file gives its episodes, in robomimic's `mask/` group."""
 
+import dataclasses
 import re
 from collections.abc import Collection
 
@@ -14,29 +15,43 @@ from runsets.readers.hdf5.options import SPLIT_NAMES, Hdf5Options
 _UNASSIGNED = "unassigned"
 
 
-def splits(
-    root: file.Node, episodes: Collection[str], options: Hdf5Options
-) -> tuple[dict[str, str], list[str]]:
-    """Returns each episode's split, and warnings. If no mask lists any, none has a split."""
+@dataclasses.dataclass(frozen=True)
+class Masked:
+    """By episode: its split, or why that cannot be told. That matters only without `--split`."""
+
+    splits: dict[str, str] = dataclasses.field(default_factory=dict)
+    errors: dict[str, str] = dataclasses.field(default_factory=dict)
+    warnings: list[str] = dataclasses.field(default_factory=list)
+
+
+def read(root: file.Node, episodes: Collection[str], options: Hdf5Options) -> Masked:
+    """Returns what the masks say. If none lists any of the episodes, none has a split."""
     if "" in episodes:  # The file is one run, which no mask can name.
-        return {}, []
+        return Masked()
+    try:
+        chosen = _chosen_masks(root, options)
+    except DataError as error:
+        if options.masks:
+            raise
+        return Masked(errors=dict.fromkeys(episodes, str(error)))
     mask_of: dict[str, str] = {}
+    errors = {}
     warnings = []
-    for mask, members in _chosen_masks(root, options).items():
-        twice = [member for member in members if member in mask_of]
-        if twice:
-            raise DataError(
-                f"found {abridged(twice)} in both mask/{mask_of[twice[0]]} and mask/{mask}. "
-                "Choose masks that share no episode with `--option masks=A,B`."
-            )
-        mask_of.update(dict.fromkeys(members, mask))
+    for mask, members in chosen.items():
+        for member in members:
+            if mask_of.setdefault(member, mask) != mask:
+                errors[member] = (
+                    f"found {member} in both mask/{mask_of[member]} and mask/{mask}. "
+                    "Choose masks that share no episode with `--option masks=A,B`."
+                )
         absent = [member for member in members if member not in episodes]
         if absent and not options.examples:
             warnings.append(f"mask/{mask} lists {abridged(absent)}, which the file lacks.")
     if mask_of.keys().isdisjoint(episodes):
-        return {}, warnings
-    found = {name: re.sub(r"\W", "_", mask_of.get(name, _UNASSIGNED)) for name in episodes}
-    return found, warnings
+        return Masked(warnings=warnings)
+    sure = [name for name in episodes if name not in errors]
+    found = {name: re.sub(r"\W", "_", mask_of.get(name, _UNASSIGNED)) for name in sure}
+    return Masked(found, errors, warnings)
 
 
 def _chosen_masks(root: file.Node, options: Hdf5Options) -> dict[str, list[str]]:

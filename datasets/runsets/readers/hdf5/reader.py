@@ -28,6 +28,7 @@ class Hdf5Reader(Hdf5Options):
 
     kind = "hdf5"
     _untimed = ("attributes", "file_attributes")
+    _fingerprint_version = 2
 
     @classmethod
     def make_display(cls) -> "Display":
@@ -101,12 +102,21 @@ class Hdf5Reader(Hdf5Options):
 
     def fingerprint(self, run: Run) -> Mapping[str, str]:
         if not run.part:
+            from runsets.readers.hdf5 import group_runs
+
             # A whole file is hashed as bytes, which spares decompressing it.
-            return super().fingerprint(run)
+            return {**super().fingerprint(run), **group_runs.picture_fingerprint(run, self)}
         return _layout_module(run).fingerprint(run, self)
 
     def read(self, run: Run) -> Contents:
         return _layout_module(run).read(run, self)
+
+    def _split_error(self, run: Run) -> str | None:
+        errors: dict[str, str] = (run.detail or {}).get("split_errors", {})
+        if not errors:
+            return None
+        groups = [each.detail["group"] for each in self.members(run).values() or [run]]
+        return next((errors[group] for group in groups if group in errors), None)
 
 
 def _layout_module(run: Run) -> _LayoutModule:

@@ -12,11 +12,11 @@ from h5py import h5d
 
 from runsets import limits
 from runsets.errors import DataError
-from runsets.readers import advice
 from runsets.readers.episodes.columns import Column
 from runsets.readers.episodes.path_patterns import matches
-from runsets.readers.hdf5 import arrays, dtypes, file, recorders
+from runsets.readers.hdf5 import arrays, dtypes, file, pictures, recorders, unstorable
 from runsets.readers.hdf5.options import Hdf5Options
+from runsets.readers.hdf5.unstorable import Fault, UnstorableError
 from runsets.readers.runs import Run
 
 # Datasets are read at once up to this total; the rest, in slabs when they are needed.
@@ -50,9 +50,9 @@ class Tree:
         file_attributes = [f"file_attributes/{path}" for path in self.file_attributes]
         return [*self.datasets, *attributes, *file_attributes]
 
-    def digests(self) -> dict[str, str]:
+    def digests(self, options: Hdf5Options) -> dict[str, str]:
         """Returns a digest of each dataset and attribute."""
-        found = {}
+        found = pictures.fingerprint(self.datasets, options)
         for path, column in self.datasets.items():
             found[f"dataset {path}"] = column.digest()
         for path, column in self.attributes.items():
@@ -62,29 +62,56 @@ class Tree:
         return found
 
 
+@dataclasses.dataclass
+class LeftOut:
+    """What a walk has passed over: the paths that `drop` names, and what cannot be stored."""
+
+    drop: tuple[str, ...]
+    dropped: set[str] = dataclasses.field(default_factory=set)
+    faults: list[Fault] = dataclasses.field(default_factory=list)
+
+    def drops(self, path: str) -> bool:
+        """Returns whether `drop` names a path, and notes it if so."""
+        is_named = matches(path, self.drop)
+        if is_named:
+            self.dropped.add(path)
+        return is_named
+
+    def storable(self, path: str, column: Column) -> dict[str, Column]:
+        """Returns the parts of a column that can be stored, by path, and notes the others."""
+        found = {}
+        for inner, part in dtypes.parts(path, column):
+            fault = dtypes.fault(part)
+            if not fault:
+                found[inner] = part
+            elif not self.drops(inner):
+                self.faults.append(Fault(inner, fault))
+        return found
+
+
 class Parent(NamedTuple):
     """The group above another, with its own attributes and those of all above it. Runs share it."""
 
     node: file.Node
     attributes: dict[str, Column]
-    dropped: set[str]
+    left_out: LeftOut
 
 
 def parent_of(root: file.Node, group: str, drop: tuple[str, ...]) -> Parent:
     """Returns what the group at a path shares with its siblings."""
+    left_out = LeftOut(drop)
     if not group:
-        return Parent(root, {}, set())
-    dropped: set[str] = set()
+        return Parent(root, {}, left_out)
     node = root
     path = ""
     with file.blamed("/"):
-        attributes = _attributes(node, path, "file_attributes", drop, dropped)
+        attributes = _attributes(node, path, "file_attributes", left_out)
     for name in group.split("/")[:-1]:
         path = _join(path, name)
         node = _existing(node, name, path)
         with file.blamed(f"/{path}"):
-            attributes |= _attributes(node, path, "file_attributes", drop, dropped)
-    return Parent(node, attributes, dropped)
+            attributes |= _attributes(node, path, "file_attributes", left_out)
+    return Parent(node, attributes, left_out)
 
 
 @dataclasses.dataclass
@@ -96,6 +123,7 @@ class Loader:
       group: The group's path in the file. A dataset there becomes the tree's `value`.
       window: If set, the only rows wanted of each dataset that is not static.
       budget: The bytes that may still be read at once.
+      prefix: What the user must write before the group's paths to `drop` them.
     """
 
     run: Run
@@ -104,6 +132,7 @@ class Loader:
     options: Hdf5Options
     window: tuple[int, int] | None = None
     budget: int = dataclasses.field(default_factory=lambda: LOADED_BYTES)
+    prefix: str = ""
     _tree: Tree = dataclasses.field(default_factory=Tree)
     _visited: int = 0
 
@@ -114,9 +143,11 @@ class Loader:
     def load_in(self, parent: Parent) -> Tree:
         """Returns the tree, given the group above it."""
         self._tree.file_attributes = dict(parent.attributes)
-        self._tree.dropped.update(parent.dropped)
+        self._tree.dropped.update(parent.left_out.dropped)
+        left_out = LeftOut(self.options.drop, self._tree.dropped, list(parent.left_out.faults))
         node = _existing(parent.node, self.group.rpartition("/")[2], self.group)
-        self._visit(node, "", above=())
+        self._visit(node, "", (), left_out)
+        unstorable.refuse(left_out.faults, self.prefix)
         if not self._tree.datasets:
             raise DataError(f"{self.group or '/'}: found no dataset in the group")
         if self.run.detail and "recorder" in self.run.detail:
@@ -138,32 +169,44 @@ class Loader:
                 else:
                     attributes.setdefault(name, column)
 
-    def _visit(self, node: file.Node, path: str, above: tuple[file.Node, ...]) -> None:
+    def _visit(
+        self, node: file.Node, path: str, above: tuple[file.Node, ...], left_out: LeftOut
+    ) -> None:
         self._visited += 1
         with file.blamed(_join(self.group, path) or "/"):
             remedy = "Point `--option examples=PATTERN` at smaller groups."
             limits.check("objects in one example", self._visited, _MOST_NODES, remedy=remedy)
             limits.check("levels of groups", len(above), _MOST_LEVELS)
-            self._tree.attributes |= _attributes(
-                node, path, "attributes", self.options.drop, self._tree.dropped
-            )
+            self._tree.attributes |= _attributes(node, path, "attributes", left_out)
             if file.is_dataset(node):
-                name = path or "value"
-                self._tree.datasets.update(dtypes.storable(name, self._column(node, path)))
+                self._add_dataset(node, path, left_out)
             if not file.is_group(node):
                 return
             if node in above:
-                drop = advice.adding("drop", path)
-                raise DataError(f"found a link to a group above. Use `{drop}`.")
+                left_out.faults.append(Fault(path, "found a link to a group above"))
+                return
             children = file.children(node)
         for name, is_hard_link in children:
             below = _join(path, name)
-            if matches(below, self.options.drop):
-                self._tree.dropped.add(below)
+            if left_out.drops(below):
                 continue
             with file.blamed(_join(self.group, below)):
-                child = file.child(node, name, is_hard_link)
-            self._visit(child, below, (*above, node))
+                try:
+                    child = file.child(node, name, is_hard_link)
+                except UnstorableError as error:
+                    left_out.faults.append(Fault(below, str(error)))
+                    continue
+            self._visit(child, below, (*above, node), left_out)
+
+    def _add_dataset(self, node: file.Node, path: str, left_out: LeftOut) -> None:
+        try:
+            column = self._column(node, path)
+        except UnstorableError as error:
+            if not path:  # It is the example itself, so dropping it is no remedy.
+                raise
+            left_out.faults.append(Fault(path, str(error)))
+        else:
+            self._tree.datasets |= left_out.storable(path or "value", column)
 
     def _column(self, node: file.Node, path: str) -> Column:
         file.check_local(node)
@@ -202,25 +245,21 @@ def _read_later(
         return np.asarray(dataset[offset + start : offset + stop])
 
 
-def _attributes(
-    node: file.Node, path: str, section: str, drop: tuple[str, ...], dropped: set[str]
-) -> dict[str, Column]:
-    """Returns a node's attributes by path and name.
-
-    `drop` names them with their section, and so those that it leaves out are added to `dropped`.
-    """
+def _attributes(node: file.Node, path: str, section: str, left_out: LeftOut) -> dict[str, Column]:
+    """Returns a node's attributes by path and name. `drop` names them with their section."""
     found = {}
     for stored_name in arrays.attribute_names(node):
         name = stored_name.decode(errors="backslashreplace")
         key = f"{section}/{_join(path, name)}"
-        if matches(key, drop):
-            dropped.add(key)
-            continue
-        if key in _TOTALS:
+        if left_out.drops(key) or key in _TOTALS:
             continue
         with file.blamed(f"attribute {name}"):
-            column = Column.of(arrays.attribute(node, stored_name))
-            for part_key, part in dtypes.storable(key, column):
+            try:
+                column = Column.of(arrays.attribute(node, stored_name))
+            except UnstorableError as error:
+                left_out.faults.append(Fault(key, str(error)))
+                continue
+            for part_key, part in left_out.storable(key, column).items():
                 found[part_key.partition("/")[2]] = part
     return found
 

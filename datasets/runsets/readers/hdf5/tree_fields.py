@@ -11,7 +11,7 @@ from runsets.readers.episodes.columns import Column
 from runsets.readers.episodes.episode import Episode, PathClashError
 from runsets.readers.episodes.fields import Field
 from runsets.readers.episodes.path_patterns import matches
-from runsets.readers.hdf5 import recorders
+from runsets.readers.hdf5 import pictures, recorders
 from runsets.readers.hdf5.options import Hdf5Options
 from runsets.readers.hdf5.tree import Tree
 
@@ -22,9 +22,15 @@ def episode(tree: Tree, options: Hdf5Options, *, image_files: Collection[str] = 
     """Returns a tree's fields. The datasets in `image_files` must hold JPEG or PNG files."""
     timed: dict[str, Field] = {}
     static = _attribute_fields(tree, options)
+    singles = pictures.singles(tree.datasets, options)
     for path, column in tree.datasets.items():
         field = contents.field_of(
-            path, column, options, holds_files=path in image_files, rows_apart=options.rows
+            path,
+            column,
+            options,
+            holds_files=path in image_files,
+            rows_apart=options.rows,
+            is_one_picture=path in singles,
         )
         group = static if field.is_single or matches(path, options.static) else timed
         group[contents.unreserved(path, tree.datasets, _RESERVED)] = field

@@ -52,7 +52,7 @@ def fingerprint(run: Run, options: Hdf5Options) -> Mapping[str, str]:
     content = [run.part, run.detail["types"], [line.value for line in block.lines]]
     found = {run.detail["lines"]: digests.of_json(content)}
     for name, trees in block.trees.items():
-        found[name] = digests.of_json([tree.digests() for tree in trees])
+        found[name] = digests.of_json([tree.digests(options) for tree in trees])
     return found
 
 
