@@ -242,3 +242,51 @@ def test_importing_registers_the_builders_in_either_order(order):
 
 def test_every_exported_name_exists():
     assert all(getattr(runsets, name) for name in runsets.__all__)
+
+
+@pytest.mark.parametrize("method", ["_split_generators", "_generate_examples"])
+def test_a_subclass_that_overrides_a_generator_is_refused(project, method):
+    project.add("a").build()
+    members = {method: lambda *arguments: {}, "__module__": __name__}
+    for base, source in ((runsets.Runset, "."), (runsets.KubricRun, "a")):
+        cls = type("Mine", (base,), members, skip_registration=True)
+        builder = cls(source=project.source / source, data_dir=project.data_dir)
+        assert not builder.is_prepared()
+        with pytest.raises(runsets.UsageError, match=f"Mine.{method} would have no effect"):
+            builder.download_and_prepare()
+
+
+def test_the_master_chains_the_generators_of_its_runs_builders(project, monkeypatch):
+    def names(builder):
+        yield builder.builder_config.name, {}
+
+    monkeypatch.setattr(runsets.KubricRun, "_generate_examples", names)
+    builder = master(project.add("a", "b"), split="train")
+    keys = [key for key, _ in builder._split_generators(None)["train"]]
+    assert sorted(keys) == sorted(run.uuid for run in builder.result.runs)
+
+
+def test_an_unknown_keyword_is_refused(project):
+    with pytest.raises(runsets.UsageError, match=r"takes no file_formats\. Did you mean file_f"):
+        master(project.add("a")).download_and_prepare(file_formats="array_record")
+    assert not project.versions()
+
+
+def test_a_pinned_builder_gives_no_other_version_after_its_own_is_removed(project):
+    project.add("a").build()
+    pinned = master(project, version="1.0.0")
+    project.add("b").build()
+    runsets.rm("scenes:1.0.0", data_dir=project.data_dir, yes=True)
+    with pytest.raises(runsets.NotFoundError, match="would give another version"):
+        pinned.download_and_prepare()
+    runsets.rm("scenes:2.0.0", data_dir=project.data_dir, yes=True)
+    with pytest.raises(runsets.NotFoundError, match=r"no snapshot 1\.0\.0"):
+        master(project, version="1.0.0")
+
+
+def test_a_label_that_holds_an_equals_sign_survives(project):
+    source = {"lr=0.1": project.add("a").source}
+    builder = runsets.Runset(name="scenes", source=source, workers=0, data_dir=project.data_dir)
+    builder = pickle.loads(pickle.dumps(builder))
+    builder.download_and_prepare()
+    assert list(statuses(builder.result)) == ["lr=0.1/a"]

@@ -154,3 +154,18 @@ def test_the_contract_catches_a_reader_that_breaks_it(tmp_path, right, wrong, pr
     (test,) = (getattr(suite, name) for name in dir(suite) if promise in name)
     with pytest.raises(ValueError if wrong == "raise ValueError" else AssertionError):
         test(*[built, tmp_path / "the second"][: test.__code__.co_argcount - 1])
+
+
+def test_editing_a_registered_reader_converts_again_and_undoing_that_does_not(walks, tmp_path):
+    def build(code, **keywords):
+        define(code.replace('"imu"', '"edited"; detected = False'), "ImuReader")
+        result = runsets.build(walks, kind="edited", data_dir=tmp_path / "d", workers=0, **keywords)
+        return {(run.status, run.reason) for run in result.runs}, result.runs[0].uuid
+
+    edited = READER.replace('"start": i', '"start": i + 1')
+    build(edited, dry_run=True)
+    assert not (tmp_path / "d").exists()
+    _, first = build(READER)
+    assert build(edited)[0] == {("built", "the code changed")}
+    assert runsets.open("walks", data_dir=tmp_path / "d")[0]["start"] % 4 == 1
+    assert build(READER) == ({("reused", "the code changed, converted earlier")}, first)

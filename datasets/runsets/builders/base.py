@@ -6,12 +6,15 @@ from typing import Any
 import tensorflow_datasets as tfds
 
 from runsets.builders import compat
-from runsets.errors import UsageError
+from runsets.errors import UsageError, suggestion
 from runsets.executors.executor import Executor
 from runsets.executors.workers import executor_for
 from runsets.features import features_json
 from runsets.store import tfds_files
 from runsets.store.receipts import Receipt
+
+_ABOUT_DOWNLOADS = ("download_dir", "permissions")
+_NOT_CALLED = ("_split_generators", "_generate_examples", "_download_and_prepare")
 
 
 class Builder(compat.MovableBuilder, skip_registration=True):  # type: ignore[call-arg]
@@ -34,8 +37,21 @@ class Builder(compat.MovableBuilder, skip_registration=True):  # type: ignore[ca
         Args:
           download_config: A `tfds.download.DownloadConfig`. Its Beam runner and options are used.
           file_format: tfrecord or array_record, by name or as TFDS's enum.
-          **unused: TFDS's other keywords, which concern downloads.
+          **unused: TFDS's other keywords, which concern downloads. Any other is refused.
         """
+        unknown = sorted(unused.keys() - set(_ABOUT_DOWNLOADS))
+        if unknown:
+            known = ["download_config", "file_format", *_ABOUT_DOWNLOADS]
+            raise UsageError(
+                f"download_and_prepare takes no {unknown[0]}. {suggestion(unknown[0], known)} "
+                "A setting of the build goes to the builder or its config."
+            )
+        if self._override():
+            raise UsageError(
+                f"{self._override()} would have no effect, since runsets publishes stored records "
+                "without calling it. Change examples with `map=`, or give a builder of your own "
+                "as `kind=`."
+            )
         config = download_config or tfds.download.DownloadConfig()
         if config.max_examples_per_split is not None:
             raise UsageError(
@@ -49,6 +65,15 @@ class Builder(compat.MovableBuilder, skip_registration=True):  # type: ignore[ca
             )
         workers = getattr(self.builder_config, "workers", 0)
         self._prepare(executor_for(workers, config.beam_runner, config.beam_options), file_format)
+
+    def _override(self) -> str | None:
+        """Returns a method by which a subclass changes how examples are made, if it has one."""
+        for cls in type(self).__mro__:
+            if not cls.__module__.startswith(("runsets.", "tensorflow_datasets.")):
+                for name in _NOT_CALLED:
+                    if name in vars(cls):
+                        return f"{cls.__name__}.{name}"
+        return None
 
     def _prepare(self, executor: Executor, file_format: Any) -> None:
         raise NotImplementedError

@@ -1,4 +1,4 @@
-"""The one place that leans on TFDS's insides. tests/builders/test_builders.py covers each use."""
+"""Where our builders lean on TFDS's insides. tests/builders/test_builders.py covers each use."""
 
 import functools
 import logging

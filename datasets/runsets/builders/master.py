@@ -8,6 +8,7 @@ import tensorflow_datasets as tfds
 
 from runsets.builders import base, configs
 from runsets.builders.configs import PLACEHOLDER, RunsetConfig
+from runsets.builders.run import RunBuilder, class_named
 from runsets.errors import NotFoundError, RunsetsError, UsageError
 from runsets.executors.executor import Executor
 from runsets.executors.local import LocalExecutor
@@ -59,9 +60,9 @@ class Runset(base.Builder):
         chosen = configs.combine(RunsetConfig, config, fields)
         # Made absolute now, so that the config means the same in another process.
         chosen.source = sources.absolute(chosen.source)
-        paths = with_absolute_paths({"file": chosen.file, "table": chosen.table, "map": chosen.map})
-        chosen.depends = with_absolute_paths({"depends": chosen.depends})["depends"]
-        chosen.file, chosen.table, chosen.map = paths["file"], paths["table"], paths["map"]
+        absolute: Any = with_absolute_paths(_keywords(chosen))
+        chosen = dataclasses.replace(chosen, **absolute)
+        self.name = layout.MASTER  # Also for a subclass, since that is where datasets lie.
         self._root = layout.data_dir(Request.of(file=chosen.file).argument("data_dir", data_dir))
         self._wanted = version or chosen.version
         self._dataset = None if chosen.name == PLACEHOLDER else Dataset(self._root, chosen.name)
@@ -82,12 +83,16 @@ class Runset(base.Builder):
         Example:
           runsets.Runset(config="scenes").is_prepared()
         """
-        if not self._dataset or not self._is_published():
+        if not self._dataset or not self._is_published() or self._override():
             return False
         if self._wanted:
             return True
+        request = self._request(None)
         try:
-            plan = build.run(self._dataset, self._request(None), Workers(_NoWork()), dry_run=True)
+            settings = request.merged_with(self._dataset.state(self._dataset.latest()).settings)
+            if set(settings.code_names()) - set(request.named_code):
+                return False  # Only running that code could tell, and only a build does so.
+            plan = build.run(self._dataset, request, Workers(_NoWork()), dry_run=True)
         except RunsetsError:
             return False
         return not plan.published and plan.path == self._dataset.path(self.version.major)
@@ -98,7 +103,9 @@ class Runset(base.Builder):
             self._wanted = None
             return published[-1] if published else 1
         # With a source and nothing published, the pin is the version about to be built.
-        candidates = [1] if (config.source or config.file) and not published else published
+        may_build = (config.source or config.file) and not published and self._dataset
+        is_first = may_build and self._dataset and not self._dataset.state(None).highest_version
+        candidates = [1] if is_first else published
         wanted = str(self._wanted)
         matching = [n for n in candidates if tfds.core.Version(f"{n}.0.0").match(wanted)]
         if not matching:
@@ -113,7 +120,7 @@ class Runset(base.Builder):
 
     def _request(self, file_format: Any) -> Request:
         config = self.builder_config
-        keywords = {name: getattr(config, name) for name in SETTINGS}
+        keywords = _keywords(config)
         if file_format:
             keywords["file_format"] = file_format
         return Request.of(config.source, **keywords)
@@ -126,30 +133,51 @@ class Runset(base.Builder):
             )
         if self._wanted and self._is_published():
             return
+        if self._wanted:
+            self._check_pin(self._dataset)
         config, request = self.builder_config, self._request(file_format)
         workers = Workers(executor, show_progress=True)
         self.result = build.run(self._dataset, request, workers, yes=config.yes)
-        config = dataclasses.replace(config, version=None)
-        self.point_at(self._root, config, files.base_name(str(self.result.path)))
+        version = files.base_name(str(self.result.path))
+        if self._wanted and version != str(self.version):
+            raise NotFoundError(f"Another build came first, so this one gave {version}.")
+        self.point_at(self._root, dataclasses.replace(config, version=None), version)
+
+    def _check_pin(self, dataset: Dataset) -> None:
+        """Raises unless the pinned version, which is absent, is the one that a build would make."""
+        highest = dataset.state(dataset.latest()).highest_version
+        if highest or dataset.claimed_versions():
+            raise NotFoundError(
+                f"{dataset.reference(self.version.major)} is not in {self._root}, and a build "
+                "would give another version. Leave out `version` to build that."
+            )
 
     def _split_generators(self, dl_manager: Any) -> dict[str, Iterator[tuple[str, Any]]]:
-        """Chains the runs' own generators. Their records are what both layouts publish."""
+        """Makes the runs' own builders, and chains their generators for each split."""
         self._prepare(LocalExecutor(self.builder_config.workers), None)
         snapshot = Snapshot(self.data_dir)
-        runs = snapshot.manifest.runs
-        return {
-            split: self._generate_examples(snapshot, [run for run in runs if run.split == split])
-            for split in snapshot.manifest.splits
-        }
+        builders: dict[str, list[RunBuilder]] = {split: [] for split in snapshot.manifest.splits}
+        for entry in snapshot.manifest.runs:
+            if entry.examples:
+                builders[entry.split].append(self._run_builder(snapshot, entry))
+        return {split: self._generate_examples(own, dl_manager) for split, own in builders.items()}
 
     def _generate_examples(
-        self, snapshot: Snapshot, runs: Sequence[RunEntry]
+        self, builders: Sequence[RunBuilder], dl_manager: Any
     ) -> Iterator[tuple[str, Any]]:
+        for builder in builders:
+            for examples in builder._split_generators(dl_manager).values():
+                yield from examples
+
+    def _run_builder(self, snapshot: Snapshot, entry: RunEntry) -> RunBuilder:
         file_format = snapshot.manifest.settings.file_format
-        for run in runs:
-            receipt = receipts.find(run.identity(file_format).folder(self._root))
-            receipt = receipt or restore.Restore.of(snapshot, run, file_format, self._root)()
-            yield from base.cached_examples(receipt, self._root)
+        if not receipts.find(entry.identity(file_format).folder(self._root)):
+            restore.Restore.of(snapshot, entry, file_format, self._root)()
+        return class_named(entry.builder)(config=entry.uuid, data_dir=self._root)
+
+
+def _keywords(config: RunsetConfig) -> Any:
+    return {name: getattr(config, name) for name in SETTINGS}
 
 
 class _NoWork(LocalExecutor):

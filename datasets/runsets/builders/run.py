@@ -8,14 +8,16 @@ from typing import Any, ClassVar
 from runsets.arguments import pairs
 from runsets.builders import base, configs, single_run
 from runsets.builders.configs import PLACEHOLDER, RunConfig
+from runsets.edits.code.names import Code
 from runsets.errors import NotFoundError, UsageError, suggestion
 from runsets.executors.executor import Executor
 from runsets.executors.local import LocalExecutor
 from runsets.fs import files
 from runsets.pipeline import setting_values
 from runsets.pipeline.recipe import Recipe
-from runsets.readers import options, registry
 from runsets.store import layout, receipts
+from runsets.store.manifest import Settings
+from runsets.user_kinds import loading
 
 
 class RunBuilder(base.Builder, skip_registration=True):  # type: ignore[call-arg]
@@ -62,7 +64,7 @@ class RunBuilder(base.Builder, skip_registration=True):  # type: ignore[call-arg
         Example:
           runsets.KubricRun(source="renders/0").is_prepared()
         """
-        return self._receipt() is not None
+        return self._receipt() is not None and not self._override()
 
     def _choose(self, config: RunConfig) -> None:
         self._run: single_run.SingleRun | None = None
@@ -87,7 +89,7 @@ class RunBuilder(base.Builder, skip_registration=True):  # type: ignore[call-arg
         if kind not in self.KINDS:
             raise UsageError(f"{self.name} does not read {kind}. {suggestion(kind, self.KINDS)}")
         chosen = dict(pairs(config.options, "option"))
-        reader = options.configure(registry.reader_class(kind), chosen)
+        reader = loading.reader(kind, chosen, Settings(), Code(may_load=True, data_dir=self._root))
         recipe = Recipe(reader, setting_values.file_format_name(config.file_format or "tfrecord"))
         return single_run.find(
             recipe, str(config.source), self._root, part=config.part, name=config.run_name
@@ -119,6 +121,19 @@ class RunBuilder(base.Builder, skip_registration=True):  # type: ignore[call-arg
         receipt = self._receipt()
         assert receipt
         yield from base.cached_examples(receipt, self._root)
+
+
+def class_named(name: str) -> type[RunBuilder]:
+    """Returns the per-run builder of a TFDS name. For a user's kind one is made."""
+    waiting: list[type[RunBuilder]] = RunBuilder.__subclasses__()
+    while waiting:
+        cls = waiting.pop(0)
+        if cls.name == name:
+            return cls
+        waiting += cls.__subclasses__()
+    members = {"name": name, "KINDS": (), "__module__": __name__}
+    made: type[RunBuilder] = type("OwnRun", (RunBuilder,), members, skip_registration=True)
+    return made
 
 
 class KubricRun(RunBuilder):

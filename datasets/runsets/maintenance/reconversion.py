@@ -7,7 +7,7 @@ from typing import TypeAlias
 
 from runsets import digests
 from runsets.edits.code.names import Code
-from runsets.errors import DataError, RunsetsError
+from runsets.errors import DataError, RunsetsError, abridged
 from runsets.executors.jobs import Failure, Job
 from runsets.executors.workers import Workers
 from runsets.fs import files
@@ -88,6 +88,12 @@ def _converted(
     context: Context, snapshot: Snapshot, runs: Sequence[RunEntry]
 ) -> dict[str, Receipt | Failure]:
     settings = snapshot.manifest.settings
+    if settings.code_names():
+        reason = (
+            f"it takes the code {abridged(settings.code_names())}, which only a build runs. "
+            f"Remove the snapshot with `runsets rm {snapshot.manifest.dataset}`, and build again"
+        )
+        return {run.name: Failure(reason) for run in runs}
     try:
         Recipes(settings, Code())
     except RunsetsError as error:

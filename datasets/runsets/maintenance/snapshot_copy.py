@@ -145,5 +145,5 @@ def _state(snapshot: Snapshot, source: Dataset | None, target: Dataset) -> State
         return target.state(target.latest())
     if source and source.latest_version() == version:
         with contextlib.suppress(DataError):  # A damaged state is no reason to lose the copy.
-            return source.state(snapshot)
+            return dataclasses.replace(source.state(snapshot), named_code=())
     return State(snapshot.manifest.settings, version)

@@ -7,9 +7,9 @@ from collections.abc import Iterable, Iterator, Sequence
 from typing import Any, TypeVar, Unpack
 
 import apache_beam as beam
-import cloudpickle
 
 from runsets import digests
+from runsets.edits.code import shipping
 from runsets.errors import UsageError, suggestion
 from runsets.executors.beam import dataflow, runner_options, worker
 from runsets.executors.beam.executor import job_files_for, spread_over_dask
@@ -31,6 +31,8 @@ from runsets.pipeline.transaction import Context
 from runsets.readers import registry
 from runsets.readers.reader import Reader
 from runsets.store.dataset import Dataset
+from runsets.store.manifest import names_code
+from runsets.user_kinds import loading
 
 _T = TypeVar("_T")
 
@@ -109,8 +111,9 @@ class BuildRunset(beam.PTransform):  # type: ignore[misc]
             tasks = job_files.write(jobs, dry_run=dry_run)
             if not dry_run:
                 job_files.mark_unlocked()
+        request = dataclasses.replace(self._request, code=loading.for_workers(self._request.code))
         publish = _Publish(
-            self._dataset, self._request, self._yes, cloudpickle.dumps(readers), job_files, tasks
+            self._dataset, request, self._yes, shipping.dumps(readers), job_files, tasks
         )
         return (
             worker.run_tasks(start, job_files, tasks)
@@ -123,7 +126,7 @@ class BuildRunset(beam.PTransform):  # type: ignore[misc]
         dataset = self._dataset
         previous = dataset.latest()
         state = dataset.state(previous)
-        settings = self._request.merged_with(state.settings)
+        settings = self._request.settings_after(state)
         if not settings.sources:
             raise UsageError(f"{dataset.name} has no sources to refresh it from. Give a source.")
         if on_dataflow:
@@ -133,7 +136,8 @@ class BuildRunset(beam.PTransform):  # type: ignore[misc]
             context = Context(dataset, previous, state, Workers(executor))
             found = discover(context, settings, self._request.code, rehash=self._request.rehashes)
         plan = make_plan(context, found, reset=self._request.resets_features)
-        return [type(reader) for reader in found.recipes.readers()], plan.jobs
+        registered = [kind for kind in self._request.code.kinds if not names_code(kind)]
+        return [registry.reader_class(kind) for kind in registered], plan.jobs
 
 
 @dataclasses.dataclass(frozen=True)
@@ -151,8 +155,7 @@ class _Publish:
         worker.end_children(self.job_files)
         self.job_files.extend_import_path()
         for reader in pickle.loads(self.readers):
-            if not reader.__module__.startswith("runsets."):
-                registry.register_reader(reader)
+            registry.register_reader(reader)
         try:
             workers = Workers(_Replay(dict(self._results())))
             return build.run(self.dataset, self.request, workers, yes=self.yes)

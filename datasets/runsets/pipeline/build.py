@@ -20,6 +20,7 @@ from runsets.pipeline.settings import SETTINGS, Keywords
 from runsets.pipeline.transaction import Context
 from runsets.store.dataset import Dataset, datasets
 from runsets.store.manifest import Settings
+from runsets.user_kinds import loading
 
 _CHOOSING_SPLITS = ("split", "group_by", "assign", "preset")
 
@@ -95,10 +96,14 @@ def run(
 ) -> BuildResult:
     """Builds as `build` does, on any executor."""
     _refuse_bad_arguments(request)
-    with transaction.begin(dataset, workers, dry_run=dry_run, yes=yes) as attempts:
+    with (
+        transaction.begin(dataset, workers, dry_run=dry_run, yes=yes) as attempts,
+        loading.for_one_build(request.code),
+    ):
         while True:
-            with attempts.next() as context:
-                settings = request.merged_with(context.state.settings)
+            with attempts.next() as attempt:
+                context = dataclasses.replace(attempt, named_code=request.named_code)
+                settings = request.settings_after(context.state)
                 if not settings.sources:
                     return _refresh_without_sources(context, settings)
 

@@ -13,9 +13,10 @@ from runsets.pipeline.finding.search import Search
 from runsets.pipeline.finding.stamps import Stamps
 from runsets.pipeline.recipes import Recipes, reader_for, reading_digest
 from runsets.pipeline.transaction import Context
-from runsets.readers import options, registry
+from runsets.readers import registry
 from runsets.store import run_names
 from runsets.store.manifest import Settings
+from runsets.user_kinds import loading
 
 
 @dataclasses.dataclass(frozen=True)
@@ -49,8 +50,9 @@ def discover(
         context.workers.executor.check_visible("source", source.path)
     if settings.preset:
         vla_rules.check(context.dataset.name, settings)
-    settings, searches = _search(settings, context.dataset.data_dir)
-    known = stamps.load(context.dataset, reading_digest(settings), trusted=not rehash)
+    code = dataclasses.replace(code, data_dir=context.dataset.data_dir, dry_run=context.dry_run)
+    settings, searches = _search(settings, code, context.dataset.data_dir)
+    known = stamps.load(context.dataset, reading_digest(settings, code), trusted=not rehash)
 
     published = [run for run in context.published.values() if run.source is not None]
     searches = [
@@ -106,7 +108,7 @@ def _ignored(settings: Settings, searches: Sequence[Search]) -> dict[str, list[s
     return ignored
 
 
-def _search(settings: Settings, data_dir: str) -> tuple[Settings, list[Search]]:
+def _search(settings: Settings, code: Code, data_dir: str) -> tuple[Settings, list[Search]]:
     """Returns each source's runs, and the settings with the kinds that were detected."""
     without_kind = [source for source in settings.sources if not source.kind]
     detects = not settings.kind
@@ -121,17 +123,19 @@ def _search(settings: Settings, data_dir: str) -> tuple[Settings, list[Search]]:
             own = search.detect(source, data_dir, settings.options)
             source = source if own == settings.kind else dataclasses.replace(source, kind=own)
         try:
-            found = search.search(source, reader_for(source, settings), data_dir, number, tables)
+            reader = reader_for(source, settings, code)
+            found = search.search(source, reader, data_dir, number, tables)
         except NotFoundError:
             if not detects or source.kind:
                 raise
             # It holds another kind than the first source, or no runs at all.
             source = dataclasses.replace(source, kind=search.detect(source, data_dir))
-            found = search.search(source, reader_for(source, settings), data_dir, number, tables)
+            reader = reader_for(source, settings, code)
+            found = search.search(source, reader, data_dir, number, tables)
         sources.append(source)
         searches.append(found)
     settings = dataclasses.replace(settings, sources=tuple(sources))
     if settings.kind and not any(source.kind for source in sources):
-        reader = options.configure(registry.reader_class(settings.kind), settings.options)
-        settings = dataclasses.replace(settings, options=options.chosen(reader))
+        chosen = loading.stored_options(settings.kind, settings, code)
+        settings = dataclasses.replace(settings, options=chosen)
     return settings, searches

@@ -64,7 +64,7 @@ def publish(context: Context, verdict: Verdict) -> BuildResult:
         else:
             context.check_still_latest()
         highest = max(version, context.state.highest_version)
-        context.dataset.save_state(State(verdict.settings, highest))
+        context.dataset.save_state(State(verdict.settings, highest, _named_code(context, verdict)))
 
     result = dataclasses.replace(
         verdict.result(context),
@@ -88,6 +88,11 @@ def _remembering(context: Context, verdict: Verdict) -> Iterator[None]:
     yield
     if not before.issubset(after):
         held_out.save(context.dataset, after)
+
+
+def _named_code(context: Context, verdict: Verdict) -> tuple[str, ...]:
+    named = {*context.state.named_code, *context.named_code}
+    return tuple(name for name in verdict.settings.code_names() if name in named)
 
 
 def _trainer_lines(context: Context, verdict: Verdict) -> str | None:

@@ -9,6 +9,7 @@ from runsets.edits.misses import Pattern
 from runsets.readers import options, registry
 from runsets.readers.reader import Reader
 from runsets.store.receipts import RunId
+from runsets.user_kinds.user_reader import StandIn
 
 if TYPE_CHECKING:
     from runsets.edits.stream import Edit
@@ -67,11 +68,16 @@ class Recipe:
     @functools.cached_property
     def builder(self) -> str:
         """The TFDS name under which the runs are cached."""
+        if isinstance(self.reader, StandIn):
+            return self.reader.cache_name
         return registry.builder_name(type(self.reader))
 
     @functools.cached_property
     def parts(self) -> Parts:
         reader, editing = self.reader, self.editing
+        if isinstance(reader, StandIn):
+            code = part([reader.code, editing.code]) if reader.code else editing.code
+            return Parts(digests.of_json(reader.identity), editing.settings, code, editing.row)
         reading = digests.of_json([reader.kind, reader._version_in_use(), options.chosen(reader)])
         return Parts(reading, editing.settings, editing.code, editing.row)
 

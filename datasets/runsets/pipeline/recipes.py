@@ -6,22 +6,20 @@ from typing import TYPE_CHECKING
 
 from runsets import digests
 from runsets.edits.code.names import Code
-from runsets.edits.vla import rules as vla_rules
 from runsets.pipeline.finding.found import Found
 from runsets.pipeline.recipe import Editing, Recipe, part
-from runsets.readers import options, registry
 from runsets.readers.reader import Reader
 from runsets.store.manifest import Settings, Source
+from runsets.user_kinds import loading
 
 if TYPE_CHECKING:
     from runsets.edits.sequence import EditSequence
 
 
-def reader_for(source: Source, settings: Settings) -> Reader:
+def reader_for(source: Source, settings: Settings, code: Code) -> Reader:
     """Returns the reader of a source whose kind, or whose dataset's kind, is known."""
-    cls = registry.reader_class(source.kind or settings.kind or "")
-    reader = options.configure(cls, {**settings.options, **source.options})
-    return vla_rules.with_steps(reader) if settings.preset else reader
+    kind = source.kind or settings.kind or ""
+    return loading.reader(kind, {**settings.options, **source.options}, settings, code)
 
 
 @dataclasses.dataclass(frozen=True)
@@ -40,7 +38,7 @@ class Recipes:
         self._sources = []
         self._loader = None
         for source in settings.sources:
-            recipe = Recipe(reader_for(source, settings), settings.file_format)
+            recipe = Recipe(reader_for(source, settings, code), settings.file_format)
             sequence = None
             if settings.preset or settings.edits() or source.edits():
                 from runsets.edits.sequence import Loader  # It imports NumPy.
@@ -77,9 +75,9 @@ class Recipes:
         return self._loader.unused_rows((run.name, self._sources[run.source].label) for run in runs)
 
 
-def reading_digest(settings: Settings) -> str:
+def reading_digest(settings: Settings, code: Code) -> str:
     """Returns a digest of how the sources are read, which no edit changes."""
-    each = [_reading_digest(reader_for(source, settings)) for source in settings.sources]
+    each = [_reading_digest(reader_for(source, settings, code)) for source in settings.sources]
     if len(set(each)) == 1:
         return each[0]
     return digests.of_json([each, [source.path for source in settings.sources]])

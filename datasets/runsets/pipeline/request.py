@@ -2,12 +2,14 @@
 
 import dataclasses
 import inspect
+import os
 from collections.abc import Callable, Sequence
 from typing import Any, TypeVar, Unpack
 
 from runsets.edits.code import names
 from runsets.edits.code.names import Code
 from runsets.edits.vla import rules as vla_rules
+from runsets.errors import UsageError, abridged
 from runsets.fs import files
 from runsets.pipeline import settings_file
 from runsets.pipeline.finding import rules, sources
@@ -15,8 +17,9 @@ from runsets.pipeline.finding.sources import Sources
 from runsets.pipeline.settings import SETTINGS, TYPES, Keywords
 from runsets.pipeline.settings_file import SettingsFile
 from runsets.store import layout
-from runsets.store.dataset import Dataset
+from runsets.store.dataset import Dataset, State
 from runsets.store.manifest import Settings, Source
+from runsets.user_kinds import loading
 
 _Function = TypeVar("_Function", bound=Callable[..., object])
 
@@ -48,6 +51,10 @@ class Request:
                 function_names.append(names.name_of(function, number=number))
                 given[function_names[-1]] = function
         keywords["map"] = function_names
+        kind = keywords.get("kind")
+        if kind is not None and not isinstance(kind, str):
+            keywords["kind"] = names.name_of(loading.check_class(kind))
+            given[str(keywords["kind"])] = kind
         path = keywords.get("file")
         file = settings_file.read(path) if path else None
         return cls(tuple(sources.parse(source)), keywords, Code(given, may_load=True), file)
@@ -78,6 +85,24 @@ class Request:
             if settings.preset:
                 name = vla_rules.valid_name(name)
         return Dataset(layout.data_dir(self.argument("data_dir", data_dir)), name)
+
+    @property
+    def named_code(self) -> tuple[str, ...]:
+        """The code that this request names by itself."""
+        return tuple(self.merged_with(Settings()).code_names())
+
+    def settings_after(self, state: State) -> Settings:
+        """Returns the merged settings, or raises if they name code that no user here has named."""
+        settings = self.merged_with(state.settings)
+        named = {*state.named_code, *self.named_code}
+        foreign = [name for name in settings.code_names() if name not in named]
+        if foreign and settings.sources:
+            raise UsageError(
+                f"The dataset's settings name the code {abridged(foreign)}, but they came from "
+                "elsewhere, as with `runsets copy`, so it is not run. If you trust it, name it "
+                "again with --kind, --map or --file."
+            )
+        return settings
 
     def merged_with(self, inherited: Settings) -> Settings:
         """Returns the settings that the build runs with, or raises UsageError for a bad value."""
@@ -112,6 +137,9 @@ def with_absolute_paths(keywords: Keywords) -> Keywords:
     file = keywords.get("file")
     if file:
         result["file"] = files.normalize(file)
+    kind = keywords.get("kind")
+    if isinstance(kind, str | os.PathLike):
+        result["kind"] = names.absolute(os.fspath(kind))
     if keywords.get("table") is not None:
         result["table"] = [path and files.normalize(path) for path in _listed(keywords["table"])]
     if keywords.get("depends") is not None:

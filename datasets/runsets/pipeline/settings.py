@@ -72,11 +72,12 @@ class Keywords(TypedDict, total=False):
         ),
     ]
     kind: Annotated[
-        str | None,
+        files.PathLike | type | None,
         Setting(
             "--kind KIND",
             "kubric, movi_a to movi_f, klevr, l5kit, womd, hdf5, lerobot, tfds or files. "
-            "Default: detected.",
+            "Default: detected. "
+            "Or your own TFDS builder or Reader, as FILE.py, FILE.py:CLASS or MODULE:CLASS.",
             merge=lambda given, old: given or old,
         ),
     ]

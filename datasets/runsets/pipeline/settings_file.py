@@ -123,6 +123,8 @@ def _stored(table: Mapping[str, Any], keys: Iterable[str], folder: str) -> dict[
         _check_type(name, value, (list, str) if name in _LISTS else kinds)
         if name in ("table", "depends"):
             value = [_beside(folder, path) for path in strings(value) if path]
+        elif name == "kind":
+            value = names.absolute(value, folder)
         elif name == "map":
             value = [names.absolute(text, folder) for text in strings(value)]
         stored[name] = setting.merge(value, getattr(Settings(), name))

@@ -36,6 +36,7 @@ class Context:
     Attributes:
       previous: Its latest snapshot.
       confirmed: Whether the user agreed to dropping or moving published runs.
+      named_code: The code that the user has named in this command.
     """
 
     dataset: Dataset
@@ -44,6 +45,7 @@ class Context:
     workers: Workers
     dry_run: bool = False
     confirmed: bool = False
+    named_code: tuple[str, ...] = ()
 
     @property
     def published(self) -> dict[str, RunEntry]:

@@ -25,7 +25,7 @@ def configure(cls: type[Reader], options: Mapping[str, object]) -> Reader:
             continue
         if name not in known:
             raise UsageError(f"Kind {cls.kind} has no option {name!r}. {suggestion(name, known)}")
-        values[name] = _convert(value, hints[name], name)
+        values[name] = convert(value, hints[name], name)
     return cls(**values)
 
 
@@ -46,14 +46,15 @@ def _fields(cls: Any) -> tuple[dataclasses.Field[Any], ...]:
     return dataclasses.fields(cls)
 
 
-def _convert(value: object, hint: Any, name: str) -> object:
+def convert(value: object, hint: Any, name: str) -> object:
+    """Returns an option's value as the type that it is annotated with."""
     if isinstance(hint, types.UnionType) or typing.get_origin(hint) is typing.Union:
         hint = next(arm for arm in typing.get_args(hint) if arm is not type(None))
     if typing.get_origin(hint) is tuple:
         if isinstance(value, str):
             value = [item.strip() for item in value.split(",")]
         items = value if isinstance(value, list | tuple) else [value]
-        return tuple(_convert(item, typing.get_args(hint)[0], name) for item in items)
+        return tuple(convert(item, typing.get_args(hint)[0], name) for item in items)
     if typing.get_origin(hint) is typing.Literal:
         choices = typing.get_args(hint)
         if value not in choices:

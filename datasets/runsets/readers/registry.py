@@ -42,7 +42,7 @@ def register_reader(cls: _R) -> _R:
     Args:
       cls: A subclass of `Reader`. Its `kind` must not be a built-in one.
     """
-    _check(cls)
+    check(cls)
     _registered[cls.kind] = cls
     return cls
 
@@ -90,7 +90,8 @@ def is_built_in(cls: type[Reader]) -> bool:
     return cls.kind in _BUILT_IN
 
 
-def _check(cls: object) -> None:
+def check(cls: object) -> None:
+    """Raises UsageError unless this is a reader that can be a kind."""
     if not (isinstance(cls, type) and issubclass(cls, Reader)):
         raise UsageError(f"Found {cls!r}, expected a subclass of runsets.Reader.")
     kind = getattr(cls, "kind", "")
@@ -115,7 +116,7 @@ def _entry_points() -> dict[str, "EntryPoint"]:
 def _load(entry: "EntryPoint") -> None:
     try:
         cls = entry.load()
-        _check(cls)
+        check(cls)
     except Exception as error:  # Importing another's package can raise anything.
         raise UsageError(
             f"The reader {entry.name} = {entry.value} cannot be loaded: {error}"

@@ -8,6 +8,7 @@ from collections.abc import Iterable, Iterator
 
 from runsets.errors import DataError, NotFoundError, UsageError, suggestion
 from runsets.fs import documents, files, markers
+from runsets.fs.document_format import since
 from runsets.fs.os_errors import AccessError, access_errors
 from runsets.store import layout
 from runsets.store.manifest import Settings
@@ -25,10 +26,13 @@ class State:
 
     Attributes:
       highest_version: No number up to this is used again, even if its snapshot is removed.
+      named_code: Those of the settings' names of code that a user has given to a build here.
+        Any other arrived with a snapshot, and is not loaded.
     """
 
     settings: Settings = dataclasses.field(default_factory=Settings)
     highest_version: int = 0
+    named_code: tuple[str, ...] = dataclasses.field(default=(), metadata=since(2))
 
 
 @dataclasses.dataclass(frozen=True)
@@ -116,7 +120,7 @@ class Dataset:
                 "later snapshots that were removed could then be used again."
             ) from error
         if latest and latest.manifest.version > state.highest_version:
-            return State(latest.manifest.settings, latest.manifest.version)
+            return State(latest.manifest.settings, latest.manifest.version, state.named_code)
         return state
 
     def save_state(self, state: State) -> None:

@@ -15,6 +15,11 @@ FORMAT_VERSION = 2
 _WORD = re.compile(r"[\w-]+", re.ASCII)
 
 
+def names_code(kind: str) -> bool:
+    """Returns whether a kind is a file or a class of the user's, and not a registered name."""
+    return kind.endswith(".py") or ":" in kind
+
+
 @dataclasses.dataclass(frozen=True, kw_only=True)
 class Edits:
     """The edits of a dataset or of one source, in the order in which they apply.
@@ -127,6 +132,12 @@ class Settings(Edits):
             description=self.description or self.about.description,
             supervised_keys=self.supervised_keys or self.about.supervised_keys,
         )
+
+    def code_names(self) -> list[str]:
+        """Returns the names of all the code that a build with these settings would load."""
+        groups: list[Source | Settings] = [self, *self.sources]
+        kinds = [each.kind for each in groups if each.kind and names_code(each.kind)]
+        return sorted({*kinds, *(name for each in groups for name in each.map)})
 
     def conversion(self) -> object:
         """Returns all that says how runs are converted, for comparing."""

@@ -12,11 +12,11 @@ import shutil
 from collections.abc import Iterator, Mapping
 from typing import ClassVar
 
-import cloudpickle
 import pytest
 
 import runsets
 from runsets import digests
+from runsets.edits.code import shipping
 from runsets.errors import DataError
 from runsets.fs import files
 from runsets.pipeline.finding import search
@@ -124,7 +124,7 @@ class ReaderContract:
 
     def test_the_reader_and_its_runs_survive_the_way_to_a_worker(self, built: "_Project") -> None:
         reader = built.reader
-        assert pickle.loads(cloudpickle.dumps(reader)) == reader, "Pickling changes the reader"
+        assert pickle.loads(shipping.dumps(reader)) == reader, "Pickling changes the reader"
         recorded = json.loads(json.dumps(options.chosen(reader)))
         assert options.configure(type(reader), recorded) == reader, f"{recorded} loses options"
         for run in built.runs():

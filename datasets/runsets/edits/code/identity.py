@@ -27,6 +27,7 @@ _BOOKKEEPING = frozenset(
         "__firstlineno__",
         "__slotnames__",
         "_abc_impl",
+        "pkg_dir_path",  # Where a TFDS builder's file lies.
     ]
 )
 

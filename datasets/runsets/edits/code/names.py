@@ -9,7 +9,7 @@ import os
 import sys
 import types
 from collections.abc import Mapping
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 from runsets import digests
 from runsets.edits.code.tracebacks import trace_of
@@ -47,10 +47,15 @@ class Code:
     Attributes:
       given: The objects that the caller passed, by their stored names.
       may_load: Whether any other name is looked up.
+      kinds: The classes that have been loaded as kinds, so that each is loaded once.
+      data_dir, dry_run: Of the build, once it has begun.
     """
 
     given: Mapping[str, object] = dataclasses.field(default_factory=dict)
     may_load: bool = False
+    kinds: dict[str, Any] = dataclasses.field(default_factory=dict, compare=False)
+    data_dir: str | None = None
+    dry_run: bool = False
 
     def get(self, name: str) -> object:
         if name in self.given:
@@ -118,20 +123,34 @@ def _import(name: str) -> types.ModuleType:
 
 
 def _run_file(path: str) -> types.ModuleType:
-    """Returns a file as a module, as it is on disk now. It can import its neighbours."""
+    """Returns a file as a module, as it is now. It can import its neighbours and its package."""
     from runsets.edits.code import reloading  # It is slow to import.
 
     folder, file_name = os.path.split(path)
     stem = file_name.removesuffix(".py")
     # A name of its own, so that it takes the place of no module that is or will be imported.
-    module = types.ModuleType(f"_runsets_{stem}_{digests.of_json(path)[:8]}")
+    module = types.ModuleType(f"_runsets_{digests.of_json(path)[:8]}_{stem}")
     module.__file__ = path
     with open(path, "rb") as file:
         # Not through bytecode, which is trusted for a second after an edit of the same size.
         code = compile(file.read(), path, "exec")
     reloading.add_folder(folder)
     reloading.forget_outdated(folder)
+    root, package = _package_of(folder)
+    if package:
+        module.__package__ = package
+        reloading.add_folder(root)
+        reloading.forget_outdated(root)
     sys.modules[module.__name__] = module
     with reloading.importing_afresh():
         exec(code, vars(module))
     return module
+
+
+def _package_of(folder: str) -> tuple[str, str]:
+    """Returns the folder above the package that a folder is, and the package's name, if any."""
+    parts: list[str] = []
+    while os.path.isfile(os.path.join(folder, "__init__.py")) and os.path.basename(folder):
+        folder, name = os.path.split(folder)
+        parts.insert(0, name)
+    return folder, ".".join(parts)

@@ -68,7 +68,7 @@ def ship(function: object, modules: Iterable[str], imports: Callable[[], Imports
     # An object may refuse to be pickled with any error.
     try:
         with _copying(modules):
-            return Shipment(_dumps(function), imports=None)
+            return Shipment(dumps(function), imports=None)
     except Exception:
         return Shipment(_dumps_or_refuse(function), imports=imports())
 
@@ -129,7 +129,7 @@ def _copying(names: Iterable[str]) -> Iterator[None]:
 
 def _dumps_or_refuse(function: object) -> bytes:
     try:
-        return _dumps(function)
+        return dumps(function)
     except Exception as error:
         raise UsageError(
             f"The function cannot be sent to workers ({error}). Create what it needs inside "
@@ -137,7 +137,11 @@ def _dumps_or_refuse(function: object) -> bytes:
         ) from error
 
 
-def _dumps(function: object) -> bytes:
+def dumps(function: object) -> bytes:
+    """Pickles code so that a copy has the original's identity.
+
+    Loading a class in its own process replaces the original's methods with the copies.
+    """
     import cloudpickle
 
     class Pickler(cloudpickle.Pickler):  # type: ignore[misc]

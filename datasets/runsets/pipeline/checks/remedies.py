@@ -7,6 +7,7 @@ from typing import TypeAlias
 
 from runsets import quoting, schema
 from runsets.edits import path_patterns
+from runsets.edits.code.names import Code
 from runsets.pipeline.recipes import reader_for
 from runsets.readers.reader import Reader
 from runsets.store.manifest import Settings
@@ -64,9 +65,10 @@ def _options(
 def _shared_reader(settings: Settings) -> Reader | None:
     """Returns the reader of all the sources, if the fields still have the paths that it gave."""
     groups = [settings, *settings.sources]
-    if any(group.rename or group.map for group in groups):
+    if settings.code_names() or any(group.rename for group in groups):
         return None
-    first, *others = (reader_for(source, settings) for source in settings.sources)
+    code = Code()
+    first, *others = (reader_for(source, settings, code) for source in settings.sources)
     return first if all(other == first for other in others) else None
 
 

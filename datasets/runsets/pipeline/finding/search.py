@@ -204,7 +204,8 @@ class _Walk:
             return
         except (OSError, DataError) as error:
             self._unlisted.append(f"{path} cannot be searched: {error}")
-            yield Found("", path, failure=Failure(str(error)))
+            failure = Failure.of(error) if isinstance(error, DataError) else Failure(str(error))
+            yield Found("", path, failure=failure)
             return
         self.warnings += folder.warnings
         if self._notes_others and not folder.warnings:

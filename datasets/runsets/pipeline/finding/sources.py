@@ -15,7 +15,8 @@ from runsets.fs import files
 from runsets.fs.os_errors import access_errors
 from runsets.store.manifest import Source
 
-Sources: TypeAlias = files.PathLike | Sequence[files.PathLike] | Mapping[str, files.PathLike]
+_ByLabel: TypeAlias = Mapping[str, files.PathLike]
+Sources: TypeAlias = files.PathLike | Sequence[files.PathLike | _ByLabel] | _ByLabel
 
 _WILDCARD = re.compile(r"[*?[]")
 _SHARD_SET = re.compile(r"(.+)@([0-9]{1,7})")
@@ -53,12 +54,12 @@ def parse(given: Sources | None) -> list[Source]:
         return [_source(path, label) for label, path in given.items()]
     if isinstance(given, str | os.PathLike):
         return [_perhaps_labelled(given)]
-    return [_perhaps_labelled(item) for item in given or ()]
+    return [source for item in given or () for source in _one_or_labelled(item)]
 
 
-def absolute(given: Sources | None) -> list[str] | None:
+def absolute(given: Sources | None) -> list[str | dict[str, str]] | None:
     """Returns sources, in any form that `parse` takes, as text that needs no working directory."""
-    return [f"{s.label}={s.path}" if s.label else s.path for s in parse(given)] or None
+    return [_spelled(source) for source in parse(given)] or None
 
 
 def merge(given: Sequence[Source], known: Sequence[Source], *, add: bool) -> tuple[Source, ...]:
@@ -135,6 +136,17 @@ def shared_suffix(a: str, b: str) -> int:
     """Returns how many trailing parts two paths have in common."""
     parts = zip(reversed(a.split("/")), reversed(b.split("/")), strict=False)
     return sum(1 for _ in itertools.takewhile(lambda pair: pair[0] == pair[1], parts))
+
+
+def _spelled(source: Source) -> str | dict[str, str]:
+    """Returns `LABEL=PATH`, or a dict for a label that would not be read back from that."""
+    if "=" in source.label or "\\" in source.label:
+        return {source.label: source.path}
+    return f"{source.label}={source.path}" if source.label else source.path
+
+
+def _one_or_labelled(item: files.PathLike | _ByLabel) -> list[Source]:
+    return parse(item) if isinstance(item, Mapping) else [_perhaps_labelled(item)]
 
 
 def _perhaps_labelled(item: files.PathLike) -> Source:

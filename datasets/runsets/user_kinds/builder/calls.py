@@ -1,0 +1,82 @@
+"""How `_split_generators` calls the generator for each split, learnt without running it."""
+
+import dataclasses
+import inspect
+import os
+import re
+import tempfile
+from collections.abc import Iterator, Mapping
+from typing import Any
+
+from runsets.errors import UsageError
+from runsets.user_kinds.builder import parameters, tfds_insides
+
+WILDCARD = re.compile(r"[*?[]")
+
+
+@dataclasses.dataclass(frozen=True)
+class Call:
+    """The arguments of one call of the generator, by name."""
+
+    arguments: Mapping[str, Any]
+
+    def __iter__(self) -> Iterator[Any]:
+        raise _wrapped()
+
+    def paths(self) -> list[str]:
+        """Returns all the text among the arguments that is spelled like a path or a glob."""
+        texts = [text for value in self.arguments.values() for text in texts_in(value)]
+        return [text for text in texts if "/" in text]
+
+
+def texts_in(value: object) -> list[str]:
+    """Returns a path as a list of one, or the paths in a list."""
+    items = value if isinstance(value, list | tuple) else [value]
+    return [str(os.fspath(item)) for item in items if isinstance(item, str | os.PathLike)]
+
+
+def of(builder: Any) -> dict[str, Call]:
+    """Returns each split's call. Whatever the builder's `_split_generators` raises is raised."""
+    signature = inspect.signature(builder._generate_examples)
+
+    def record(*arguments: object, **keywords: object) -> Call:
+        return Call(signature.bind(*arguments, **keywords).arguments)
+
+    vars(builder)["_generate_examples"] = record
+    try:
+        with tempfile.TemporaryDirectory() as scratch:
+            splits = tfds_insides.split_generators(builder, None, scratch)
+    finally:
+        del vars(builder)["_generate_examples"]
+    return {split: _as_call(builder, each) for split, each in splits.items()}
+
+
+def generate(builder: Any, arguments: Mapping[str, Any]) -> Any:
+    """Returns what the builder's generator does for these arguments."""
+    function = getattr(type(builder), "PARSE_FCN", None) or builder._generate_examples
+    bound = inspect.signature(function).bind_partial()
+    bound.arguments.update(arguments)
+    return function(*bound.args, **bound.kwargs)
+
+
+def unstarted_arguments(generated: object) -> dict[str, Any]:
+    """Returns the arguments of a generator that has not begun; none for anything else."""
+    return inspect.getgeneratorlocals(generated) if inspect.isgenerator(generated) else {}
+
+
+def _as_call(builder: Any, given: object) -> Call:
+    if isinstance(given, Call):
+        return given
+    function = parameters.generator_function(type(builder))
+    if inspect.isgenerator(given) and given.gi_code is function.__code__:
+        unstarted = unstarted_arguments(given)
+        return Call({name: unstarted[name] for name in inspect.signature(function).parameters})
+    raise _wrapped()
+
+
+def _wrapped() -> UsageError:
+    return UsageError(
+        "_split_generators does more with _generate_examples(...) than return it for a split, "
+        "so calling that for one run would give other examples. Move the rest into "
+        "_generate_examples, or let the constructor take a run's path."
+    )

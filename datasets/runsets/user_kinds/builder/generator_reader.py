@@ -1,0 +1,120 @@
+"""The shape whose `_generate_examples` takes the path. One builder serves a worker's runs."""
+
+import contextlib
+import fnmatch
+import functools
+import glob
+import os
+from collections.abc import Iterable
+from typing import Any
+
+from runsets.errors import DataError
+from runsets.fs import files
+from runsets.readers.runs import Run
+from runsets.store.about import About
+from runsets.user_kinds.builder import beam_steps, calls, placing
+from runsets.user_kinds.builder.calls import WILDCARD, Call
+from runsets.user_kinds.builder.placing import Way
+from runsets.user_kinds.builder.reader import BuilderReader, Generated, Made
+from runsets.user_kinds.builder.values import Respelling
+
+
+class GeneratorReader(BuilderReader):
+    """Calls the generator as `_split_generators` does, with a run in place of the fixed path.
+
+    Attributes:
+      has_calls: False if `_split_generators` fails, as it may where its folders are absent.
+      told: What the builder says of itself.
+    """
+
+    has_calls: bool
+    told: About
+
+    def about(self, runs: Iterable[Run]) -> list[About]:
+        return [self.told]
+
+    def _generate(self, run: Run, stack: contextlib.ExitStack) -> Generated:
+        made = stack.enter_context(self._shared())
+        call = self._call(made, run.split)
+        fixed = call.arguments.get(self.argument.name)
+        places = []
+
+        def attempt(way: Way) -> Iterable[Any]:
+            places.append(stack.enter_context(placing.placed(run, way)))
+            arguments = {**call.arguments, self.argument.name: self._like(fixed, places[-1].given)}
+            return beam_steps.items_of(calls.generate(made.builder, arguments))
+
+        attempts = [functools.partial(attempt, way) for way in self._ways(fixed, run)]
+        number, items = placing.first_that_yields(attempts)
+        return Generated(
+            made.converter, items, Respelling(places[number].local, _shown(fixed, run))
+        )
+
+    def _call(self, made: Made, split: str | None) -> Call:
+        if not self.has_calls:
+            return Call({})
+        if made.calls is None:
+            made.calls = calls.of(made.builder)
+        by_split: dict[str, Call] = made.calls
+        if split in by_split:
+            return by_split[split]
+        others = {repr({**each.arguments, self.argument.name: ""}) for each in by_split.values()}
+        if len(others) > 1:
+            raise DataError(
+                f"the builder treats the splits {', '.join(by_split)} differently, and the run "
+                "lies in none. Put it in a folder that is named like one"
+            )
+        return next(iter(by_split.values()))
+
+    def _ways(self, fixed: object, run: Run) -> list[Way]:
+        """Returns the ways to try. A fixed folder may be one run, or may hold the runs."""
+        is_folder = placing.is_folder(run)
+        if isinstance(fixed, list | tuple) or (fixed is None and self.argument.wants_list):
+            return [Way.ITSELF]
+        path = "".join(calls.texts_in(fixed))
+        if WILDCARD.search(path):
+            return [Way.ITSELF]
+        name = os.path.basename(os.path.normpath(path))
+        if name == files.base_name(run.path):
+            return [Way.ITSELF]
+        is_a_folders_name = self.argument.wants_folder or (path and "." not in name)
+        if name == files.base_name(run.folder) or (is_a_folders_name and not is_folder):
+            return [Way.IN_FOLDER] if is_folder else [Way.IN_FOLDER, Way.ITSELF]
+        return [Way.ITSELF, Way.IN_FOLDER]
+
+    def _like(self, fixed: Any, path: str) -> object:
+        """Returns a path in the form of the builder's own: text, a glob, a Path or a list."""
+        if isinstance(fixed, list | tuple):
+            return type(fixed)([self._like(fixed[0], path) if fixed else path])
+        if isinstance(fixed, os.PathLike):
+            return fixed.__class__(path)  # type: ignore[call-arg]
+        if not isinstance(fixed, str):
+            return self._as_declared(path)
+        if WILDCARD.search(fixed):
+            return glob.escape(path)
+        return f"{path}/" if fixed.endswith("/") and os.path.isdir(path) else path
+
+
+class DividingGeneratorReader(GeneratorReader):
+    """The same where the builder makes several splits of one path, by its other arguments."""
+
+    def divide(self, run: Run) -> list[Run]:
+        return [run.piece(split, split=split) for split in self.finder.fixed]
+
+
+def _shown(fixed: object, run: Run) -> str:
+    """Returns a run's path as the builder's own relative path or glob would have given it."""
+    texts = calls.texts_in(fixed)
+    if not texts or os.path.isabs(texts[0]) or files.is_url(texts[0]):
+        return run.path
+    own = texts[0].rstrip("/")
+    if isinstance(fixed, list | tuple):
+        own = os.path.dirname(own)
+    parts = run.path.split("/")
+    start = "./" if own.startswith("./") else ""
+    for pattern in (own, f"{own}/*"):
+        pattern = pattern.removeprefix(start)
+        tail = "/".join(parts[-len(pattern.split("/")) :])
+        if fnmatch.fnmatchcase(tail, pattern):
+            return start + tail
+    return run.path

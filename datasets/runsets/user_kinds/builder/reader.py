@@ -1,0 +1,122 @@
+"""What the readers of all shapes of builder share: finding runs, and converting examples."""
+
+import contextlib
+import functools
+import os
+from collections.abc import Iterable, Iterator, Mapping
+from typing import Any, NamedTuple
+
+from etils import epath
+
+from runsets.codecs.encoding import naming_the_example
+from runsets.edits.code.tracebacks import running_user_code
+from runsets.errors import DataError, count
+from runsets.readers.reader import Contents
+from runsets.readers.runs import Folder, Run
+from runsets.user_kinds.builder.construction import Construction
+from runsets.user_kinds.builder.finding import Finder
+from runsets.user_kinds.builder.parameters import Parameter
+from runsets.user_kinds.builder.values import Converter, Respelling
+from runsets.user_kinds.user_reader import StandIn
+
+
+class Generated(NamedTuple):
+    """What a builder has begun to make of a run: its (key, example) pairs, or None for one."""
+
+    converter: Converter
+    items: Iterable[Any]
+    respell: Respelling
+
+
+class Made:
+    """A builder, with what is kept for it from run to run."""
+
+    def __init__(self, builder: Any) -> None:
+        self.builder = builder
+        self.calls: Any = None
+
+    @functools.cached_property
+    def converter(self) -> Converter:
+        return Converter(self.builder.info.features)
+
+
+class BuilderReader(StandIn):
+    """Runs a user's builder for one run at a time.
+
+    Attributes:
+      argument: Where the run's path goes.
+    """
+
+    argument: Parameter
+    construction: Construction
+    finder: Finder
+
+    def find(self, folder: Folder) -> list[Run]:
+        return self.finder.runs(folder)
+
+    def fingerprint(self, run: Run) -> Mapping[str, str]:
+        # Without the run's own name, since a renamed run has the same content.
+        own = os.path.basename(run.path)
+        found = run.file_digests().items()
+        parts = {name.removeprefix(own).lstrip("/") or "content": each for name, each in found}
+        # The builder may be called in another way for each split.
+        return {**parts, "the split": run.split} if run.split else parts
+
+    def read(self, run: Run) -> Contents:
+        warnings: list[str] = []
+        examples = self._examples(run, warnings)
+        features = next(examples)
+        return Contents(examples, features, warnings)
+
+    def _generate(self, run: Run, stack: contextlib.ExitStack) -> Generated:
+        """Begins a run. What it needs meanwhile goes on the stack."""
+        raise NotImplementedError
+
+    def _examples(self, run: Run, warnings: list[str]) -> Iterator[Any]:
+        """Yields the features and then the examples, so that closing it cleans up after both."""
+        with contextlib.ExitStack() as stack, running_user_code():
+            converter, items, respell = self._generate(run, stack)
+            yield converter.features
+            made, skipped = 0, 0
+            for item in items:
+                key, example = _pair(item)
+                del item  # One example can be large.
+                if example is None:
+                    skipped += 1
+                    continue
+                key = respell(os.fsdecode(key) if isinstance(key, bytes) else str(key))
+                with naming_the_example(key):
+                    example = converter(example, respell)
+                made += 1
+                yield key, example
+                del example
+        if skipped:
+            warnings.append(f"The builder skipped {count(skipped, 'example')} by giving None.")
+        elif not made:
+            warnings.append("The builder gave no example for it.")
+
+    @contextlib.contextmanager
+    def _shared(self) -> Iterator[Made]:
+        """Lends the builder that serves all runs. Only a second thread makes a second one."""
+        idle = self.user_class.idle.setdefault(repr(self.construction), [])
+        try:
+            made = idle.pop()
+        except IndexError:
+            made = Made(self.construction.make(self.user_class.get()))
+        try:
+            yield made
+        finally:
+            idle.append(made)
+
+    def _as_declared(self, path: str) -> object:
+        """Returns a path in the form that the parameter's name and annotation ask for."""
+        value = epath.Path(path) if self.argument.wants_path_object else path
+        return [value] if self.argument.wants_list else value
+
+
+def _pair(item: Any) -> tuple[Any, Any]:
+    if item is None:
+        return None, None
+    if not isinstance(item, tuple | list) or len(item) != 2:
+        raise DataError(f"the builder gave {item!r:.60}, expected a key and an example")
+    return item[0], item[1]
