@@ -14,6 +14,12 @@ if ! cmp -s pyproject.toml .venv/installed.toml; then
 fi
 if [ "${1:-}" = --quick ]; then
   set -- @tests/quick.txt "${@:2}"
+elif ! cmp -s tests/trainers/requirements.txt .venv/trainers/installed.txt; then
+  # The trainers' old TensorFlow cannot share an environment with ours.
+  if .venv/bin/uv venv --quiet --allow-existing --no-python-downloads --python 3.11 .venv/trainers; then
+    .venv/bin/uv pip install --quiet --python .venv/trainers -r tests/trainers/requirements.txt
+    cp tests/trainers/requirements.txt .venv/trainers/installed.txt
+  fi
 fi
 unset PYTHONDONTWRITEBYTECODE  # The tests start many interpreters.
 PATH="$PWD/.venv/bin:$PATH" exec .venv/bin/python -m pytest --numprocesses auto --dist loadfile "$@"

@@ -8,4 +8,5 @@ def test_the_list_names_existing_tests_from_every_folder():
     listed = [ROOT / line.partition("::")[0] for line in lines]
     assert [path for path in listed if not path.exists()] == []
     covered = {path if path.is_dir() else path.parent for path in listed}
-    assert {path.parent for path in (ROOT / "tests").rglob("test_*.py")} - covered == set()
+    slow = ROOT / "tests/trainers"  # It needs an environment of its own.
+    assert {path.parent for path in (ROOT / "tests").rglob("test_*.py")} - covered == {slow}

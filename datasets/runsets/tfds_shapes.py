@@ -21,9 +21,10 @@ def parse_shape(stored: Mapping[str, list[str]]) -> tuple[int | None, ...]:
 
 
 def is_bytes(dtype: object) -> bool:
-    """Returns whether a declared dtype is `bytes`, or NumPy's for those. TFDS says `string`."""
+    """Returns whether a declared dtype is `bytes`, or a name for those. TFDS says `string`.
+
+    An array's own dtype does not count, since readers hold text in arrays of bytes.
+    """
     if isinstance(dtype, str):
         return dtype == "bytes" or dtype.lstrip("|").startswith("S")
-    if isinstance(dtype, type):
-        return issubclass(dtype, bytes)
-    return getattr(dtype, "kind", None) == "S"
+    return isinstance(dtype, type) and issubclass(dtype, bytes)

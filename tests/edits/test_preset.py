@@ -1,11 +1,15 @@
 """`--preset vla`. The trainers' own TFDS reads its output in another test."""
 
+import pathlib
+import re
+
 import h5py
 import numpy as np
 import pytest
 
 import hdf5_builds
 import hdf5_samples
+import runsets
 from hdf5_builds import assert_same
 from projects import DUMMY_DATA, command
 from runsets import schema
@@ -69,7 +73,7 @@ def test_the_sources_instruction_wins_over_a_constant(lab):
     for arrays in lab.episodes[:2]:
         arrays["task"] = np.array([b"own"] * len(arrays["actions"]), h5py.string_dtype())
     lab.save()
-    lab.build(**VLA, drop=[])
+    lab.build(**VLA, drop=["steps/task"])
     assert [e["steps"]["language_instruction"][0] for e in lab.examples()] == ["own", "own", "lift"]
 
 
@@ -108,3 +112,39 @@ def test_what_no_trainer_could_load_is_refused(lab, settings, message):
 def test_a_split_that_the_trainers_ignore_is_warned_of(lab):
     text = hdf5_builds.warnings(lab.build(**VLA, split="train=0.5,test=0.5"))
     assert "never read the split test" in text and "last 5% of train" in text
+
+
+def test_no_uint64_is_left_for_the_trainers_to_fail_on(lab):
+    for arrays in lab.episodes:
+        arrays["ticks"] = np.arange(len(arrays["actions"]), dtype=np.uint64)
+        arrays["@seed"] = np.uint64(2**64 - 1)
+    lab.save()
+    lab.build(**VLA)
+    first = lab.examples()[0]
+    assert_same(first["steps"]["ticks"], np.arange(4))
+    assert first["episode_metadata"]["attributes"]["seed"] == str(2**64 - 1)
+    lab.episodes[1]["ticks"][0] = 2**63
+    lab.save()
+    assert f"found {2**63}, which is out of the range of int64" in lab.refusal(**VLA)
+
+
+def test_info_shows_that_steps_are_a_nested_dataset(lab):
+    lab.build(**VLA)
+    lab.build(name="plain")
+    assert runsets.info("made", data_dir=lab.data_dir).nested_datasets == ("steps",)
+    assert runsets.info("plain", data_dir=lab.data_dir).nested_datasets == ()
+    shown = command("info", "made", "--data-dir", lab.data_dir).stdout
+    assert re.search(r"^  steps +a nested dataset$", shown, re.MULTILINE)
+
+
+@pytest.mark.parametrize("removal", ["rm", "gc"])
+def test_the_trainers_statistics_go_with_their_snapshot(lab, removal):
+    first = pathlib.Path(lab.build(**VLA).path)
+    (first / f"dataset_statistics_{'0a' * 32}.json").write_text("{}")
+    assert runsets.verify("made", data_dir=lab.data_dir).ok
+    lab.build(**VLA, drop=["steps/reward"])
+    if removal == "rm":
+        runsets.rm("made:1.0.0", data_dir=lab.data_dir)
+    else:
+        runsets.gc(keep=1, data_dir=lab.data_dir)
+    assert not first.exists()

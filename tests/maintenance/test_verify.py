@@ -1,3 +1,4 @@
+import dataclasses
 import json
 import shutil
 
@@ -205,9 +206,14 @@ def test_an_older_snapshot_is_never_published_again_as_the_latest(tallies, monke
 
 
 def test_deep_finds_an_example_that_was_stored_undecodable(tmp_path):
+    """A build refuses such a record, unless its reader vouches for it."""
+
     @runsets.register_reader
     class Raw(TallyReader):
         kind = "raw_tally"
+
+        def read(self, run):
+            return dataclasses.replace(super().read(run), checked=True)
 
         def example(self, line):
             zero = np.array([0])

@@ -72,6 +72,8 @@ def _steps():
     yield "copy", "copy scenes elsewhere"
     yield "report", "report scenes --workers 0 --examples 1"
     yield "show", "show scenes"
+    yield "query", "query scenes FROM(SELECT(1))"
+    yield "query, no such dataset", "query absent FROM(SELECT(1))"
     yield "card", "card scenes"
     yield "card, written", "card scenes --output card.md --license MIT"
     yield "verify", "verify scenes --deep --workers 0"

@@ -78,7 +78,8 @@ def _print_overview(found: "Info") -> None:
             settings[key] = textwrap.shorten(str(value), _TEXT_WIDTH)
     _print_section(found.dataset, facts)
     _print_section("Settings", [(key, _setting(key, value)) for key, value in settings.items()])
-    _print_section("Features", found.features.items())
+    nested = [(path, "a nested dataset") for path in found.nested_datasets]
+    _print_section("Features", [*nested, *found.features.items()])
 
 
 def _print_runs(found: "Info") -> None:

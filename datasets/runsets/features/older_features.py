@@ -74,7 +74,8 @@ def _from_arguments(name: str, arguments: Json) -> Json:
     elif key == "video":
         fields.setdefault("dtype", "uint8")
     elif key == "boundingBox":
-        fields.setdefault("bboxFormat", "REL_YXYX")
+        box = {"shape": {"dimensions": ["4"]}, "dtype": "float32", "bboxFormat": "REL_YXYX"}
+        fields = box | fields
     elif kind == "TranslationVariableLanguages":
         fields["variableLanguagesPerExample"] = True
     elif kind == "LabeledImage":

@@ -2,6 +2,7 @@
 
 import dataclasses
 import logging
+from collections.abc import Iterator, Mapping
 from typing import Any
 
 from runsets import schema
@@ -40,6 +41,7 @@ class Info:
       runs: Each run's name, builder, uuid, split, examples, source and warnings.
       left_out: Each skipped run's name and reason.
       parents: The snapshots that it was derived from, such as `runset/scenes:2.0.0`.
+      nested_datasets: The sequences that tf.data reads as datasets, such as RLDS's `steps`.
     """
 
     name: str
@@ -53,6 +55,7 @@ class Info:
     runs: tuple[dict[str, Any], ...] = dataclasses.field(repr=False)
     left_out: tuple[dict[str, str], ...]
     parents: tuple[str, ...] = ()
+    nested_datasets: tuple[str, ...] = ()
 
 
 def ls(*, data_dir: files.PathLike | None = None) -> list[Summary]:
@@ -106,7 +109,18 @@ def info(dataset: files.PathLike, *, data_dir: files.PathLike | None = None) -> 
         runs=tuple({key: getattr(run, key) for key in _RUN_KEYS} for run in runs),
         left_out=tuple({"name": name, "reason": why} for name, why in manifest.left_out.items()),
         parents=tuple(parent.dataset for parent in derivation.parents) if derivation else (),
+        nested_datasets=tuple(_nested_datasets(snapshot.features, "")),
     )
+
+
+def _nested_datasets(feature: schema.Feature, path: str) -> Iterator[str]:
+    if isinstance(feature, Mapping):
+        for key, child in feature.items():
+            yield from _nested_datasets(child, f"{path}/{key}" if path else key)
+    elif isinstance(feature, schema.Sequence):
+        if feature.dataset:
+            yield path
+        yield from _nested_datasets(feature.feature, path)
 
 
 def _summary(dataset: Dataset, versions: list[int]) -> Summary:

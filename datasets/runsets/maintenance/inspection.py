@@ -14,7 +14,7 @@ from runsets.features import features_json
 from runsets.fs import files
 from runsets.shards.shard import ShardInfo, ShardPaths
 from runsets.shards.shard_reader import ShardReader
-from runsets.store import integrity, layout, snapshot_files
+from runsets.store import integrity, layout, snapshot_files, tfds_files
 from runsets.store.record_owners import RecordOwners
 from runsets.store.snapshot import Snapshot
 
@@ -92,9 +92,12 @@ def batches(shards: Iterable[Shard]) -> Iterator[list[Shard]]:
 def damaged_descriptions(snapshot: Snapshot) -> dict[str, str]:
     """Returns what is wrong with each damaged file that describes a snapshot to TFDS."""
     found = {}
+    # Snapshots of the first release have the manifest's features as they are.
+    released = tfds_files.feature_files(snapshot.manifest.features)
     for name, expected in snapshot_files.descriptions(snapshot.manifest).items():
         try:
-            if not _says_the_same(files.read(f"{snapshot.path}/{name}"), expected, name):
+            data = files.read(f"{snapshot.path}/{name}")
+            if not any(_says_the_same(data, each, name) for each in (expected, released.get(name))):
                 found[name] = "does not agree with the manifest"
         except FileNotFoundError:
             found[name] = "is missing"
@@ -131,8 +134,8 @@ class DamagedRuns:
         return sorted(names, key=layout.sort_key)
 
 
-def _says_the_same(found: bytes, expected: bytes, name: str) -> bool:
-    if found == expected or not name.endswith(".json"):
+def _says_the_same(found: bytes, expected: bytes | None, name: str) -> bool:
+    if found == expected or expected is None or not name.endswith(".json"):
         return found == expected
     try:
         return bool(json.loads(found) == json.loads(expected))

@@ -14,10 +14,12 @@ from runsets.fs.os_errors import storage_errors
 from runsets.store import dataset as datasets
 from runsets.store.dataset import Dataset
 
-# What a snapshot or a cached run consists of, and the litter of file browsers.
+# What a snapshot or a cached run consists of, the litter of file browsers, and the statistics that
+# OpenVLA and Octo cache in a snapshot.
 _OUR_FILE = re.compile(
     r"(manifest|run|dataset_info|features|metadata)\.json|.*\.labels\.txt"
     r"|[\w-]+-[0-9]+\.index|[\w-]+\.(tfrecord|array_record)-[0-9]+-of-[0-9]+"
+    r"|dataset_statistics_\w+\.json"
     rf"|{re.escape(TEMPORARY_PREFIX)}[0-9a-f]+|\.DS_Store|Thumbs\.db"
 )
 

@@ -2,6 +2,7 @@
 
 import dataclasses
 
+from runsets.features import portability
 from runsets.fs import documents, markers
 from runsets.fs.filesystem import Stage
 from runsets.store import layout, tfds_files
@@ -21,12 +22,13 @@ def descriptions(content: Manifest) -> dict[str, bytes]:
     settings = content.settings
     about = settings.published_about()
     description = about.description or f"{len(content.runs)} runs, joined by runsets."
+    features = {**content.features, "features": portability.portable(content.features["features"])}
     return tfds_files.contents(
         builder=layout.MASTER,
         config=content.name,
         version=f"{content.version}.0.0",
         file_format=settings.file_format,
-        features=tfds_files.feature_files(content.features),
+        features=tfds_files.feature_files(features),
         splits=content.shards,
         about=dataclasses.replace(about, description=description),
         metadata=settings.metadata,

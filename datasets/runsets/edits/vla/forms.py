@@ -38,7 +38,11 @@ class Forms:
         _check_fields(stream)
         rewrites = {}
         for path, slot in stream.slots.items():
-            rewrite = self._rewrite(slot, stream.warnings) if slot.in_dataset else None
+            rewrite = None
+            if slot.in_dataset:
+                rewrite = self._rewrite(slot, stream.warnings)
+            elif slot.leaf.dtype == "uint64":
+                rewrite = _without_uint64(slot)
             if rewrite:
                 rewrites[path] = rewrite
                 stream = stream.noting(_note(slot, rewrite[0]))
@@ -60,6 +64,8 @@ class Forms:
         if not is_action and any(path_patterns.names(each, slot.path) for each in self.wide):
             return None
         dtype = "float32" if is_action or leaf.dtype.startswith("float") else leaf.dtype
+        if dtype == "uint64":
+            dtype = "int64"
         shape = (1,) if is_action and not leaf.shape else leaf.shape
         new = slot.holding(schema.Tensor(shape, dtype))
         if new.leaf == leaf:
@@ -78,6 +84,13 @@ class Forms:
             return result if shape == leaf.shape else result[..., None]
 
         return new, lambda column: columns.each_array(slot, column, change)
+
+
+def _without_uint64(slot: Slot) -> Rewrite:
+    """The trainers' TFDS refuses a whole dataset for one uint64, such as Minari's seed."""
+    if slot.field.shape:
+        return casting.rewrite(slot, "int64")
+    return slot.holding(schema.Text()), lambda column: str(columns.as_array(slot, column))
 
 
 def _note(old: Slot, new: Slot) -> str:

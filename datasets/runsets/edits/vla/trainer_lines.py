@@ -14,7 +14,7 @@ _STATES = (
     r"state|proprio",
     r"ee_states|gripper_states",
     r"(robot0_)?(eef_pos|eef_quat|gripper_qpos|gripper_pos)",
-    r"(.*/)?qpos",
+    r"(.*/)?(qpos|joint_pos|joint_positions?)",
     r".*",
 )
 _EEF_ENCODINGS = {7: "EEF_POS", 10: "EEF_R6"}
@@ -27,7 +27,7 @@ def text(name: str, data_root: str, features: schema.Features) -> str:
     observed = {
         path.removeprefix(f"{OBSERVATION}/"): field
         for path, field in fields.items()
-        if path.startswith(f"{OBSERVATION}/")
+        if path.startswith(f"{OBSERVATION}/") and not path.startswith(f"{OBSERVATION}/next_")
     }
     cameras, state = _cameras(observed), _state(observed)
     size = fields[ACTION].leaf.shape[0] or 0
