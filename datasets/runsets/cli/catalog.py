@@ -8,7 +8,7 @@ import click
 
 import runsets
 from runsets.cli import output
-from runsets.errors import byte_size, count
+from runsets.errors import abridged, byte_size, count
 from runsets.store import layout
 
 if TYPE_CHECKING:
@@ -98,7 +98,9 @@ def _print_section(title: str, rows: Iterable[Sequence[object]]) -> None:
 def _setting(key: str, value: Any) -> str:
     if key == "sources":
         return ", ".join(map(_source, value))
-    if key == "assign":
+    if key in ("held", "ruled_out"):
+        return abridged(value)
+    if key in ("assign", "assign_where"):
         return ", ".join(f"{split}={glob}" for glob, split in value.items())
     if isinstance(value, dict):
         return ", ".join(f"{name}={item}" for name, item in value.items())

@@ -152,7 +152,9 @@ def _settings(snapshot: Snapshot) -> dict[str, object]:
     settings = snapshot.manifest.settings
     flat: dict[str, object] = {}
     for name, value in vars(settings).items():
-        if isinstance(value, dict) and name != "split":
+        if name == "ruled_out":
+            flat[name] = list(value)
+        elif isinstance(value, dict) and name != "split":
             flat.update((f"{name}.{key}", item) for key, item in value.items())
         else:
             flat[name] = value

@@ -168,6 +168,11 @@ class _Survey:
                 self._survey_kept(dataset, version)
         for version in sorted(set(dataset.claimed_versions()) - set(versions)):
             self._survey_unfinished(dataset, version)
+        if versions:
+            # These come back without converting if their rule is dropped.
+            with contextlib.suppress(DataError):
+                ruled_out = dataset.state(dataset.snapshot(versions[-1])).settings.ruled_out
+                self._needed.update((run.builder, run.uuid) for run in ruled_out.values())
 
     def _survey_outdated(self, dataset: Dataset, version: int) -> None:
         obstacle = removal.obstacle(dataset.path(version))

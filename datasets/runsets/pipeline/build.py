@@ -22,7 +22,15 @@ from runsets.store.dataset import Dataset, datasets
 from runsets.store.manifest import Settings
 from runsets.user_kinds import loading
 
-_CHOOSING_SPLITS = ("split", "group_by", "assign", "preset")
+_CHOOSING_SPLITS = (
+    "split",
+    "group_by",
+    "assign",
+    "preset",
+    "assign_where",
+    "exclude_where",
+    "hold",
+)
 
 
 @lists_the_settings
@@ -152,7 +160,7 @@ def _ask_before_converting(context: Context, plan: Plan) -> None:
     if context.dry_run or context.confirmed or not _may_need_confirming(context, plan):
         return
     verdict = check(context, convert(context, plan, dry_run=True))
-    if not verdict.errors:
+    if not verdict.errors and not verdict.is_provisional:
         verdict.require_confirmation(context)
 
 

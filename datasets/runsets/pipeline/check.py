@@ -7,7 +7,15 @@ from runsets import quoting
 from runsets.edits.vla import rules as vla_rules
 from runsets.errors import abridged, count
 from runsets.pipeline import source_info, transaction
-from runsets.pipeline.checks import agreement, episode_advice, last_good, moves, safeguards, splits
+from runsets.pipeline.checks import (
+    agreement,
+    episode_advice,
+    last_good,
+    moves,
+    safeguards,
+    split_rules,
+    splits,
+)
 from runsets.pipeline.outcomes import Draft, Outcome
 from runsets.pipeline.settings import SETTINGS, Republishes
 from runsets.pipeline.transaction import Context
@@ -19,7 +27,7 @@ _MOST_NAMED_RUNS = 3
 
 
 def check(context: Context, draft: Draft) -> Verdict:
-    """Returns the draft with its features settled and its splits chosen. It writes nothing."""
+    """Returns the draft with its features settled and its splits chosen. It stores only columns."""
     outcomes = sorted(draft.outcomes, key=lambda outcome: layout.sort_key(outcome.name))
     with transaction.reading_the_cache(context, outcomes):
         agreed = agreement.settle(context, outcomes, draft)
@@ -39,22 +47,25 @@ def check(context: Context, draft: Draft) -> Verdict:
         if any(outcome.is_carried for outcome in outcomes):
             features = context.previous.manifest.features
 
+    with transaction.reading_the_cache(context, outcomes):
+        ruling = split_rules.apply(context, draft.settings, outcomes, features)
+    outcomes = list(ruling.outcomes)
     runs = [outcome.entry for outcome in outcomes if outcome.entry]
-    assignment = splits.assign(runs, draft.settings, context.published)
+    assignment = splits.assign(runs, draft.settings, context.published, ruling.groups)
     outcomes = [_placed(outcome, assignment.splits) for outcome in outcomes]
     entries = {outcome.name: outcome.entry for outcome in outcomes if outcome.entry}
     warnings = list(draft.warnings)
     if not errors:
-        warnings += assignment.warnings
+        warnings += [*ruling.warnings, *assignment.warnings]
         warnings += episode_advice.warnings(features, draft.settings)
         if draft.settings.preset:
             warnings += vla_rules.split_warnings({run.split for run in entries.values()})
         if not any(run.examples for run in runs):
-            errors.append(_why_empty(outcomes))
+            errors.append(_why_empty(ruling))
     warnings += safeguards.copies(list(entries.values()))
 
     is_known = not any(outcome.awaits_conversion for outcome in outcomes)
-    keys = source_info.check_keys(draft.settings, features if is_known else {})
+    keys = source_info.check_keys(ruling.settings, features if is_known else {})
     warnings += keys.warnings
     errors += keys.errors
 
@@ -70,7 +81,7 @@ def check(context: Context, draft: Draft) -> Verdict:
         settings=settings,
         features=features,
         outcomes=outcomes,
-        removals=draft.removals,
+        removals={**draft.removals, **ruling.removals},
         left_out=left_out,
         changes_anything=draft.force or not old or _differs(old, settings, entries, left_out),
         errors=errors,
@@ -78,10 +89,14 @@ def check(context: Context, draft: Draft) -> Verdict:
         moves=moved,
         warnings=warnings,
         remarks=draft.remarks,
+        is_provisional=ruling.is_provisional,
     )
 
 
-def _why_empty(outcomes: Sequence[Outcome]) -> str:
+def _why_empty(ruling: split_rules.Ruling) -> str:
+    if ruling.removals or ruling.settings.ruled_out:
+        return "--exclude-where leaves out every run, and a dataset cannot be empty."
+    outcomes = ruling.outcomes
     waiting = [f"{each.name} ({each.reason})" for each in outcomes if each.status == "waiting"]
     if waiting:
         return f"No run is ready, so there is nothing to publish yet: {abridged(waiting, 3)}."

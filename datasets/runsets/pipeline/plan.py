@@ -44,6 +44,7 @@ def make_plan(context: Context, found: Discovery, *, reset: bool) -> Plan:
     outcomes = list(owned)
     jobs = []
     vouched = {}
+    ruled_out = {}
     unchanged_sources = set()
     changes = [_settings_change(context, found.settings, each) for each in found.settings.sources]
     for run in found.runs:
@@ -60,6 +61,9 @@ def make_plan(context: Context, found: Discovery, *, reset: bool) -> Plan:
             if entry.examples:
                 unchanged_sources.add(run.source)
             continue
+        if not entry and digest and _stays_ruled_out(found.settings, run.name, recipe, digest):
+            ruled_out[run.name] = found.settings.ruled_out[run.name]
+            continue
         job = Convert(
             recipe=recipe,
             found=run,
@@ -70,7 +74,7 @@ def make_plan(context: Context, found: Discovery, *, reset: bool) -> Plan:
         )
         jobs.append(job)
     draft = Draft(
-        settings=found.settings,
+        settings=dataclasses.replace(found.settings, ruled_out=ruled_out),
         outcomes=outcomes,
         binding=_binding(context, found, reset),
         may_stay=_may_stay(context, found, {outcome.name for outcome in outcomes if outcome.entry}),
@@ -118,6 +122,14 @@ def _split_error(found: Discovery, run: Found) -> str | None:
     if type(reader)._split_error is Reader._split_error:  # Unpacking every run takes time.
         return None
     return reader._split_error(run.unpack())
+
+
+def _stays_ruled_out(settings: Settings, name: str, recipe: Recipe, digest: str) -> bool:
+    """Returns whether a run is still the one that a rule left out, and that rule still stands."""
+    known = settings.ruled_out.get(name)
+    if not known or known.rule not in settings.exclude_where:
+        return False
+    return known.uuid == recipe.identify(name, digest).uuid
 
 
 def _identity(context: Context, entry: RunEntry) -> RunId:

@@ -184,6 +184,8 @@ def _keeping_history(new: Settings, old: Settings) -> Settings:
     return dataclasses.replace(
         new,
         pins=old.pins,
+        held=old.held,
+        ruled_out=old.ruled_out,
         description=old.description,
         metadata=old.metadata,
         about=old.about,

@@ -14,6 +14,7 @@ from typing import Annotated, Any, TypeAlias, TypedDict
 from runsets.arguments import Pairs
 from runsets.edits import arguments as edits
 from runsets.fs import files
+from runsets.pipeline import rule_values
 from runsets.pipeline import setting_values as values
 from runsets.store import layout
 
@@ -228,6 +229,41 @@ class Keywords(TypedDict, total=False):
             "Leave out the runs so named.",
             takes=Takes.TEXT_EACH_TIME,
             merge=values.merge_exclude,
+        ),
+    ]
+    assign_where: Annotated[
+        Pairs | None,
+        Setting(
+            "--assign-where SPLIT=SQL",
+            "Put a run with any matching example in a split, and its group with it.",
+            takes=Takes.TEXT_EACH_TIME,
+            merge=rule_values.merge_assign_where,
+        ),
+    ]
+    exclude_where: Annotated[
+        str | Sequence[str] | None,
+        Setting(
+            "--exclude-where SQL",
+            "Leave out a run with any matching example.",
+            takes=Takes.TEXT_EACH_TIME,
+            merge=rule_values.merge_exclude_where,
+        ),
+    ]
+    hold: Annotated[
+        Pairs | None,
+        Setting(
+            "--hold SPLIT=N",
+            "Pin N groups that are not yet published to a split.",
+            takes=Takes.TEXT_EACH_TIME,
+            merge=rule_values.merge_hold,
+        ),
+    ]
+    balance_by: Annotated[
+        str | None,
+        Setting(
+            "--balance-by SQL",
+            "Spread the groups that --hold pins evenly over this expression's values.",
+            merge=lambda given, old: rule_values.balance_by(given),
         ),
     ]
     ready: Annotated[

@@ -26,6 +26,7 @@ class Verdict:
       changes_anything: Whether the snapshot would differ from the latest beyond its settings.
       errors: Why it cannot be published.
       concerns: Why it needs confirming.
+      is_provisional: Whether rules may choose other splits once all runs are converted.
     """
 
     settings: Settings
@@ -39,6 +40,7 @@ class Verdict:
     moves: Moves
     warnings: Sequence[str]
     remarks: Sequence[str] = ()
+    is_provisional: bool = False
 
     def require_confirmation(self, context: Context) -> None:
         """Raises ConfirmationError for concerns that the user has not waved through."""

@@ -71,6 +71,10 @@ def settings(manifest: Manifest) -> dict[str, str]:
         "group by": given.group_by,
         "assign": ", ".join(f"{split}={glob}" for glob, split in given.assign.items()),
         "exclude": ", ".join(given.exclude),
+        "assign where": "; ".join(f"{split}={sql}" for sql, split in given.assign_where.items()),
+        "exclude where": "; ".join(given.exclude_where),
+        "hold": ", ".join(f"{split}={number}" for split, number in given.hold.items()),
+        "balance by": given.balance_by,
         "layout": given.layout,
         "file format": given.file_format,
     }

@@ -90,6 +90,15 @@ class Derivation:
     inputs: dict[str, str]
 
 
+@dataclasses.dataclass(frozen=True, slots=True)
+class RuledOut:
+    """A cached run that is left out, and the condition of `exclude_where` that it meets."""
+
+    builder: str
+    uuid: str
+    rule: str
+
+
 @dataclasses.dataclass(frozen=True)
 class Settings(Edits):
     """All that shapes a dataset. The next build inherits it.
@@ -98,6 +107,9 @@ class Settings(Edits):
       split: Ratios by split, in order; None for the source's own splits, else the default.
       assign: A split by glob. The last that matches a run's name wins.
       pins: A split by group, for groups that were placed to fill an empty split.
+      assign_where: A split by condition in SQL. The last that a group meets wins.
+      hold, held: How many groups each split is to hold; a split by group, in the order of choosing.
+      ruled_out: The runs in the sources that `exclude_where` leaves out, by name.
       depends: The absolute paths of the files and folders that the user's code reads.
       about: What the sources say of themselves. `description` and `supervised_keys` override it.
     """
@@ -124,6 +136,12 @@ class Settings(Edits):
     ready: str | None = dataclasses.field(default=None, metadata=since(2))
     min_age: str | None = dataclasses.field(default=None, metadata=since(2))
     derivation: Derivation | None = dataclasses.field(default=None, metadata=since(2))
+    assign_where: dict[str, str] = dataclasses.field(default_factory=dict, metadata=since(2))
+    exclude_where: tuple[str, ...] = dataclasses.field(default=(), metadata=since(2))
+    hold: dict[str, int] = dataclasses.field(default_factory=dict, metadata=since(2))
+    balance_by: str | None = dataclasses.field(default=None, metadata=since(2))
+    held: dict[str, str] = dataclasses.field(default_factory=dict, metadata=since(2))
+    ruled_out: dict[str, RuledOut] = dataclasses.field(default_factory=dict, metadata=since(2))
 
     def published_about(self) -> About:
         """Returns what the dataset says of itself: the user's words, or else its sources'."""

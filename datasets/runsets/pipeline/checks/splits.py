@@ -40,18 +40,30 @@ def group_of(name: str, pattern: str | None) -> str:
     return "/".join(text for text in match.groups() if text is not None) or match[0] or name
 
 
-def assign(runs: Sequence[RunEntry], settings: Settings, published: Iterable[str]) -> Assignment:
-    """Returns each run's split: assigned, else its source's own, else by its group's hash."""
+def assign(
+    runs: Sequence[RunEntry],
+    settings: Settings,
+    published: Mapping[str, RunEntry],
+    ruled: Mapping[str, str],
+) -> Assignment:
+    """Returns each run's split: assigned, else its source's own, else by its group's hash.
+
+    `ruled` has the split of each group that `--assign-where` or `--hold` places.
+    """
     ratios = settings.split or (vla_rules.RATIOS if settings.preset else DEFAULT_RATIOS)
     spans = _spans(ratios)
-    fixed = _fixed(runs, settings)
     groups = {run.name: group_of(run.name, settings.group_by) for run in runs}
+    placed = {run.name: ruled.get(groups[run.name]) or own_split(run, settings) for run in runs}
+    fixed = {name: split for name, split in placed.items() if split}
+    fixed |= assigned_by_name(runs, settings)
     pins = {group: split for group, split in settings.pins.items() if split in spans}
     hashed = {
         group: pins.get(group) or _by_hash(group, spans)
         for name, group in groups.items()
         if name not in fixed
     }
+    if settings.hold and not settings.split:
+        hashed |= _turned_away(hashed, pins, settings, published, spans)
     warnings = _group_warnings(groups, fixed, hashed, settings.group_by)
     # A written run's split says nothing about whether the sources bring their own.
     sourced = [run for run in runs if run.source is not None] or runs
@@ -69,6 +81,21 @@ def assign(runs: Sequence[RunEntry], settings: Settings, published: Iterable[str
             )
     splits = {name: fixed.get(name) or hashed[group] for name, group in groups.items()}
     return Assignment(splits, pins, warnings)
+
+
+def own_split(run: RunEntry, settings: Settings) -> str | None:
+    """Returns the split that a run came with, unless ratios take its place."""
+    # A run that the snapshots own was given its split by the user, so ratios do not override it.
+    return run.source_split if settings.split is None or run.source is None else None
+
+
+def assigned_by_name(runs: Sequence[RunEntry], settings: Settings) -> dict[str, str]:
+    """Returns the split of each run that `--assign` names."""
+    found: dict[str, str] = {}
+    for split, rules in itertools.groupby(settings.assign.items(), key=lambda rule: rule[1]):
+        matches = run_names.matcher(glob for glob, _ in rules)
+        found.update((run.name, split) for run in runs if matches(run.name))
+    return found
 
 
 def in_order(names: Iterable[str], settings: Settings) -> list[str]:
@@ -94,18 +121,23 @@ def _by_hash(group: str, spans: Mapping[str, tuple[float, float]]) -> str:
     return next((split for split, (_, end) in spans.items() if place < end), list(spans)[-1])
 
 
-def _fixed(runs: Sequence[RunEntry], settings: Settings) -> dict[str, str]:
-    """Returns the splits that no hash decides."""
-    # A run that the snapshots own was given its split by the user, so ratios do not override it.
-    fixed = {
-        run.name: run.source_split
-        for run in runs
-        if run.source_split and (settings.split is None or run.source is None)
+def _turned_away(
+    hashed: Mapping[str, str],
+    pins: Mapping[str, str],
+    settings: Settings,
+    published: Mapping[str, RunEntry],
+    spans: Mapping[str, tuple[float, float]],
+) -> dict[str, str]:
+    """Returns another split for each group whose hash would add it to a split that is held."""
+    others = [split for split in spans if split not in settings.hold]
+    staying = {(group_of(name, settings.group_by), run.split) for name, run in published.items()}
+    staying -= set(settings.held.items())
+    staying |= set(pins.items())
+    return {
+        group: others[0]
+        for group, split in hashed.items()
+        if others and split in settings.hold and (group, split) not in staying
     }
-    for split, rules in itertools.groupby(settings.assign.items(), key=lambda rule: rule[1]):
-        matches = run_names.matcher(glob for glob, _ in rules)
-        fixed.update((run.name, split) for run in runs if matches(run.name))
-    return fixed
 
 
 def _pins_for_empty_splits(

@@ -37,6 +37,12 @@ def only(examples: Examples, names: Sequence[str]) -> Examples:
     return examples.changed(lambda part: part.selected(names))
 
 
+def empty(fields: Mapping[str, schema.Field]) -> Piece:
+    """Returns no rows, but their types."""
+    types = {name: arrow_values.arrow_type(field) for name, field in fields.items()}
+    return Piece(np.arange(0), {name: pa.array([], kind) for name, kind in types.items()})
+
+
 class Rows:
     """Some small fields of a view's examples. Iterating gives each row once, in any order."""
 
@@ -53,9 +59,7 @@ class Rows:
             yield from self._read(list(self.fields))
 
     def empty(self) -> Piece:
-        """Returns no rows, but their types."""
-        types = {name: arrow_values.arrow_type(field) for name, field in self.fields.items()}
-        return Piece(np.arange(0), {name: pa.array([], kind) for name, kind in types.items()})
+        return empty(self.fields)
 
     def _in_memory(self) -> dict[str, pa.Array] | None:
         if not len(self._examples.selection):
@@ -98,8 +102,8 @@ class Rows:
         fields = {name: self.fields[name] for name in names}
         narrowed = only(self._examples, names)
         if not all(map(_gives_stored_values, narrowed.parts)):
-            return _in_larger_pieces(_from_records(narrowed, fields))
-        return _in_larger_pieces(_from_columns(narrowed, fields))
+            return in_larger_pieces(_from_records(narrowed, fields))
+        return in_larger_pieces(_from_columns(narrowed, fields))
 
 
 def _taken(columns: Mapping[str, pa.Array], rows: Positions) -> dict[str, pa.Array]:
@@ -145,7 +149,7 @@ def _from_columns(examples: Examples, fields: Mapping[str, schema.Field]) -> Ite
                 start += len(batch)
 
 
-def _in_larger_pieces(pieces: Iterator[Piece]) -> Iterator[Piece]:
+def in_larger_pieces(pieces: Iterator[Piece]) -> Iterator[Piece]:
     waiting = []
     size = 0
     for piece in pieces:

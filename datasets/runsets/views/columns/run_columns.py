@@ -81,9 +81,6 @@ class RunColumns:
             if given == run.examples:
                 return
 
-    def is_stored(self, run: RunEntry) -> bool:
-        return any(run.uuid in uuids for uuids in self._present.values())
-
     def _sources(self, run: RunEntry) -> Iterator[Iterator[pa.RecordBatch]]:
         for folder, uuids in self._present.items():
             if run.uuid in uuids:
@@ -110,12 +107,13 @@ class RunColumns:
                 if self._writable:
                     writer.add(batch.serialize().to_pybytes())
                 if rows == run.examples:  # The caller may not ask for more.
-                    self._keep(writer)
+                    self._keep(writer, run.uuid)
                 yield batch
 
-    def _keep(self, writer: column_files.Writer) -> None:
+    def _keep(self, writer: column_files.Writer, uuid: str) -> None:
         for folder in self._writable:
             if writer.keep(folder):
+                self._present[folder].add(uuid)
                 return
             self._writable = [other for other in self._writable if other != folder]
 

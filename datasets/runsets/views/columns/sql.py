@@ -84,25 +84,24 @@ class Sql:
                 yield "Test a list with list_contains, list_max, len or [1]."
 
 
-def expression(text: str, label: str) -> Sql:
+def expression(text: object, label: str) -> Sql:
     """Returns one expression, such as `metadata.num_instances > 5`, or raises UsageError."""
-    _check_text(text, label)
-    return _parsed(text, label, is_expression=True)
+    return _parsed(_checked_text(text, label), label, is_expression=True)
 
 
 def query(text: str, label: str) -> Sql:
     """Returns one SELECT statement, or raises UsageError."""
-    _check_text(text, label)
-    return _parsed(text, label, is_expression=False)
+    return _parsed(_checked_text(text, label), label, is_expression=False)
 
 
-def _check_text(text: object, label: str) -> None:
+def _checked_text(text: object, label: str) -> str:
     if not isinstance(text, str) or not text.strip():
         raise UsageError(f"{label}: found {text!r:.60}, expected SQL as text.")
     if len(text) > limits.SQL_CHARACTERS:
         raise UsageError(f"{label}: the SQL has over {limits.SQL_CHARACTERS:,} characters.")
     if re.search("[\0\ud800-\udfff]", text):
         raise UsageError(f"{label}: found {text!r:.60}, which is not valid text.")
+    return text
 
 
 @functools.lru_cache(64)
