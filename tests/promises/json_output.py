@@ -80,6 +80,8 @@ def _steps():
     for command in ("info", "report", "show", "card", "verify", "rm"):
         yield f"{command}, no such dataset", f"{command} absent"
     yield "diff, no such dataset", "diff absent scenes"
+    yield "query", "query scenes SELECT(1)one"
+    yield "query, bad SQL", "query scenes SELECT"
     yield "copy, no such dataset", "copy absent elsewhere"
 
     min(pathlib.Path("data/runset/scenes/3.0.0").glob("*.tfrecord-*")).unlink()

@@ -13,7 +13,7 @@ from runsets.cli import output
 @click.argument("sql")
 @output.common
 def query(dataset: str, sql: str, data_dir: str | None, as_json: bool) -> None:
-    """Print the result of a SELECT, in which the dataset is the table `examples`.
+    """Print the result of a SELECT on the table `examples`.
 
     \b
     runsets query scenes "SELECT split, avg(metadata.num_instances) FROM examples GROUP BY split"
