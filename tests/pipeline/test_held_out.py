@@ -67,6 +67,18 @@ def test_an_episode_taken_out_of_a_held_out_block_is_a_move(demos):
     assert f"{name} (test to train)" in question(demos.refresh, assign={"train": name})
 
 
+def test_an_episode_is_followed_into_a_block_of_a_renamed_file(demos):
+    demos.build(split="train", options={"block": 4}, assign={"test": "demo.hdf5/demo_5"})
+    (demos.source / "demo.hdf5").rename(demos.source / "new.hdf5")
+    assert "demo_5, now in new.hdf5/demo_4-7 (test to train)" in question(demos.refresh)
+
+
+def test_new_options_do_not_ask_about_an_episode_that_left_earlier(demos):
+    demos.build(split="train", assign={"test": "*_[56]"})
+    demos.refresh(exclude="demo.hdf5/demo_5")
+    assert demos.refresh(options={"clip": 2}).published
+
+
 def test_an_episode_taken_out_of_a_block_keeps_its_description(project):
     write_maniskill(project.source)
     first = project.build(name="plain").runs[0]
@@ -126,6 +138,13 @@ def test_a_render_that_is_renamed_and_edited_is_followed(project):
     (project.source / "held").rename(project.source / "new")
     project.edit("new")
     assert "held, now new (test to train)" in question(project.refresh)
+
+
+def test_a_question_about_lost_runs_says_which_were_held_out(project):
+    notes.write(project.source, "a", "b", "held")
+    project.build(kind="notes", split="train", assign={"test": "held.note"})
+    other = notes.write(project.source.parent / "other", "x", "y", "z")
+    assert "changed copies of the held-out held.note." in question(project.build, other)
 
 
 @pytest.mark.parametrize("name", ["a*", "a[1]", "a?", "-a", "it's $HOME"])

@@ -75,7 +75,7 @@ def check(context: Context, draft: Draft) -> Verdict:
         for outcome in outcomes
         if outcome.status == "failed" and not outcome.entry
     }
-    moved = moves.follow(context, entries, draft.members)
+    moved = moves.follow(context, entries, draft)
     old = context.previous.manifest if context.previous else None
     return Verdict(
         settings=settings,

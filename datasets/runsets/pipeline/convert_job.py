@@ -127,9 +127,12 @@ class Convert(Job[Outcome | Deferred]):
             source_split=self.found.split,
         )
         reason = self._reason(run, parts)
-        return Outcome(
+        outcome = Outcome(
             run.name, run.builder, "built", self._change, reason, entry, source=entry.source
         )
+        if self.found.members:
+            return dataclasses.replace(outcome, member_digests=tuple(parts.values()))
+        return outcome
 
     @property
     def _change(self) -> RunChange:

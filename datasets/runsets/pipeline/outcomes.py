@@ -21,6 +21,7 @@ class Outcome:
       source: Where it was found, for messages.
       raised: As in `Failure`.
       problem: Of a failed run: its reason without its name, which other runs may share.
+      member_digests: Of a bundle that is not converted yet, and so has no receipt to tell them.
     """
 
     name: str
@@ -33,6 +34,7 @@ class Outcome:
     source: str | None = None
     raised: UserCodeError | None = None
     problem: str = ""
+    member_digests: tuple[str, ...] = ()
 
     @classmethod
     def carried(cls, entry: RunEntry) -> "Outcome":

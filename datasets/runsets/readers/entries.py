@@ -14,6 +14,7 @@ ITSELF = "."
 SPLIT_FOLDERS = frozenset(
     ["train", "training", "val", "valid", "validation", "dev", "eval", "test", "testing"]
 )
+_LITTER = ("__pycache__", "__MACOSX")
 
 
 class Entry(NamedTuple):
@@ -98,4 +99,4 @@ def _has_ancestor(path: str, paths: dict[str, Entry]) -> bool:
 
 
 def _is_hidden(name: str) -> bool:
-    return any(part.startswith(".") or part == "__pycache__" for part in name.split("/"))
+    return any(part.startswith(".") or part in _LITTER for part in name.split("/"))

@@ -123,7 +123,7 @@ class Reader:
         """Returns the runs that a run bundles, by their parts; by default none.
 
         `--exclude` and `--assign` then reach them, and a build sees them change split. A bundle's
-        part ends in a range, as `dive_0-9` does, and its fingerprint has a digest by each member.
+        part ends in a range, as `dive_0-9` does, and its fingerprint has each member's digest.
 
         Example:
           def members(self, run):

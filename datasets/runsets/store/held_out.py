@@ -16,7 +16,7 @@ class Former:
 
     Attributes:
       reader: The digest of its reader's kind, version and options.
-      members: The names of the episodes that it bundled, inside its file.
+      was_bundled: Whether it is an episode that shared a run with others.
     """
 
     name: str
@@ -24,7 +24,7 @@ class Former:
     digest: str
     source: str | None = None
     reader: str = ""
-    members: tuple[str, ...] = ()
+    was_bundled: bool = False
 
 
 @dataclasses.dataclass(frozen=True)

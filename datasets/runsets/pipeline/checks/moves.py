@@ -8,6 +8,7 @@ from typing import NamedTuple
 
 from runsets.fs import files
 from runsets.pipeline.convert_job import parts_of
+from runsets.pipeline.outcomes import Draft
 from runsets.pipeline.recipe import Parts
 from runsets.pipeline.transaction import Context
 from runsets.store import held_out, renames, run_names
@@ -36,20 +37,20 @@ class Moves:
     Attributes:
       possible: Held-out runs of files that are divided anew, whose examples cannot be followed.
       lost: The names of published runs that are gone.
+      untraced: Those of them that were held out, if new runs go to train meanwhile.
       remembered, to_remember: The held-out runs that have left: so far, and after this snapshot.
     """
 
     certain: Sequence[Move] = ()
     possible: Sequence[Move] = ()
     lost: Sequence[str] = ()
+    untraced: Sequence[str] = ()
     remembered: Sequence[Former] = ()
     to_remember: Sequence[Former] = ()
 
 
-def follow(
-    context: Context, new: Mapping[str, RunEntry], members: Mapping[str, Sequence[str]]
-) -> Moves:
-    """Compares the runs with all that were ever held out. `members` is as in `Draft`."""
+def follow(context: Context, new: Mapping[str, RunEntry], draft: Draft) -> Moves:
+    """Compares the runs with all that were ever held out."""
     old = context.published
     if not old:  # What is remembered of a dataset that was removed no longer holds.
         return Moves(remembered=held_out.load(context.dataset))
@@ -65,7 +66,7 @@ def follow(
         if run.split != old[name].split
     ]
     lost = [name for name in old if name not in new and name not in renamed]
-    arrived = _Arrivals(renames.absent_from(old, new), members, old)
+    arrived = _Arrivals(renames.absent_from(old, new), draft, context)
     left = [
         run
         for run in renames.absent_from(new, old)
@@ -77,21 +78,32 @@ def follow(
     remembered = held_out.load(context.dataset)
     possible: list[Move] = []
     to_remember: list[Former] = []
-    for former in [*remembered, *(_as_former(context, run) for run in left)]:
+    leaving = [former for run in left for former in _as_formers(context, run)]
+    for number, former in enumerate([*remembered, *leaving]):
         heirs = arrived.heirs(former)
         certain += [
             Move(what, former.split, run.split) for what, run in heirs if run.split != former.split
         ]
-        unknown = [] if former.members and heirs else arrived.divided_anew(former)
+        # An episode that left earlier is simply not there, however its file is divided now.
+        has_own_name = former.was_bundled or (number < len(remembered) and _is_episode(former))
+        unknown = [] if has_own_name else arrived.divided_anew(former)
         if not all(is_held_out(run.split) for run in unknown):
             possible.append(Move(former.name, former.split, "train"))
         is_replaced = former.name in new or bool(heirs or unknown)
-        to_remember += arrived.still_absent(former, replaced=is_replaced)
+        if not arrived.has_content_of(former):
+            to_remember.append(Former("", former.split, former.digest) if is_replaced else former)
     strangers = [run for run in arrived.runs if run.name not in old and not is_held_out(run.split)]
-    certain += _renamed_and_edited(context, [run for run in left if run.name not in new], strangers)
+    gone = [run for run in left if run.name not in new]
+    certain += _renamed_and_edited(context, gone, strangers)
     certain.sort(key=lambda move: is_held_out(move.after))
+    untraced = [run.name for run in to_remember if run.name in old] if strangers else []
     return Moves(
-        list(dict.fromkeys(certain)), possible, lost, remembered, list(dict.fromkeys(to_remember))
+        certain=list(dict.fromkeys(certain)),
+        possible=possible,
+        lost=lost,
+        untraced=untraced,
+        remembered=remembered,
+        to_remember=list(dict.fromkeys(to_remember)),
     )
 
 
@@ -101,12 +113,14 @@ class _Arrivals:
     def __init__(
         self,
         runs: Sequence[RunEntry],
-        members: Mapping[str, Sequence[str]],
-        published: Mapping[str, RunEntry],
+        draft: Draft,
+        context: Context,
     ) -> None:
+        members = draft.members
         self.runs = runs
-        self._published = published
-        self._by_digest = {run.digest: run for run in runs}
+        self._outcomes = draft.outcomes
+        self._published = context.published
+        self._data_dir = context.dataset.data_dir
         self._by_name = {run.name: run for run in runs}
         # A file or folder is known by its path, and by its name in the dataset.
         self._in_whole: dict[str, dict[str, RunEntry]] = collections.defaultdict(dict)
@@ -121,13 +135,9 @@ class _Arrivals:
         same = self._by_digest.get(former.digest)
         if not same and former.name not in self._published:
             same = self._by_name.get(former.name)
-        found = [(former.name, same)] if same else []
-        whole, part = _whole_and_part(former.name, former.source)
-        inside = self._inside(former)
-        for each in former.members or [part]:
-            if each in inside:
-                found.append((f"{whole}/{each}".rstrip("/"), inside[each]))
-        return [(self._change(name, run), run) for name, run in found]
+        _, part = _whole_and_part(former.name, former.source)
+        found = [same, self._inside(former).get(part)]
+        return [(self._change(former.name, run), run) for run in found if run]
 
     def divided_anew(self, former: Former) -> list[RunEntry]:
         """Returns the runs that other options make of a former run's file, if they are others."""
@@ -140,14 +150,19 @@ class _Arrivals:
         keeps_names = part in inside and all(run.name in self._published for run in runs)
         return [] if keeps_names and not self._has_lost_runs(former, inside) else runs
 
-    def still_absent(self, former: Former, *, replaced: bool) -> list[Former]:
-        """Returns what to go on remembering of a former run."""
-        if former.digest in self._by_digest:
-            return []
-        missing = tuple(each for each in former.members if each not in self._inside(former))
-        if missing:
-            return [dataclasses.replace(former, members=missing)]
-        return [Former("", former.split, former.digest) if replaced else former]
+    def has_content_of(self, former: Former) -> bool:
+        return former.digest in self._by_digest
+
+    @functools.cached_property
+    def _by_digest(self) -> Mapping[str, RunEntry]:
+        """The runs by the digest of their content, and by that of each episode they bundle."""
+        found = {run.digest: run for run in self.runs}
+        told = {each.name: each.member_digests for each in self._outcomes if each.member_digests}
+        for run in self.runs:
+            if run.name in self._bundled:
+                digests = told.get(run.name) or parts_of(run, self._data_dir).values()
+                found.update(dict.fromkeys(digests, run))
+        return found
 
     def _inside(self, former: Former) -> Mapping[str, RunEntry]:
         if not former.source:
@@ -178,14 +193,24 @@ def _whole_and_part(name: str, source: str | None) -> tuple[str, str]:
     return whole, name[len(whole) + 1 :]
 
 
-def _as_former(context: Context, run: RunEntry) -> Former:
-    _, part = _whole_and_part(run.name, run.source)
+def _as_formers(context: Context, run: RunEntry) -> list[Former]:
+    """Returns a run as it will be remembered or, if it is a bundle, each of its episodes."""
+    whole, part = _whole_and_part(run.name, run.source)
+    former = Former(run.name, run.split, run.digest, run.source, Parts.parse(run.recipe).reader)
     # A bundle's fingerprint has a digest under each member's name.
-    is_bundle = run_names.is_bundle(part)
-    members = tuple(parts_of(run, context.dataset.data_dir)) if is_bundle else ()
-    return Former(
-        run.name, run.split, run.digest, run.source, Parts.parse(run.recipe).reader, members
-    )
+    members = parts_of(run, context.dataset.data_dir) if run_names.is_bundle(part) else {}
+    episodes = [
+        dataclasses.replace(former, name=f"{whole}/{name}", digest=digest, was_bundled=True)
+        for name, digest in members.items()
+    ]
+    return episodes or [former]
+
+
+def _is_episode(former: Former) -> bool:
+    """Returns whether a run is named as a part of a file that other options leave whole."""
+    _, part = _whole_and_part(former.name, former.source)
+    is_block = part.rpartition("/")[2].isdigit() or run_names.is_bundle(part)
+    return bool(part) and not is_block
 
 
 def _renamed_and_edited(

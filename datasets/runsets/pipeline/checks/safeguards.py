@@ -25,6 +25,11 @@ def concerns(moves: Moves, published: int) -> list[str]:
     lost = moves.lost
     if len(lost) > 1 and 10 * len(lost) > published:
         found.append(f"drop {len(lost)} of the {published} published runs: {abridged(lost)}")
+        if moves.untraced:
+            found.append(
+                "put new runs in train, which leaks if they are changed copies of the held-out "
+                f"{abridged(moves.untraced)}"
+            )
     return found
 
 
