@@ -100,6 +100,24 @@ def test_a_rule_that_would_match_nothing_any_more_asks(demos):
     assert "none of which matches --exclude demo.hdf5/demo_0-3" in asked
 
 
+def test_an_excluded_run_cannot_come_back_unasked_in_a_renamed_folder(project):
+    notes.write(project.source, "day1/a", "day1/bad", "day2/a")
+    project.build(kind="notes", split="train", exclude="day1/bad.note")
+    (project.source / "day1").rename(project.source / "monday")
+    assert "none of which matches --exclude day1/bad.note" in question(project.refresh)
+    assert project.refresh(exclude="monday/bad.note", yes=True).splits == {"train": 2}
+    (project.source / "day2").rename(project.source / "tuesday")
+    assert project.refresh().warnings == ()
+
+
+def test_a_copy_leaks_whatever_its_row_in_a_table(project, tmp_path):
+    notes.write(project.source, "a")
+    shutil.copy(project.source / "a.note", project.source / "b.note")
+    (tmp_path / "tasks.csv").write_text("run,task\na.note,lift\nb.note,raise\n")
+    settings = {"split": "train", "assign": "test=b.note", "table": tmp_path / "tasks.csv"}
+    assert project.build(kind="notes", **settings).warnings[0].startswith("LEAK")
+
+
 def test_rows_in_other_blocks_ask(project):
     with h5py.File(project.source / "rows.hdf5", "w") as file:
         file["actions"] = np.arange(40)

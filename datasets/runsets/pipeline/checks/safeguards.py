@@ -5,6 +5,7 @@ from collections.abc import Sequence
 
 from runsets.errors import abridged, count
 from runsets.pipeline.checks.moves import Moves
+from runsets.pipeline.recipe import Parts
 from runsets.store.manifest import RunEntry
 
 _MOST_COPIES = 10
@@ -39,7 +40,9 @@ def copies(runs: Sequence[RunEntry]) -> list[str]:
     by_content = collections.defaultdict(list)
     for run in runs:
         if run.examples and seen[run.digest] > 1:
-            by_content[run.digest, run.recipe].append(run)
+            # Edits, such as a table's rows, do not make a copy another recording.
+            reading = Parts.parse(run.recipe).reader if run.source else run.recipe
+            by_content[run.digest, reading].append(run)
     leaks, repeats = [], []
     for same in by_content.values():
         splits = {run.split: run.name for run in reversed(same)}  # The first run in each.
@@ -50,7 +53,7 @@ def copies(runs: Sequence[RunEntry]) -> list[str]:
                 f"LEAK between splits: the runs {named}{more} have the same content. "
                 "Leave the copies out with --exclude, or keep them together with --group-by."
             )
-        elif len(same) > 1:
+        elif len({run.recipe for run in same}) < len(same):
             names = abridged(run.name for run in same)
             repeats.append(f"The runs {names} have the same content (all in {same[0].split}).")
     warnings = leaks + repeats

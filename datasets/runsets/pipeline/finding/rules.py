@@ -1,7 +1,7 @@
 """Keeping `--exclude` and `--assign` in force when runs change their names."""
 
 import dataclasses
-from collections.abc import Collection, Iterator, Sequence
+from collections.abc import Collection, Iterable, Iterator, Sequence
 from typing import NamedTuple
 
 from runsets import quoting
@@ -58,6 +58,8 @@ def unmatched(
         return Unmatched([], [])
     arrived = [name for name in found if name not in published]
     are_renamed = _naming(old) != _naming(new) and arrived and not set(published) <= set(found)
+    gone = set(published).difference(found) if arrived else ()
+    emptied = _folders(gone) - _folders(found) if gone else set()
     hint = f"Names look like: {abridged(dict.fromkeys([*found, *published]), 3)}."
     # A block of rows or lines is named by its first, so the name outlives a change of size.
     is_resized = _block_sizes(old) != _block_sizes(new)
@@ -68,7 +70,8 @@ def unmatched(
         hit = [name for name in blocks if inherited and matches(name)]
         if any(not matches(f"{name.rpartition('/')[0]}/") for name in hit):
             resized.append(quoting.command(flag, value))
-        if (inherited and not are_renamed) or any(map(matches, found)):
+        may_have_lapsed = are_renamed or _has_left_its_folder(glob, emptied, arrived)
+        if (inherited and not may_have_lapsed) or any(map(matches, found)):
             continue
         if inherited:
             lapsed.append(quoting.command(flag, value))
@@ -81,6 +84,19 @@ def unmatched(
     if resized:
         concerns.append(f"change which rows or lines are meant by {abridged(resized)}")
     return Unmatched(warnings, concerns)
+
+
+def _folders(names: Iterable[str]) -> set[str]:
+    """Returns the names of the folders and files that these runs lie in."""
+    return {each for name in names for each in run_names.containers(name)[1:]}
+
+
+def _has_left_its_folder(glob: str, emptied: Collection[str], arrived: Sequence[str]) -> bool:
+    """Returns whether a glob's folder has lost its runs, and the rest of it fits a new one."""
+    folder = next((each for each in run_names.containers(glob)[1:] if each in emptied), None)
+    if folder is None:
+        return False
+    return any(map(run_names.matcher(["*" + glob.removeprefix(folder)]), arrived))
 
 
 def _same_source(source: Source, old: Settings, new: Settings) -> Source | None:
