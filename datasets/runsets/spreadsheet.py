@@ -142,6 +142,8 @@ def read_records(data: bytes, name: str) -> Sheet:
         raise DataError(f"{name}: found {'no header' if text.strip() else 'an empty file'}.")
     cells = [cell.strip() for cell in row]
     if not all(_is_number(cell) or not cell for cell in cells) or _counts_columns(cells):
+        if separator == " " and cells[0] == "#":
+            del cells[0]
         cells[0] = cells[0].removeprefix("#").strip()  # As NumPy writes a header.
         if not cells[0] and len(list(filter(None, cells))) < width:
             cells[0] = "index"  # As pandas writes a table.

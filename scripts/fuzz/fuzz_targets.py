@@ -11,6 +11,7 @@ import random
 import shutil
 from collections.abc import Callable, Sequence
 
+import fuzz_files
 import fuzz_mutations as mutations
 import imagecodecs
 import numpy as np
@@ -72,6 +73,7 @@ def all_targets(folder: pathlib.Path) -> dict[str, Target]:
         "json": Target([b'{"a": [1, 2.5e3, NaN, "\\"]", {"b": 12345678901234567890}]}'], _as_json),
         "pickle": Target(_pickles(), lambda data, _: unpickling.load(data, "fuzz")),
         **_zarr_targets(),
+        **_files_targets(folder),
         **_shard_targets(folder, record),
         **_document_targets(folder),
     }
@@ -141,6 +143,20 @@ def _pickles() -> list[bytes]:
     shared = [1, 2.5, "text", b"bytes", None, (True,), np.float32(2)]
     value = {"a": np.asfortranarray(_PIXELS[0]), "b": collections.OrderedDict(c=[shared, shared])}
     return [pickle.dumps(value, protocol) for protocol in (2, 4, 5)]
+
+
+def _files_targets(folder: pathlib.Path) -> dict[str, Target]:
+    def check(ending: str, data: bytes, sample: bytes) -> None:
+        records = fuzz_files.converted(folder, ending, data)
+        if ending == "npz":  # The one format here that has checksums.
+            assert records == fuzz_files.converted(folder, ending, sample)
+
+    targets = {
+        f"files-{ending}": Target(samples, functools.partial(check, ending))
+        for ending, samples in fuzz_files.samples().items()
+    }
+    values = dataclasses.replace(targets["files-json"], mutate=mutations.json_values)
+    return targets | {"files-json-values": values}
 
 
 def _zarr_targets() -> dict[str, Target]:

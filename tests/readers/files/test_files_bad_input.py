@@ -8,6 +8,7 @@ import zipfile
 import numpy as np
 import pyarrow as pa
 import pytest
+from PIL import Image
 
 import video_samples
 from files_samples import LFS_POINTER, pixels, saved
@@ -68,6 +69,12 @@ def test_a_git_lfs_pointer_is_called_that(bench, name):
     assert f"{name}: it is a Git LFS pointer" in bench.fault({name: LFS_POINTER})
 
 
+def animation(image_format):
+    first, second = (Image.fromarray(pixels(seed)) for seed in range(2))
+    first.save(file := io.BytesIO(), image_format, save_all=True, append_images=[second])
+    return file.getvalue()
+
+
 def frames(*numbers):
     return {f"rgb/{number}.png": pixels() for number in numbers}
 
@@ -91,6 +98,13 @@ def frames(*numbers):
         ({"a.pkl": [{"x": 1, "y": 2}, {"x": 1}]}, "a/y is missing from item 1"),
         ({"a.pkl": [2**53 + 1, 0.5]}, "found 9007199254740993, which no dtype holds exactly"),
         ({"a.npy": header((2**40, 8))}, "is cut off: found 128 bytes, expected 70,368,744,177,792"),
+        (frames(0, 1, "1 (1)"), "1 (1).png lies among the frames of rgb"),
+        ({"a.png": animation("png")}, "found an animation"),
+        ({"a.webp": animation("webp")}, "found an animation"),
+        ({"a.tif": animation("tiff")}, "found 2 pages"),
+        ({"a.npy": []}, "found no values in take_1/a.npy"),
+        ({"a.npy": header((1,), "<U1") + b"\xff" * 4}, "found text that is not Unicode"),
+        ({"a.npy": b"\x93NUMPY\x02\x00\xff\xff\xff\xff{"}, "cut off, or is not NumPy's"),
         ({"a.npy": saved(".npy", ROWS) * 2}, "has more after it"),
         ({"a.pkl": pickle.dumps(1) + pickle.dumps(2)[:-1]}, "the pickle is cut off"),
         ({"a.pkl": zipped({"archive/data.pkl": b""})}, "`torch.save` writes such files"),

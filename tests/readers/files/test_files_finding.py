@@ -36,6 +36,12 @@ def found(bench, names, **options):
         ("wrist.mp4 joints.csv", "source"),
         ("step_0.npz step_1.npz", "source"),
         ("day/raw/traj0/a.pkl day/raw/traj1/a.pkl", "day/raw/traj0 day/raw/traj1"),
+        ("lift/0/rgb/0.png lift/1/rgb/0.png", "lift/0 lift/1"),
+        ("lift/2024-01-02/a.mp4 lift/2024-01-02/a.csv", "lift/2024-01-02"),
+        ("a/0/rgb.png a/0/state.npy a/1/rgb.png a/1/state.npy", "a"),
+        ("a/cams/0/rgb/0.png a/cams/1/rgb/0.png", "a"),
+        ("a/0/rgb/0.png a/1/rgb/0.png a/action.npy", "a"),
+        ("run_1_seed_0.npz run_1_seed_1.npz", "run_1_seed_0.npz run_1_seed_1.npz"),
         ("a/x.npy .git/x.npy __MACOSX/a/x.npy README.txt", "a"),
     ],
 )
@@ -44,7 +50,7 @@ def test_the_names_say_what_a_run_is(bench, names, runs):
 
 
 def test_folders_named_like_splits_give_their_runs_that_split(bench):
-    names = ["train/episode_0.npy", "train/episode_1.npy", "val/episode_0.npy"]
+    names = ["train/episode_0.npy", "train/episode_1.npy", "Val/episode_0.npy"]
     assert found(bench, names) == dict(zip(names, ["train", "train", "val"], strict=True))
 
 
@@ -78,6 +84,16 @@ def test_only_a_changed_run_is_converted_again(bench):
     bench.build()
     bench.write({"take_1/x.npy": np.arange(9), "take_2/log.out": "stray"})
     assert statuses(bench.build()) == {"take_0": "reused", "take_1": "built", "take_2": "reused"}
+
+
+def test_files_that_start_with_one_episodes_name_are_one_run(bench):
+    files = {f"ep_3_{part}.npy": np.arange(3) + n for n, part in enumerate(["arm", "cam0"])}
+    bench.write(files | {"ep_3.csv": "t\n1\n"})
+    assert statuses(bench.build()) == {"ep_3.csv": "built"}
+    assert bench.examples()[0].keys() == {"arm", "cam0", "t", "origin"}
+    for name in files:
+        bench.write({name: np.arange(5)})
+        assert statuses(bench.build()) == {"ep_3.csv": "built"}
 
 
 def test_a_glob_as_the_source_makes_a_run_of_each_file(bench):

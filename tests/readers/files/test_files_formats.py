@@ -146,7 +146,7 @@ def test_a_file_for_each_frame_is_stacked(bench, pattern):
     ids=["plain", "fortran", "big-endian", "scalar", "empty"],
 )
 def test_an_npy_file_is_its_array(bench, array):
-    assert_same(bench.read({"x.npy": array})["x"], array.astype(array.dtype.name))
+    assert_same(bench.read({"x.npy": array, "y.txt": "y"})["x"], array.astype(array.dtype.name))
 
 
 def test_text_records_and_a_saved_dict_in_npy_files(bench):
@@ -220,6 +220,16 @@ def test_numbers_without_a_header_are_one_array(bench, delimiter):
     assert_same(bench.read({"action.csv": file.getvalue()})["action"], rows)
 
 
+def test_the_headers_of_numpy_and_pandas_are_no_rows(bench):
+    files = {"a.csv": "# t x\n1 2\n3 4\n", "b.csv": "0,1\n0.5,1.0\n", "c.csv": "0,1\n2,3\n"}
+    example = bench.read(files)
+    assert_same(example["a"]["x"], [2, 4])
+    assert_same(example["b"], [[0.5, 1.0]])
+    assert_same(example["c"], [[0, 1], [2, 3]])
+    assert "of b counts the columns. It is taken for a header" in bench.warnings
+    assert "of c counts the columns. It is taken for data" in bench.warnings
+
+
 def test_a_missing_number_is_nan_with_a_warning(bench):
     example = bench.read({"a.tsv": "t\tx\n0\t1.5\n1\t\n", "b.jsonl": [{"y": None}, {"y": 2.0}]})
     assert_same(example["a"]["x"], [1.5, np.nan])
@@ -271,9 +281,21 @@ def test_json_keyed_by_frame_is_stacked(bench):
     assert_same(found, np.arange(11) / 2)
 
 
-def test_frames_named_by_their_time_keep_it(bench):
-    times = [1700000000_000_000_001, 1700000000_033_000_002, 1700000000_070_000_003]
-    example = bench.read({f"rgb/{time}.png": FRAMES[n] for n, time in enumerate(times)})
+NANOSECONDS = [1700000000_000_000_001, 1700000000_033_000_002, 1700000000_070_000_003]
+
+
+@pytest.mark.parametrize(
+    ("pattern", "times"),
+    [
+        ("rgb/{time}.png", NANOSECONDS),
+        ("rgb/{n}_{time}.png", NANOSECONDS),
+        ("rgb_{time}_{n}.png", NANOSECONDS),
+        ("rgb/{time}.png", [0.25, 0.5, 10.0]),
+        ("rgb_{time}.png", [1700000000.25, 1700000000.5, 1700000001.0]),
+    ],
+)
+def test_frames_named_by_their_time_keep_it(bench, pattern, times):
+    example = bench.read({pattern.format(n=n, time=t): FRAMES[n] for n, t in enumerate(times)})
     assert_same(example["rgb"], FRAMES[:3])
     assert_same(example["frame_numbers"]["rgb"], times)
 

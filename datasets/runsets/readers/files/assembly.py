@@ -1,19 +1,26 @@
 """Reading a run: each stream with the module for its format, and all of them as one episode."""
 
 import dataclasses
-import re
 from collections.abc import Iterator, Mapping
 
 import numpy as np
 
 from runsets import schema
 from runsets.errors import DataError
-from runsets.fs import files
 from runsets.readers.episodes import contents, fields
 from runsets.readers.episodes.columns import Column
 from runsets.readers.episodes.fields import Field
 from runsets.readers.episodes.path_patterns import matches
-from runsets.readers.files import bridge, formats, pictures, stacking, streams, target, values
+from runsets.readers.files import (
+    bridge,
+    finding,
+    formats,
+    pictures,
+    stacking,
+    streams,
+    target,
+    values,
+)
 from runsets.readers.files.formats import Format
 from runsets.readers.files.options import FilesOptions
 from runsets.readers.files.streams import Stream
@@ -27,16 +34,17 @@ _NUMBERS = "frame_numbers"
 def read(run: Run, options: FilesOptions) -> Contents:
     """Returns a run's examples, in the form that the options ask for."""
     shared = Target(run, "", "", options)
-    found = streams.of(stems(run))
+    found = streams.of(finding.stems(run))
     found = [stream for stream in found if shared.wants(stream.path)]
     columns: Columns = {}
+    streams.check_strays(found)
     for stream in found:
         streams.check_numbers(stream, gaps=options.gaps)
     for stream in found:
         first = dataclasses.replace(shared, name=stream.names[0], path=stream.path)
         more = _of_frames(first, stream) if stream.numbers else _of_one_file(first)
         target.add(columns, more, first.name)
-    if not columns:
+    if all(isinstance(each, Column) and each.shape[:1] == (0,) for each in columns.values()):
         raise DataError(f"found no values in {', '.join(list(run.files)[:3])}")
     if options.steps:
         columns = bridge.as_steps(run, columns)
@@ -50,18 +58,6 @@ def read(run: Run, options: FilesOptions) -> Contents:
         warnings.extend(shared.warnings)  # Frames that are read late add theirs late.
 
     return Contents(examples(), episode.features, warnings)
-
-
-def stems(run: Run) -> dict[str, str]:
-    """Returns each file's path in the run, without its ending and without the run's own name."""
-    own = files.base_name(run.path)
-    if own in run.files:
-        return dict.fromkeys(run.files, "")
-    repeated = re.compile(rf"(^|(?<=/)){re.escape(own)}([-_. ]+(?=[^/]+$)|$)")
-    found = {name: formats.stem(name.removeprefix(f"{own}/")) for name in run.files}
-    if own.isdecimal() or not own[-1:].isdecimal():  # As in `7/7.png` and `rgb/rgb_7.png`.
-        return found
-    return {name: repeated.sub("", stem, 1) for name, stem in found.items()}
 
 
 def _of_one_file(file: Target) -> Columns:

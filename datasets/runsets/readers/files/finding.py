@@ -24,6 +24,13 @@ _STREAM = re.compile(
     r"([-_0-9].*)?|(images?|imgs?|frames?)[-_]?[0-9]*",
     re.IGNORECASE,
 )
+# A number or a date, as in `000012`, `2024-01-02_10-00` or `lift_20240102`.
+_STAMPED = re.compile(r"[0-9].*|.*[0-9]{4}-?[0-9]{2}-?[0-9]{2}.*")
+_VIEWS = re.compile(r"(cam|camera|view|sensor)s?", re.IGNORECASE)
+_PART = re.compile(r"[^0-9]*")
+SPLIT_NAMES = frozenset(
+    spell(name) for name in entries.SPLIT_FOLDERS for spell in (str.lower, str.title, str.upper)
+)
 _PRIVATE = files.base_name(layout.private_folder(""))
 _PARTS_OF_AN_EPISODE = (*episode_names.OBSERVATIONS, *episode_names.ACTIONS)
 
@@ -80,7 +87,7 @@ class Tree:
     def holds_runs(self) -> bool:
         """Whether names below it show that it is a group of runs, and so not one itself."""
         for name, below in self.folders.items():
-            is_named = name in entries.SPLIT_FOLDERS or _EPISODE.fullmatch(name)
+            is_named = name in SPLIT_NAMES or _EPISODE.fullmatch(name)
             if (is_named and below.is_readable) or below.holds_runs:
                 return True
         recordings = [formats.stem(name) for name in self.files if formats.is_recording(name)]
@@ -88,6 +95,19 @@ class Tree:
         if not episodes or _has_a_folder_of_frames(self):
             return False
         return episodes == recordings or not _EPISODE.fullmatch(self.name)
+
+    @functools.cached_property
+    def holds_stamped_runs(self) -> bool:
+        """Whether it has only whole recordings, named by number or date, as in `lift/07/rgb/`."""
+        is_named = any(each.fullmatch(self.name) for each in (_EPISODE, _STREAM, _VIEWS))
+        if is_named or self.name in _PARTS_OF_AN_EPISODE or _has_a_folder_of_frames(self):
+            return False
+        if any(map(formats.is_recording, self.files)):
+            return False
+        return any(
+            below.holds_stamped_runs or (_STAMPED.fullmatch(name) and _is_whole(below))
+            for name, below in self.folders.items()
+        )
 
 
 def by_default(source: Tree) -> Iterator[Run]:
@@ -107,16 +127,29 @@ def of_folder(tree: Tree) -> Run:
 
 
 def of_files(folder: str, listed: dict[str, Stat], names: Iterable[str]) -> list[Run]:
-    """Returns a run for each file. Those that differ only in their ending are one run."""
+    """Returns a run for each file. `a.mp4` and `a.csv` are one, as are `ep_3_a` and `ep_3_b`."""
     by_stem: dict[str, list[str]] = {}
     for name in sorted(filter(formats.of, names)):
-        by_stem.setdefault(formats.stem(name), []).append(name)
+        by_stem.setdefault(_episode_and_part(name)[0], []).append(name)
     runs = []
     for together in by_stem.values():
         first = next(filter(formats.is_recording, together), together[0])
         path = f"{folder.rstrip('/')}/{first}"
         runs.append(Run(path, folder, {name: listed[name] for name in together}))
     return runs
+
+
+def stems(run: Run) -> dict[str, str]:
+    """Returns each file's path in the run, without its ending and without the run's own name."""
+    own = files.base_name(run.path)
+    if own in run.files:
+        has_parts = len(set(map(formats.stem, run.files))) > 1
+        return {name: _episode_and_part(name)[1] if has_parts else "" for name in run.files}
+    repeated = re.compile(rf"(^|(?<=/)){re.escape(own)}([-_. ]+(?=[^/]+$)|$)")
+    found = {name: formats.stem(name.removeprefix(f"{own}/")) for name in run.files}
+    if own.isdecimal() or not own[-1:].isdecimal():  # As in `7/7.png` and `rgb/rgb_7.png`.
+        return found
+    return {name: repeated.sub("", stem, 1) for name, stem in found.items()}
 
 
 def of_named_files(folder: Folder) -> list[Run]:
@@ -128,7 +161,7 @@ def _inside(group: Tree) -> Iterator[Run]:
     """Yields a group's folders and files, but no file that only describes the others."""
     folders = [below for below in group.folders.values() if below.is_readable]
     for below in folders:
-        if below.holds_runs or below.name in entries.SPLIT_FOLDERS:
+        if below.holds_runs or below.holds_stamped_runs or below.name in SPLIT_NAMES:
             yield from by_default(below)
         else:
             yield of_folder(below)
@@ -151,6 +184,17 @@ def _is_one_run(tree: Tree) -> bool:
     return bool(_EPISODE.fullmatch(tree.name)) or _holds_frames(tree) or _holds_unlike_parts(tree)
 
 
+def _is_whole(tree: Tree) -> bool:
+    """Whether a folder is more than one frame's, and more than one camera's."""
+    has_video = any(formats.of(name) is Format.VIDEO for name in tree.files)
+    is_rendered = any(map(_is_rendered_frame, tree.files))
+    return is_rendered or _has_a_folder_of_frames(tree) or (has_video and len(tree.files) > 1)
+
+
+def _is_rendered_frame(name: str) -> bool:
+    return formats.ending(name) in formats.HDF5_ENDINGS and formats.stem(name).isdecimal()
+
+
 def _has_a_folder_of_frames(tree: Tree) -> bool:
     folders = tree.folders.items()
     return any(_STREAM.fullmatch(name) and _holds_frames(below) for name, below in folders)
@@ -161,8 +205,7 @@ def _holds_frames(tree: Tree) -> bool:
     for name in filter(formats.is_recording, tree.files):
         stem = formats.stem(name)
         is_numbered_picture = formats.of(name) is Format.PICTURE and stem[-1:].isdecimal()
-        is_rendered = formats.ending(name) in formats.HDF5_ENDINGS and stem.isdecimal()
-        if is_numbered_picture or is_rendered or streams.is_named_as_frame(stem):
+        if is_numbered_picture or _is_rendered_frame(name) or streams.is_named_as_frame(stem):
             return True
         if stem[-1:].isdecimal() and any(map(_STREAM.fullmatch, (stem, tree.name))):
             return formats.of(name) is not Format.VIDEO
@@ -189,6 +232,16 @@ def _is_episode_file(stem: str, folder: str) -> bool:
     if not match or (_EPISODE.fullmatch(folder) and stem.startswith(folder)):
         return False
     return not (match[3] or "").strip("-_ .").isdecimal()
+
+
+def _episode_and_part(name: str) -> tuple[str, str]:
+    """Divides `ep_3_wrist.mp4`, but not `run_3_seed_1.npy`, which may be an episode of its own."""
+    stem = formats.stem(name)
+    match = _EPISODE.fullmatch(stem)
+    part = (match[3] or "").strip("-_ .") if match else ""
+    if match and part and (_PART.fullmatch(part) or _STREAM.fullmatch(part)):
+        return stem[: match.start(3)], part
+    return stem, ""
 
 
 def _stem_of(run: Run) -> str:

@@ -25,6 +25,7 @@ from runsets.readers.files.target import Columns, Target
 _Opener: TypeAlias = Callable[[], AbstractContextManager[IO[bytes]]]
 
 _ZIP_START = b"PK"
+_HEAD_BYTES = 2**14
 _ZIP_ERRORS = (zipfile.BadZipFile, zlib.error, EOFError, NotImplementedError, RuntimeError)
 _HEADER_ERRORS = (ValueError, TypeError, SyntaxError, LookupError, tokenize.TokenError)
 
@@ -35,7 +36,7 @@ def read_npy(file: Target) -> Columns:
 
 def read_npz(file: Target) -> Columns:
     with _archive(file) as archive:
-        members = [member for member in archive.infolist() if not member.is_dir()]
+        members = [member for member in archive.infolist() if not member.filename.endswith("/")]
     _check_members(file, members)
     found: Columns = {}
     for member in members:
@@ -55,29 +56,32 @@ def read_pickle(file: Target) -> Columns:
             "found a ZIP archive, expected a pickle. `torch.save` writes such files: "
             "save the arrays with NumPy instead"
         )
-    return values.of_value(file, file.path, _unpickled(file, file.path, data))
+    return _of_pickle(file, file.path, data)
 
 
-def _unpickled(file: Target, path: str, data: bytes) -> object:
+def _of_pickle(file: Target, path: str, data: bytes) -> Columns:
     try:
         dumped = list(unpickling.load_all(data, file.name))
-        return dumped[0] if len(dumped) == 1 else dumped
     except DataError as error:
         if not path:
             raise
         remedy = f"`--option drop={path}` leaves it out"
         raise DataError(f"{str(error).rstrip('.')}. {remedy}") from error
+    return values.of_value(file, path, dumped[0] if len(dumped) == 1 else dumped)
 
 
 def _array(file: Target, path: str, opener: _Opener, size: int) -> Columns:
     """Returns the columns of an npy file, or of such a member of an npz."""
     with opener() as stream:
-        shape, is_fortran, dtype = _header(stream, size)
-        start = stream.tell()
+        # NumPy would make room for a header of whatever length the file declares.
+        head = io.BytesIO(stream.read(_HEAD_BYTES))
+        shape, is_fortran, dtype = _header(head, size)
+        start = head.tell()
         if dtype.hasobject:
             most = max(limits.ZIPPED_PICKLE_BYTES, file.size * limits.ZIP_RATIO)
             limits.check("bytes in a pickle", size, min(most, limits.ARRAY_BYTES))
-            return values.of_value(file, path, _unpickled(file, path, stream.read()))
+            stream.seek(start)
+            return _of_pickle(file, path, stream.read())
         expected = start + math.prod(shape) * dtype.itemsize
         if size != expected:
             fault = "is cut off" if size < expected else "has more after it"
@@ -178,5 +182,6 @@ def _check_members(file: Target, members: list[zipfile.ZipInfo]) -> None:
         if not member.filename.endswith(".npy"):
             raise DataError(f"found {member.filename!r:.80} inside, expected only NumPy's arrays")
         is_packed_by_numpy = member.compress_type in (zipfile.ZIP_STORED, zipfile.ZIP_DEFLATED)
-        if not is_packed_by_numpy or not 0 <= member.header_offset < file.size:
+        is_inside = 0 <= member.header_offset < file.size - member.compress_size
+        if not is_packed_by_numpy or not is_inside:
             raise DataError(f"{member.filename!r:.80} is corrupt, or is not packed as NumPy does")

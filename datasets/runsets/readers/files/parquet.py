@@ -23,7 +23,7 @@ def read(file: Target) -> Columns:
     found: Columns = {}
     try:
         parquet = pq.ParquetFile(pa.BufferReader(data), page_checksum_verification=True)
-        _check_size(parquet.metadata)
+        _check_size(parquet)
         names = parquet.schema_arrow.names
         paths = {name: file.below(file.path, "index" if name == _INDEX else name) for name in names}
         table = parquet.read([name for name in names if file.wants(paths[name])], use_threads=False)
@@ -36,12 +36,17 @@ def read(file: Target) -> Columns:
     return found
 
 
-def _check_size(metadata: pq.FileMetaData) -> None:
+def _check_size(parquet: pq.ParquetFile) -> None:
     """A few bytes can stand for billions of equal values."""
-    groups = map(metadata.row_group, range(metadata.num_row_groups))
-    chunks = [group.column(at) for group in groups for at in range(group.num_columns)]
+    metadata, what = parquet.metadata, "bytes that the table unpacks to"
+    groups = [metadata.row_group(at) for at in range(metadata.num_row_groups)]
+    least = sum(max(8 * each.num_rows * each.num_columns, each.total_byte_size) for each in groups)
+    limits.check(what, least, limits.ARRAY_BYTES)
+    # A scan holds no values, and raises for a corrupt column where `column` would end the process.
+    parquet.scan_contents()
+    chunks = [group.column(at) for group in groups for at in range(metadata.num_columns)]
     size = sum(max(8 * chunk.num_values, chunk.total_uncompressed_size) for chunk in chunks)
-    limits.check("bytes that the table unpacks to", size, limits.ARRAY_BYTES)
+    limits.check(what, size, limits.ARRAY_BYTES)
 
 
 def _columns(file: Target, path: str, array: pa.Array, shape: tuple[int, ...]) -> Columns:

@@ -21,6 +21,7 @@ from runsets.readers.files.target import Columns, Target
 
 _STORED_AS_THEY_ARE = (".png", ".jpg", ".jpeg")
 _CHANNELS = {"png": (1, 3, 4), "jpeg": (1, 3)}
+_ANIMATION = "found an animation, expected one picture"
 # DWA and ZIP pack a flat picture no tighter.
 _BEST_EXR_RATIO = 2**15
 
@@ -68,6 +69,7 @@ def decoded(file: Target) -> Columns:
     elif ending not in _STORED_AS_THEY_ARE:
         pixels = _by_pillow(data)
     elif data.startswith(png.SIGNATURE):
+        _refuse_animation(data)
         pixels = png.Png(data).samples()
     else:
         image_checks.check(data)
@@ -81,6 +83,8 @@ def _plain(file: Target) -> tuple[bytes, ImageHeader]:
     """Returns a file of which every decoder gives the stored samples, and its header."""
     data = file.read()
     header = image_checks.check(data)
+    if header.format == "png":
+        _refuse_animation(data)
     if header.plain:
         return data, header
     if header.format != "png":
@@ -88,6 +92,12 @@ def _plain(file: Target) -> tuple[bytes, ImageHeader]:
     if header.palette:
         file.warn(f"{file.field(file.path)} has a palette. Its indices are stored, as for a mask.")
     return png.Png(data).plain(), header
+
+
+def _refuse_animation(data: bytes) -> None:
+    """Decoders would give an animated PNG's first frame alone."""
+    if b"\0\0\0\x08acTL" in data[: data.find(b"IDAT")]:
+        raise DataError(_ANIMATION)
 
 
 def _check_alike(found: ImageHeader, expected: ImageHeader, first: Target, any_size: bool) -> None:
@@ -112,7 +122,7 @@ def _by_pillow(data: bytes) -> np.ndarray:
         with Image.open(io.BytesIO(data), formats=("BMP", "WEBP")) as image:
             check_pixel_count(image.height, image.width)
             if getattr(image, "is_animated", False):
-                raise DataError("found an animation, expected one picture")
+                raise DataError(_ANIMATION)
             return np.atleast_3d(np.asarray(image).astype(np.uint8))
     except (OSError, ValueError, Image.DecompressionBombError) as error:
         problem = "" if isinstance(error, UnidentifiedImageError) else f" ({error})"

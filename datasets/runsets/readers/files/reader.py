@@ -33,7 +33,8 @@ class FilesReader(FilesOptions):
         own = files.base_name(run.path)
         found = run.file_digests()
         if own in run.files:  # A renamed run has the same content.
-            return {f"content{formats.ending(name)}": each for name, each in found.items()}
+            stems = finding.stems(run)
+            return {f"content{stems[name]}{formats.ending(name)}": found[name] for name in found}
         return {name.removeprefix(f"{own}/"): each for name, each in found.items()}
 
     def read(self, run: Run) -> Contents:
@@ -74,10 +75,11 @@ def _with_splits(runs: list[Run], source: Folder) -> list[Run]:
 def _split_of(run: Run, source: Folder) -> str | None:
     """Returns the split that the run's own name tells, or else a folder above it."""
     own = formats.stem(files.base_name(run.path))
-    if own in entries.SPLIT_FOLDERS and run.path != source.path:
-        return own
+    if own in finding.SPLIT_NAMES and run.path != source.path:
+        return own.lower()
     below = run.path.removeprefix(source.path).lstrip("/")
-    return entries.split_of(entries.Entry(source, below), source)
+    found = entries.split_of(entries.Entry(source, below), source, finding.SPLIT_NAMES)
+    return found and found.lower()
 
 
 def _warn_of_the_rest(folder: Folder, source: Tree, runs: list[Run], *, chosen: bool) -> None:

@@ -4,6 +4,7 @@ import collections
 import dataclasses
 import itertools
 import re
+import shlex
 from collections.abc import Iterable, Mapping, Sequence
 from decimal import Decimal
 
@@ -11,8 +12,9 @@ from runsets.errors import DataError, abridged
 from runsets.readers.files import formats
 from runsets.readers.files.formats import Format
 
-# A time since 1970 may have a fraction.
-_NUMBER = re.compile(r"([1-9][0-9]{9}\.[0-9]{1,9}|[0-9]{1,19})")
+# A time may have a fraction, but `shot_01.0001` is a frame of a shot.
+_SECONDS = r"(?:^|(?<=^t_)|(?<=^time_))[0-9]{1,10}\.[0-9]{1,9}$|[1-9][0-9]{9}\.[0-9]{1,9}"
+_NUMBER = re.compile(rf"({_SECONDS}|[0-9]{{1,19}})")
 _FIRST_TIME = 10**9
 _SEPARATORS = "-_. "
 _FRAME_WORDS = ("step", "frame", "timestep", "t")
@@ -46,7 +48,7 @@ class Stream:
 
     @property
     def is_numbered_by_time(self) -> bool:
-        return bool(self.numbers) and self.numbers[0] >= _FIRST_TIME
+        return bool(self.numbers) and _is_time(str(self.numbers[0]))
 
 
 def of(stems: Mapping[str, str]) -> list[Stream]:
@@ -96,6 +98,18 @@ def check_numbers(stream: Stream, *, gaps: bool) -> None:
         )
 
 
+def check_strays(found: Sequence[Stream]) -> None:
+    """Raises DataError for a file like `rgb/7 (1).png`, whose field would lie inside `rgb`."""
+    frames = {each.path for each in found if each.numbers and each.format is Format.PICTURE}
+    for stream in found:
+        folder = stream.path.rpartition("/")[0]
+        if folder and folder in frames:
+            raise DataError(
+                f"{stream.names[0]} lies among the frames of {folder}, but is not named like them. "
+                f"Move it, or leave it out with `--option {shlex.quote(f'drop={stream.path}')}`"
+            )
+
+
 def numbering_warnings(found: Iterable[Stream]) -> list[str]:
     """Returns a warning if sequences that are joined by position are numbered differently."""
     counted = [each for each in found if each.numbers and not each.is_numbered_by_time]
@@ -134,12 +148,12 @@ def _streams(folder: str, group: Mapping[str, list[str]]) -> list[Stream]:
     if place is None or not _counts_frames(sample_name, list(group.values()), place):
         return [Stream(_joined(folder, "".join(each)), (name,)) for name, each in group.items()]
     frames = collections.defaultdict(list)
-    for name, pieces in group.items():
+    for name, pieces in _without_second_count(group, place).items():
         before, after = "".join(pieces[:place]), "".join(pieces[place + 1 :])
         frames[before, after].append((Decimal(pieces[place]), name))
     found = []
     for (before, after), numbered in frames.items():
-        base = "_".join(filter(None, (before.rstrip(_SEPARATORS), after.lstrip(_SEPARATORS))))
+        base = "_".join(filter(None, (before.rstrip(_SEPARATORS), after.strip(_SEPARATORS))))
         if base.lower() in _FRAME_WORDS and formats.of(sample_name) is not Format.PICTURE:
             base = ""
         numbers, names = zip(*sorted(numbered), strict=True)
@@ -147,11 +161,29 @@ def _streams(folder: str, group: Mapping[str, list[str]]) -> list[Stream]:
     return found
 
 
-def _likeness_to_a_count(group: Mapping[str, list[str]], place: int) -> tuple[bool, int, int]:
+def _without_second_count(group: Mapping[str, list[str]], place: int) -> Mapping[str, list[str]]:
+    """Reads `7_1700000000` as its time alone, where no two files would be one stream otherwise."""
+    sample = next(iter(group.values()))
+    others = [at for at in range(1, len(sample), 2) if at != place]
+    rests = {tuple(pieces[at] for at in others) for pieces in group.values()}
+    if not others or len(rests) < len(group) or not _is_time(sample[place]):
+        return group
+    second = max(others, key=lambda at: _likeness_to_a_count(group, at))
+    if not _likeness_to_a_count(group, second)[0]:
+        return group
+    return {name: [*each[:second], "", *each[second + 1 :]] for name, each in group.items()}
+
+
+def _is_time(number: str) -> bool:
+    return "." in number or Decimal(number) >= _FIRST_TIME
+
+
+def _likeness_to_a_count(group: Mapping[str, list[str]], place: int) -> tuple[int, ...]:
     """A number that is part of a word is the last choice, however short the run is."""
     sample = next(iter(group.values()))
     stands_alone = not sample[place - 1][-1:].isalpha() or len(sample[place]) > 2
-    return stands_alone, len({pieces[place] for pieces in group.values()}), place
+    values = len({pieces[place] for pieces in group.values()})
+    return stands_alone, values, _is_time(sample[place]), place
 
 
 def _counts_frames(name: str, group: Sequence[list[str]], place: int) -> bool:

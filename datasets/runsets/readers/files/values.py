@@ -3,6 +3,7 @@
 import itertools
 import json
 import math
+import sys
 from collections.abc import Callable, Iterator, Sequence
 from typing import Any, TypeAlias
 
@@ -111,13 +112,21 @@ def storable(path: str, column: Column) -> Iterator[tuple[str, Column]]:
         for name in dtype.names:
             yield from storable(f"{path}/{name}", column.map(_member(name)))
     elif dtype.kind == "U":
-        yield path, column.map(lambda array: _encoded(path, array.ravel().tolist(), array.shape))
+        yield path, column.map(lambda array: _encoded(path, _texts(path, array), array.shape))
     elif dtype.kind in "mM":
         yield path, column.map(lambda array: array.astype(np.int64))
     else:
         from runsets.readers.hdf5 import dtypes
 
         yield from dtypes.storable(path, column)
+
+
+def _texts(path: str, array: np.ndarray) -> list[str]:
+    flat = np.ascontiguousarray(array, array.dtype.newbyteorder("=")).ravel()
+    if flat.itemsize and flat.view(np.uint32).max(initial=0) > sys.maxunicode:
+        raise DataError(f"{path}: found text that is not Unicode")
+    texts: list[str] = flat.tolist()
+    return texts
 
 
 def _member(name: str) -> Callable[[np.ndarray], np.ndarray]:
