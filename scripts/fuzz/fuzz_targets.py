@@ -12,6 +12,7 @@ import shutil
 from collections.abc import Callable, Sequence
 
 import fuzz_files
+import fuzz_lerobot
 import fuzz_mutations as mutations
 import imagecodecs
 import numpy as np
@@ -75,6 +76,7 @@ def all_targets(folder: pathlib.Path) -> dict[str, Target]:
         **_zarr_targets(),
         **_files_targets(folder),
         **_shard_targets(folder, record),
+        **_lerobot_targets(folder),
         **_document_targets(folder),
     }
 
@@ -215,6 +217,16 @@ def _shard_targets(folder: pathlib.Path, small: bytes) -> dict[str, Target]:
             target = Target([path.read_bytes()], functools.partial(check, paths, path))
             targets[f"{name}-{part}"] = target
     return targets
+
+
+def _lerobot_targets(folder: pathlib.Path) -> dict[str, Target]:
+    datasets = fuzz_lerobot.Datasets(folder)
+    targets = {
+        f"lerobot-{name}": Target(datasets.samples(name), datasets.check)
+        for name in fuzz_lerobot.FILES
+    }
+    values = dataclasses.replace(targets["lerobot-info"], mutate=mutations.json_values)
+    return targets | {"lerobot-values": values}
 
 
 def _document_targets(folder: pathlib.Path) -> dict[str, Target]:

@@ -55,6 +55,13 @@ def of(values: pa.ChunkedArray) -> Column:
     return Column.of(_flat(array).reshape(shape))
 
 
+def numbers(array: pa.Array) -> np.ndarray:
+    """Returns numbers or truth values without gaps. `to_numpy` would take a second to load pandas."""
+    if _types.is_boolean(array.type):
+        return np.array(array.to_pylist(), bool)
+    return np.from_dlpack(array)
+
+
 def _plain(array: pa.Array) -> pa.Array:
     if isinstance(array, pa.ExtensionArray):
         return _plain(array.storage)
@@ -92,7 +99,7 @@ def _refuse_gaps(array: pa.Array, shape: list[int]) -> None:
 def _one_length(lists: pa.Array, shape: list[int]) -> int:
     if _types.is_fixed_size_list(lists.type):
         return int(lists.type.list_size)
-    lengths = np.diff(lists.offsets.to_numpy()) if len(lists) else np.zeros(1, int)
+    lengths = np.diff(numbers(lists.offsets)) if len(lists) else np.zeros(1, int)
     odd = np.flatnonzero(lengths != lengths[0])
     if len(odd):
         raise DataError(
@@ -105,8 +112,7 @@ def _one_length(lists: pa.Array, shape: list[int]) -> int:
 def _flat(array: pa.Array) -> np.ndarray:
     kind = array.type
     if _types.is_integer(kind) or _types.is_floating(kind) or _types.is_boolean(kind):
-        numbers: np.ndarray = array.to_numpy(zero_copy_only=False)
-        return numbers
+        return numbers(array)
     if _types.is_string(kind) or _types.is_large_string(kind) or _types.is_string_view(kind):
         return np.array([text.encode() for text in array.to_pylist()], object)
     if _types.is_binary(kind) or _types.is_large_binary(kind):

@@ -13,7 +13,7 @@ from pyarrow import parquet
 from runsets import limits
 from runsets.errors import DataError
 from runsets.readers import lfs
-from runsets.readers.lerobot import meta_files
+from runsets.readers.lerobot import meta_files, table_columns
 from runsets.readers.runs import Run
 
 EPISODE = "episode_index"
@@ -29,12 +29,14 @@ class _Shared:
 
     Attributes:
       groups: The numbers of the row groups that hold each episode.
+      checked: The columns whose size is known to be within the limit.
       latest: The last row group that was read, if it holds several episodes, and what names it.
     """
 
     key: object
     footer: parquet.FileMetaData
     groups: dict[int, list[int]]
+    checked: list[str] | None = None
     latest: tuple[object, pa.Table] | None = None
 
 
@@ -56,13 +58,15 @@ def opened(
         yield parquet.ParquetFile(file, metadata=footer, page_checksum_verification=True)
     except DataError as error:
         raise DataError(f"{name}: {error}") from error
+    except MemoryError:  # Arrow's is also an ArrowException.
+        raise
     except (pa.ArrowException, OSError, UnicodeDecodeError) as error:
         raise DataError(f"{name}: the table is corrupt ({error!s:.120})") from error
 
 
 def read_all(table: parquet.ParquetFile, columns: list[str]) -> pa.Table:
     """Returns some columns of every row."""
-    _check_size(table, range(table.num_row_groups))
+    _check_size(table, columns, in_all=True)
     parts = [_read_group(table, number, columns) for number in range(table.num_row_groups)]
     return _joined(table, parts, columns)
 
@@ -97,6 +101,9 @@ def episode(run: Run, name: str, index: int, wanted: Wanted) -> tuple[pa.Table, 
     with run.open(name) as file, opened(file, name, shared.footer if shared else None) as table:
         shared = shared or _Shared(key, table.metadata, _groups_by_episode(table))
         columns = wanted(column_names(table))
+        if shared.checked != columns:
+            _check_size(table, columns, in_all=False)
+            shared.checked = columns
         parts = [
             _rows_of(index, table, number, columns, shared)
             for number in shared.groups.get(index, [])
@@ -133,19 +140,42 @@ def _rows_of(
 
 def _read_group(table: parquet.ParquetFile, number: int, columns: Sequence[str]) -> pa.Table:
     """Returns some columns of one row group."""
-    _check_size(table, [number])
     # To pyarrow `a` also names the column `a.b`.
     rows = table.read_row_group(number, columns=columns, use_threads=False).select(columns)
     rows.validate(full=True)
     return rows
 
 
-def _check_size(table: parquet.ParquetFile, numbers: Sequence[int]) -> None:
-    """A few bytes can stand for billions of equal values."""
-    groups = map(table.metadata.row_group, numbers)
-    chunks = [group.column(at) for group in groups for at in range(group.num_columns)]
-    size = sum(max(8 * chunk.num_values, chunk.total_uncompressed_size) for chunk in chunks)
-    limits.check("bytes that the table unpacks to", size, limits.ARRAY_BYTES)
+def _check_size(table: parquet.ParquetFile, columns: Sequence[str], *, in_all: bool) -> None:
+    """Refuses a table, or any row group, that is too large. A few bytes can stand for billions."""
+    what = "bytes that the table unpacks to"
+    total = sum if in_all else max
+    groups = [table.metadata.row_group(number) for number in range(table.num_row_groups)]
+    sizes = [max(8 * each.num_rows * len(columns), each.total_byte_size) for each in groups]
+    limits.check(what, total([0, *sizes]), limits.ARRAY_BYTES)
+    starts = tuple(f"{name}." for name in columns)
+    lists = [
+        number
+        for number, leaf in enumerate(_leaves(table))
+        if leaf.max_repetition_level and f"{leaf.path}.".startswith(starts)
+    ]
+    sizes = [8 * sum(each.num_values for each in chunks) for chunks in _chunks(table, lists)]
+    limits.check(what, total([0, *sizes]), limits.ARRAY_BYTES)
+
+
+def _leaves(table: parquet.ParquetFile) -> list[parquet.ColumnSchema]:
+    return [table.schema.column(number) for number in range(len(table.schema))]
+
+
+def _chunks(
+    table: parquet.ParquetFile, leaves: list[int]
+) -> list[list[parquet.ColumnChunkMetaData]]:
+    """Returns what each row group says of some leaves."""
+    if leaves:
+        # A scan holds no values, and raises for damage on which `column` would end the process.
+        table.scan_contents([table.schema.column(number).path for number in leaves])
+    groups = map(table.metadata.row_group, range(table.num_row_groups))
+    return [[group.column(number) for number in leaves] for group in groups]
 
 
 def _joined(table: parquet.ParquetFile, parts: list[pa.Table], columns: list[str]) -> pa.Table:
@@ -155,15 +185,10 @@ def _joined(table: parquet.ParquetFile, parts: list[pa.Table], columns: list[str
 def _groups_by_episode(table: parquet.ParquetFile) -> dict[int, list[int]]:
     if EPISODE not in column_names(table):
         raise DataError(f"found no column {EPISODE}")
-    paths = [table.schema.column(number).path for number in range(len(table.schema))]
+    _check_size(table, [EPISODE], in_all=False)
     groups: dict[int, list[int]] = {}
     for number in range(table.num_row_groups):
-        group = table.metadata.row_group(number)
-        stated = group.column(paths.index(EPISODE)).statistics if EPISODE in paths else None
-        if stated and stated.has_min_max and type(stated.min) is int and stated.min == stated.max:
-            indexes = [stated.min]
-        else:
-            indexes = np.unique(_numbers(_read_group(table, number, [EPISODE]))).tolist()
+        indexes = np.unique(_numbers(_read_group(table, number, [EPISODE]))).tolist()
         for index in indexes:
             groups.setdefault(index, []).append(number)
     return groups
@@ -175,8 +200,7 @@ def _numbers(rows: pa.Table) -> np.ndarray:
         column = column.flatten()
     if not pa.types.is_integer(column.type) or column.null_count or len(column) != len(rows):
         raise DataError(f"{EPISODE}: found {column.type}, expected a whole number in every row")
-    numbers: np.ndarray = column.to_numpy()
-    return numbers
+    return table_columns.numbers(column)
 
 
 def _check_ends(file: IO[bytes]) -> None:
