@@ -58,14 +58,18 @@ def run(command: Sequence[object], *, env: dict[str, str] | None = None) -> Meas
         return Measurement(seconds, max(peaks.values()), peaks[process.pid], out.read())
 
 
-def install(target: pathlib.Path, packages: Sequence[str], *, unless: str) -> None:
+def install(
+    target: pathlib.Path, packages: Sequence[str], *, unless: str, dependencies: bool = False
+) -> None:
     """Installs a peer into a folder of its own, unless that holds the named module."""
     if (target / unless).is_dir():
         return
     pip = [sys.executable, "-m", "pip", "install"]
     if not importlib.util.find_spec("pip") and shutil.which("uv"):
         pip = ["uv", "pip", "install", "--python", sys.executable]
-    command = [*pip, "--no-deps", "--target", str(target), *packages]
+    if not dependencies:
+        pip.append("--no-deps")
+    command = [*pip, "--target", str(target), *packages]
     if subprocess.run(command, stdout=sys.stderr).returncode:
         sys.exit(f"Could not install the peer. Run this, then try again:\n{' '.join(command)}")
 

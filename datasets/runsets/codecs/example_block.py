@@ -20,6 +20,8 @@ _DELIMITED_FIELD_1 = 0x0A
 _DELIMITED_FIELD_2 = 0x12
 # Five bytes hold the size of any record.
 _SIZE_SHIFTS = (7, 14, 21, 28)
+# Up to this size, copying a string twice in NumPy is quicker than once in Python.
+_SHORT_STRING = 512
 
 
 class Payloads(NamedTuple):
@@ -49,6 +51,10 @@ class ExampleBlock:
         return self.strings(self.starts, self.ends)
 
     def strings(self, starts: Offsets, ends: Offsets) -> list[bytes]:
+        sizes = ends - starts
+        if len(sizes) and 0 < sizes[0] <= _SHORT_STRING and (sizes == sizes[0]).all():
+            alike: list[bytes] = self._items(starts, int(sizes[0])).tolist()
+            return alike
         data = self.data
         return [data[start:end] for start, end in zip(starts.tolist(), ends.tolist(), strict=True)]
 

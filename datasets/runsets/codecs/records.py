@@ -49,12 +49,16 @@ def check_present(wanted: Iterable[str], present: Container[str]) -> None:
             raise DataError(f"The record has no field {key}, which its features declare.")
 
 
+def check_positions(positions: Sequence[int], count: int, key: str) -> None:
+    if max(positions, default=-1) >= count:
+        raise DataError(f"{key}: found {count} values, fewer than its features declare.")
+
+
 def pick(values: list[_T] | Array, positions: Sequence[int] | None, key: str) -> list[_T] | Array:
     """Returns the values at these positions, or all."""
     if positions is None:
         return values
-    if max(positions, default=-1) >= len(values):
-        raise DataError(f"{key}: found {len(values)} values, fewer than its features declare.")
+    check_positions(positions, len(values), key)
     if isinstance(values, list):
         return [values[i] for i in positions]
     return values[list(positions)]

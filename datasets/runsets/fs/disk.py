@@ -12,6 +12,10 @@ from runsets.fs import disk_writes, locks
 from runsets.fs.disk_stage import DiskStage
 from runsets.fs.filesystem import Listing, Stat, temporary
 
+# Within these, a range is read without first asking for the file's size.
+_SMALL_READ = 2**20
+_FAR_OFFSET = 2**40
+
 
 class Disk:
     """Implements `FileSystem` for local paths."""
@@ -69,12 +73,10 @@ class Disk:
     def read_ranges(self, path: str, ranges: Sequence[tuple[int, int]]) -> Sequence[bytes]:
         descriptor = os.open(path, os.O_RDONLY | getattr(os, "O_BINARY", 0))
         try:
-            size = os.lseek(descriptor, 0, os.SEEK_END)
-            # Clamped, so that a damaged length cannot reserve memory.
             return [
-                _read_at(descriptor, length if length < size else size, offset)
-                if offset < size
-                else b""
+                _read_at(descriptor, length, offset)
+                if length < _SMALL_READ and offset < _FAR_OFFSET
+                else _read_clamped(descriptor, length, offset)
                 for offset, length in ranges
             ]
         except OSError as error:
@@ -138,6 +140,12 @@ class Disk:
 def _stat(status: os.stat_result) -> Stat:
     # Not the device, whose number differs from one mount of a network disk to the next.
     return (status.st_size, status.st_mtime_ns, status.st_ctime_ns, status.st_ino)
+
+
+def _read_clamped(descriptor: int, length: int, offset: int) -> bytes:
+    """Asks for no more than the file holds, so that a damaged length cannot reserve memory."""
+    size = os.lseek(descriptor, 0, os.SEEK_END)
+    return _read_at(descriptor, min(length, size - offset), offset) if offset < size else b""
 
 
 def _seek_and_read(descriptor: int, length: int, offset: int) -> bytes:

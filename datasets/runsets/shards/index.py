@@ -4,9 +4,10 @@ Every part carries a checksum, so a reader can fetch and trust one part alone.
 docs/formats.md gives the layout.
 """
 
+import bisect
 import json
 import struct
-from collections.abc import Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from typing import NamedTuple
 
 import numpy as np
@@ -51,13 +52,38 @@ class Row(NamedTuple):
     table_crc: int
 
 
-class Piece(NamedTuple):
-    """A feature, or one item of a bytes feature, counted from the start of its record."""
+class Pieces:
+    """Where a large record's features lie. Each is one piece, or one for each of its items.
 
-    is_item: bool
-    start: int
-    length: int
-    crc: int
+    An episode has thousands, of which a window needs a few, so none is unpacked until asked for.
+    """
+
+    def __init__(self, table: bytes, key_numbers: Mapping[str, int]) -> None:
+        self._table = table
+        self._key_numbers = key_numbers
+        self._labels: list[int] = np.frombuffer(table, "<u4")[::4].tolist()
+        self._present = set(self._labels)
+
+    def __contains__(self, key: object) -> bool:
+        number = self._key_numbers.get(str(key), -1)
+        return 2 * number in self._present or 2 * number + 1 in self._present
+
+    def are_items(self, key: str) -> bool:
+        return 2 * self._key_numbers.get(key, -1) + 1 in self._present
+
+    def numbers(self, key: str) -> range:
+        """Returns the numbers of the pieces of a feature that the record has."""
+        if not self.are_items(key):
+            first = self._labels.index(2 * self._key_numbers[key])
+            return range(first, first + 1)
+        label = 2 * self._key_numbers[key] + 1
+        first = self._labels.index(label)
+        return range(first, bisect.bisect(self._labels, False, first, key=label.__ne__))
+
+    def places(self, numbers: Iterable[int], offset: int) -> list[tuple[int, int, int]]:
+        """Returns the (offset, length, checksum) of these pieces of the record at `offset`."""
+        pieces = [_PIECE.unpack_from(self._table, number * _PIECE.size) for number in numbers]
+        return [(offset + start, length, crc) for _, start, length, crc in pieces]
 
 
 class IndexWriter:
@@ -127,7 +153,7 @@ class Index:
         if crc32c(keys) != crc or not keys.startswith(b"["):
             raise self._damaged()
         self.count: int = count
-        self._keys: list[str] = json.loads(keys)
+        self._key_numbers = {key: number for number, key in enumerate(json.loads(keys))}
         self._rows_start = _HEADER.size + key_bytes
 
     def rows(self, numbers: Sequence[int]) -> list[Row]:
@@ -146,18 +172,13 @@ class Index:
         start, size = self._rows_start, _ROW.size
         return self._read([(start + first * size, count * size) for first, count in stretches])
 
-    def pieces(self, row: Row) -> dict[str, list[Piece]]:
-        """Returns a record's pieces by feature; nothing for a record that is read whole."""
+    def pieces(self, row: Row) -> Pieces:
+        """Returns a large record's pieces."""
         start = self._rows_start + self.count * _ROW.size + row.table_start
         (table,) = self._read([(start, row.table_length)])
         if crc32c(table) != row.table_crc or len(table) % _PIECE.size:
             raise self._damaged()
-        found: dict[str, list[Piece]] = {}
-        for label, offset, length, crc in _PIECE.iter_unpack(table):
-            key = self._keys[label // 2]
-            is_item = label % 2 == 1
-            found.setdefault(key, []).append(Piece(is_item, offset, length, crc))
-        return found
+        return Pieces(table, self._key_numbers)
 
     def _read(self, ranges: Sequence[tuple[int, int]]) -> Sequence[bytes]:
         if all(start + length <= len(self._head) for start, length in ranges):

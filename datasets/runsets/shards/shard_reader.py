@@ -1,14 +1,15 @@
 """Random access to a shard of either file format. All that is read is checked."""
 
+import itertools
 from collections.abc import Iterator, Mapping, Sequence
 
 from runsets.codecs import tf_example
-from runsets.codecs.records import Record, WholeRecord, check_present, pick
+from runsets.codecs.records import Record, WholeRecord, check_positions, check_present, pick
 from runsets.errors import DataError
 from runsets.fs import files
 from runsets.fs.os_errors import missing_as_damage
 from runsets.shards import array_records
-from runsets.shards.index import Index, Piece, Row
+from runsets.shards.index import Index, Pieces, Row
 from runsets.shards.shard import ShardPaths
 from runsets.shards.tfrecord import crc32c
 
@@ -62,7 +63,7 @@ class ShardReader:
         """Returns the bytes at each (offset, length, checksum)."""
         if not places:
             return []
-        parts = self.unchecked([(offset, length) for offset, length, _ in places])
+        parts = self._unchecked([(offset, length) for offset, length, _ in places])
         for part, (offset, length, crc) in zip(parts, places, strict=True):
             if len(part) != length or crc32c(part) != crc:
                 raise DataError(
@@ -76,7 +77,7 @@ class ShardReader:
         with missing_as_damage():
             return self._index.stored_rows(stretches)
 
-    def unchecked(self, ranges: Sequence[tuple[int, int]]) -> Sequence[bytes]:
+    def _unchecked(self, ranges: Sequence[tuple[int, int]]) -> Sequence[bytes]:
         """Returns the bytes at each (offset, length), which the caller must check."""
         path = self._paths.data
         with missing_as_damage():
@@ -88,7 +89,7 @@ class ShardReader:
 class _StoredRecord:
     """Implements `Record` by reading only the pieces that are wanted."""
 
-    def __init__(self, shard: ShardReader, row: Row, pieces: Mapping[str, list[Piece]]) -> None:
+    def __init__(self, shard: ShardReader, row: Row, pieces: Pieces) -> None:
         self._shard = shard
         self._row = row
         self._pieces = pieces
@@ -97,29 +98,26 @@ class _StoredRecord:
         return key in self._pieces
 
     def count(self, key: str) -> int:
-        pieces = self._pieces.get(key)
-        if pieces and pieces[0].is_item:
-            return len(pieces)
+        if self._pieces.are_items(key):
+            return len(self._pieces.numbers(key))
         return len(self.read({key: None})[key])
 
     def read(self, wanted: Mapping[str, Sequence[int] | None]) -> dict[str, tf_example.Values]:
-        check_present(wanted, self._pieces)
-        stored = {key: self._pieces[key] for key in wanted}
-        chosen = {
-            key: pick(pieces, wanted[key], key) if pieces[0].is_item else pieces
-            for key, pieces in stored.items()
-        }
-        places = [
-            (self._row.offset + piece.start, piece.length, piece.crc)
-            for pieces in chosen.values()
-            for piece in pieces
-        ]
-        parts = iter(self._shard.read(places))
+        pieces = self._pieces
+        check_present(wanted, pieces)
+        chosen: dict[str, Sequence[int]] = {}
+        for key, positions in wanted.items():
+            numbers = chosen[key] = pieces.numbers(key)
+            if positions is not None and pieces.are_items(key):
+                check_positions(positions, len(numbers), key)
+                chosen[key] = [numbers[position] for position in positions]
+        all_numbers = itertools.chain.from_iterable(chosen.values())
+        parts = iter(self._shard.read(pieces.places(all_numbers, self._row.offset)))
         found: dict[str, tf_example.Values] = {}
-        for key, pieces in chosen.items():
-            if stored[key][0].is_item:
-                found[key] = [next(parts) for _ in pieces]
+        for key, positions in wanted.items():
+            if pieces.are_items(key):
+                found[key] = list(itertools.islice(parts, len(chosen[key])))
             else:
-                values = tf_example.values(next(parts), (0, pieces[0].length))
-                found[key] = pick(values, wanted[key], key)
+                part = next(parts)
+                found[key] = pick(tf_example.values(part, (0, len(part))), positions, key)
         return found

@@ -13,7 +13,8 @@ from runsets import digests
 from runsets.codecs.records import Record, WholeRecord
 from runsets.errors import DataError, NotFoundError, suggestion
 from runsets.fs import files
-from runsets.shards import block_read, scattered_read
+from runsets.shards import scattered_read
+from runsets.shards.block_read import BlockReader
 from runsets.shards.index import LARGE_RECORD
 from runsets.shards.shard import ShardInfo, ShardPaths
 from runsets.shards.shard_reader import ShardReader
@@ -28,6 +29,7 @@ from runsets.views.selections import Positions
 # Each holds the start of its index, at most 64 KiB, and no open file.
 _CACHED_READERS = 512
 _CACHED_PROJECTORS = 256
+_CACHED_PATHS = 2048
 # For fewer records, NumPy's calls cost more than they save.
 _FEWEST_IN_BLOCK = 12
 _BLOCK_BYTES = 2**23
@@ -86,6 +88,8 @@ class Table:
         ]
         self._projectors: dict[str, Projector] = {}
         self._owners = RecordOwners(snapshot)
+        self._blocks = BlockReader(snapshot.path, self._shard_starts)
+        self._shards: dict[int, tuple[ShardPaths, ShardInfo]] = {}
 
     def projector(self, projection: Projection) -> Projector:
         """Returns a projection applied to these features. Recent ones are kept."""
@@ -129,8 +133,7 @@ class Table:
         if self._reads_blocks(positions):
             # Reading one by one meets the same fault, and can say which example has it.
             with contextlib.suppress(DataError):
-                place = self.snapshot.path
-                block = block_read.read(positions, self._shard_starts, self._reader, place)
+                block = self._blocks.read(positions, self._paths, self._reader)
                 if block is not None:
                     return projector.read_block(block)
         return FieldValues.of(self._read_each(positions, projector), projector.fields.values())
@@ -197,8 +200,15 @@ class Table:
         return scattered_read.pick(positions, self._shard_starts, self._shard)
 
     def _shard(self, shard: int) -> tuple[ShardPaths, ShardInfo]:
-        split, number = self._splits_and_numbers[shard]
-        return self.snapshot.shard(split, number)
+        found = self._shards.get(shard)
+        if found is None:
+            if len(self._shards) >= _CACHED_PATHS:
+                self._shards.clear()
+            found = self._shards[shard] = self.snapshot.shard(*self._splits_and_numbers[shard])
+        return found
+
+    def _paths(self, shard: int) -> ShardPaths:
+        return self._shard(shard)[0]
 
     def _reader(self, shard: int) -> ShardReader:
         paths, info = self._shard(shard)
