@@ -4,8 +4,8 @@ import contextlib
 import dataclasses
 import gzip
 import zlib
-from collections.abc import Iterator, Sequence
-from typing import Any
+from collections.abc import Callable, Iterator, Sequence
+from typing import Any, TypeVar
 
 import orjson
 
@@ -16,12 +16,15 @@ from runsets.executors.workers import Workers
 from runsets.features import features_json
 from runsets.fs import documents, files
 from runsets.reports import displays
+from runsets.reports.statistics import column_meter
 from runsets.reports.statistics.meter import Fault, Meter, Statistics
 from runsets.reports.statistics.summary import Summary
 from runsets.shards.scattered_read import Picks
 from runsets.store import layout
 from runsets.store.manifest import RunEntry
 from runsets.store.snapshot import Snapshot
+from runsets.views.columns.run_columns import RunColumns
+from runsets.views.table import Address, load_table
 
 # Raise this whenever a run would be measured differently: files of another version are redone.
 FORMAT_VERSION = 1
@@ -29,6 +32,10 @@ FORMAT_VERSION = 1
 # One job measures runs up to this size or number, so that tiny ones do not cost a job each.
 _JOB_BYTES, _JOB_RUNS = 2**24, 128
 _FILES_AT_ONCE = 256
+# Making a run's columns costs about as much as measuring this many examples one by one.
+_FEWEST_FOR_COLUMNS = 32
+
+_T = TypeVar("_T")
 
 
 @dataclasses.dataclass(frozen=True)
@@ -46,19 +53,23 @@ class Measure(Job[list[bytes | Failure]]):
 
     def __call__(self) -> list[bytes | Failure]:
         meter = Meter(features_json.from_json(self.features), self.display)
-        return [self._measured(meter, picks, path) for picks, path in self.runs]
+        return [_measured(meter, picks.records(), path) for picks, path in self.runs]
 
-    def _measured(self, meter: Meter, picks: Picks, path: str | None) -> bytes | Failure:
-        try:
-            found = meter(picks.records())
-        except (DataError, OSError) as error:
-            return Failure(str(error))
-        data = gzip.compress(documents.to_bytes(found, version=FORMAT_VERSION), mtime=0)
-        if path:
-            # The data directory may be read-only or full, which costs only time.
-            with contextlib.suppress(OSError, StorageError):
-                files.system(path).replace(path, data)
-        return data
+
+@dataclasses.dataclass(frozen=True)
+class MeasureColumns(Job[list[bytes | Failure]]):
+    """Returns what `Measure` does, from the columns of runs that are given by name."""
+
+    address: Address
+    display: Display
+    runs: list[tuple[str, str | None]]
+
+    def __call__(self) -> list[bytes | Failure]:
+        table = self.address.load()
+        meter = column_meter.ColumnMeter(table.snapshot.features, self.display)
+        columns = RunColumns(table)
+        entries = table.snapshot.runs
+        return [_measured(meter, columns.of(entries[name]), path) for name, path in self.runs]
 
 
 def stored(
@@ -102,14 +113,17 @@ def measured(
 ) -> Iterator[tuple[RunEntry, Statistics | Failure]]:
     """Reads runs on the executor, and yields each with its statistics or why it has none."""
     keep = files.system(data_dir).is_folder(data_dir)
-    jobs = (
-        Measure(
-            snapshot.manifest.features,
-            display,
-            [(snapshot.picks(run.name), _path(data_dir, run) if keep else None) for run in group],
-        )
-        for group in groups
-    )
+    is_plain = column_meter.applies(snapshot.features, display)
+    table = load_table(snapshot)
+
+    def job(group: list[RunEntry]) -> Job[list[bytes | Failure]]:
+        runs = [(run.name, _path(data_dir, run) if keep else None) for run in group]
+        if is_plain and sum(run.examples for run in group) >= _FEWEST_FOR_COLUMNS * len(group):
+            return MeasureColumns(table.address, display, runs)
+        picked = [(snapshot.picks(name), path) for name, path in runs]
+        return Measure(snapshot.manifest.features, display, picked)
+
+    jobs = map(job, groups)
     for number, results in workers.run("Measuring", jobs, len(groups), "parts"):
         if isinstance(results, Failure):
             results = [results] * len(groups[number])
@@ -118,6 +132,19 @@ def measured(
                 yield run, result
             else:
                 yield run, _parsed(result) or Failure("its worker has another release of runsets")
+
+
+def _measured(meter: Callable[[_T], Statistics], source: _T, path: str | None) -> bytes | Failure:
+    try:
+        found = meter(source)
+    except (DataError, OSError) as error:
+        return Failure(str(error))
+    data = gzip.compress(documents.to_bytes(found, version=FORMAT_VERSION), mtime=0)
+    if path:
+        # The data directory may be read-only or full, which costs only time.
+        with contextlib.suppress(OSError, StorageError):
+            files.system(path).replace(path, data)
+    return data
 
 
 def _path(data_dir: str, run: RunEntry) -> str:

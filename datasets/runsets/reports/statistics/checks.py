@@ -4,12 +4,14 @@ from collections.abc import Iterator
 
 import numpy as np
 
+from runsets import schema
 from runsets.display import NO_OBJECTS, Display, Example, Finding
 from runsets.display.layers import Array
 
 BLACK_FRAMES = "black frames"
 NAN = "NaN"
 INFINITY = "infinity"
+NON_FINITE = ((NAN, np.isnan), (INFINITY, np.isinf))
 
 # JPEG noise and dithering leave black a little above zero.
 _BRIGHTEST_BLACK = 2
@@ -28,10 +30,14 @@ def findings(example: Example, display: Display) -> list[Finding]:
 
 
 def non_finite(path: str, values: Array) -> Iterator[Finding]:
-    for kind, test in ((NAN, np.isnan), (INFINITY, np.isinf)):
+    for kind, test in NON_FINITE:
         times = int(test(values).sum())
         if times:
             yield Finding(kind, path, times)
+
+
+def lists_objects(field: schema.Field) -> bool:
+    return field.keys[0] in _OBJECT_GROUPS and field.shape[:1] == (None,)
 
 
 def _black_frames(example: Example) -> Iterator[Finding]:
@@ -52,8 +58,7 @@ def _is_black(frame: Array) -> bool:
 def _field_without_objects(example: Example) -> str | None:
     """Returns the field which shows that an example has no objects, if one does."""
     for path, field in example.fields.items():
-        lists_objects = field.keys[0] in _OBJECT_GROUPS and field.shape[:1] == (None,)
-        if lists_objects and not len(example[path]):
+        if lists_objects(field) and not len(example[path]):
             return field.keys[0]
     for path in _SEGMENTATIONS:
         layer = example.layers.get(path)

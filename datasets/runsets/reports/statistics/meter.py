@@ -56,10 +56,10 @@ class Meter:
         self._fields = schema.fields(wanted)
         self._decoder = decoding.Decoder(wanted)
         self._display = display
-        self._lengths = _varying_lengths(wanted)
+        self._lengths = varying_lengths(wanted)
 
     def __call__(self, records: Iterable[bytes]) -> Statistics:
-        tally = _Tally(self._display)
+        tally = Tally(self._display)
         for record in records:
             values = self._decoder.values(WholeRecord(record))
             tally.add_example(Example(values, self._fields, self._display.role), self._lengths)
@@ -96,7 +96,7 @@ class _RunningSummary:
         self._waiting_size = 0
 
 
-class _Tally:
+class Tally:
     """A run's statistics so far."""
 
     def __init__(self, display: Display) -> None:
@@ -112,7 +112,7 @@ class _Tally:
         for name, path in lengths.items():
             self._numbers[name].add(np.array([len(example[path])]))
         for finding in checks.findings(example, self._display):
-            self._add_finding(finding)
+            self.add_finding(finding, self._examples)
         self._examples += 1
 
     def result(self) -> Statistics:
@@ -127,23 +127,23 @@ class _Tally:
     def _add_field(self, example: Example, path: str) -> None:
         leaf = example.fields[path].leaf
         for values in arrays_in(example[path]):
-            if leaf.dtype in ("string", "bool") or isinstance(leaf, schema.Label):
-                self._add_words(path, values)
+            if holds_words(leaf):
+                self.add_words(path, values)
             elif values.size:
-                self._add_numbers(example, path, values)
+                self._add_in_units(example, path, values)
 
-    def _add_finding(self, finding: Finding) -> None:
+    def add_finding(self, finding: Finding, example: int) -> None:
         key = (finding.kind, finding.path)
         # A display may give NumPy's integers, which JSON does not take.
         times = int(finding.times)
         first = self._faults.get(key)
         if first is None:
             frame = None if finding.frame is None else int(finding.frame)
-            self._faults[key] = Fault(finding.kind, finding.path, times, self._examples, frame)
+            self._faults[key] = Fault(finding.kind, finding.path, times, example, frame)
         else:
             self._faults[key] = first._replace(times=first.times + times)
 
-    def _add_numbers(self, example: Example, path: str, values: Array) -> None:
+    def _add_in_units(self, example: Example, path: str, values: Array) -> None:
         values = self._display.in_units(example, path, values)
         values = _without_padding(example, path, values)
         layer = example.layers.get(path)
@@ -153,11 +153,14 @@ class _Tally:
             finite = np.isfinite(values)
             if not finite.all():
                 for finding in checks.non_finite(path, values):
-                    self._add_finding(finding)
+                    self.add_finding(finding, self._examples)
                 values = values[finite]
         self._numbers[path].add(values)
 
-    def _add_words(self, path: str, values: Array) -> None:
+    def add_numbers(self, name: str, values: Array) -> None:
+        self._numbers[name].add(values)
+
+    def add_words(self, path: str, values: Array) -> None:
         counts = self._words.setdefault(path, {})
         if counts is None:
             return
@@ -168,7 +171,11 @@ class _Tally:
             self._words[path] = None
 
 
-def _varying_lengths(features: schema.Features) -> dict[str, str]:
+def holds_words(leaf: schema.Leaf) -> bool:
+    return leaf.dtype in ("string", "bool") or isinstance(leaf, schema.Label)
+
+
+def varying_lengths(features: schema.Features) -> dict[str, str]:
     """Returns the path of each field whose length is measured, by a name such as `len(steps)`."""
     # Fields of one group mostly share their first axis, so one of each stands for it.
     by_group: dict[str, schema.Field] = {}

@@ -85,6 +85,7 @@ class Survey:
                     continue
                 seen_lengths.add(lengths)
             self.numbers[path] = self._merged(path, rows)
+        self.flags.sort(key=lambda flag: flag.kind)
         self.flags.sort(key=lambda f: (layout.sort_key(f.run), f.kind == flags.OUTLIER, f.field))
 
     def _add_words(self, path: str, split: str, counts: dict[str, int] | None) -> None:
