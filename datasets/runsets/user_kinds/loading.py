@@ -166,7 +166,7 @@ def _stand_in(loaded: UserClass, given: Mapping[str, Any], settings: Settings) -
     if not issubclass(cls, Reader):
         from runsets.user_kinds.builder import making
 
-        return making.reader(loaded, given)
+        return making.reader(loaded, given, None if settings.code_version else settings.depends)
     configured = options.configure(cls, given)
     theirs: Any = _for_preset(configured, settings)
     fields = [field.name for field in dataclasses.fields(theirs) if field.init]

@@ -25,11 +25,13 @@ class Finder:
       glob: The option `runs`.
       fixed: By split, the path or glob that the builder has for it; "" if that is not known.
       prefers_folders: Whether files that lie beside folders are left out.
+      listed: Where the builder's lists of paths lead today: each folder, and a glob for its files.
     """
 
     glob: str | None
     fixed: Mapping[str, str]
     prefers_folders: bool
+    listed: tuple[tuple[str, str], ...] = ()
 
     def runs(self, source: Folder) -> list[Run]:
         """Returns the runs at any depth, and keeps the subfolders from being searched again."""
@@ -37,7 +39,8 @@ class Finder:
             chosen = entries.matching(source, self.glob)
             found = [(entry, self._split(entry, source)) for entry in chosen]
         else:
-            found = self._as_the_builder_names(source) or self._each_entry(source)
+            found = self._as_the_builder_names(source) or self._as_listed(source)
+            found = found or self._each_entry(source)
         source.claimed.update(source.folders)
         runs = [entry.run(split=split) for entry, split in found]
         empty = [run.path for run in runs if not run.files]
@@ -80,6 +83,19 @@ class Finder:
                 found += [(each, split) for each in inside]
         if len({entry.path for entry, _ in found}) < len(found):
             return []  # The builder's globs overlap.
+        self._warn_of_others(source, found)
+        return found
+
+    def _as_listed(self, source: Folder) -> _Found:
+        """Returns the runs if the builder's lists lead into the source."""
+        found: _Found = []
+        for folder, glob in self.listed:
+            if f"{folder}/".startswith(f"{source.path}/"):
+                listing = Folder(folder)
+                chosen = entries.matching(listing, glob)
+                own = [entry for entry in _possible_runs(listing) if entry in chosen]
+                found += [(entry, self._split(entry, source)) for entry in own]
+        found = list({entry.path: (entry, split) for entry, split in found}.values())
         self._warn_of_others(source, found)
         return found
 

@@ -4,7 +4,8 @@ import contextlib
 import inspect
 import json
 import logging
-from collections.abc import Mapping
+import os
+from collections.abc import Iterable, Mapping
 from typing import Any
 
 from runsets.arguments import is_unset
@@ -27,7 +28,9 @@ _VERSION = 1
 _OURS = ("runs", "argument")
 
 
-def reader(loaded: UserClass, options: Mapping[str, Any]) -> BuilderReader:
+def reader(
+    loaded: UserClass, options: Mapping[str, Any], covered: tuple[str, ...] | None
+) -> BuilderReader:
     """Returns the reader for a builder with these options, or raises UsageError."""
     cls = loaded.get()
     given = {name: value for name, value in sorted(options.items()) if not is_unset(value)}
@@ -46,6 +49,7 @@ def reader(loaded: UserClass, options: Mapping[str, Any]) -> BuilderReader:
         "options": given,
         "argument": argument,
         "construction": construction,
+        "covered": covered,
     }
     if argument.place is not Place.GENERATOR:
         return SplitsReader(finder=Finder(glob, {}, argument.wants_folder), **shared)
@@ -56,7 +60,8 @@ def reader(loaded: UserClass, options: Mapping[str, Any]) -> BuilderReader:
     others = {repr({**call.arguments, argument.name: ""}) for call in found.values()}
     divides = len(others) > 1 and len(set(map(repr, values.values()))) == 1 and all(values.values())
     shape = DividingGeneratorReader if divides else GeneratorReader
-    return shape(finder=Finder(glob, fixed, False), has_calls=bool(found), told=about, **shared)
+    finder = Finder(glob, fixed, False, _listed_globs(values.values()))
+    return shape(finder=finder, has_calls=bool(found), told=about, **shared)
 
 
 def settle(cls: Any) -> None:
@@ -144,3 +149,11 @@ def _fixed_path(value: object) -> str:
     if len(texts) != 1 or (is_list and not calls.WILDCARD.search(texts[0])):
         return ""
     return texts[0]
+
+
+def _listed_globs(values: Iterable[object]) -> tuple[tuple[str, str], ...]:
+    """Returns the folders of the paths in lists, each with a glob for the paths' ending."""
+    lists = [calls.texts_in(value) for value in values if isinstance(value, list | tuple)]
+    paths = [os.path.abspath(path) for each in lists for path in each if os.path.exists(path)]
+    found = {(os.path.dirname(path), f"*{os.path.splitext(path)[1]}") for path in paths}
+    return tuple(sorted(found))

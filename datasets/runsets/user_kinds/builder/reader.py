@@ -3,16 +3,18 @@
 import contextlib
 import functools
 import os
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Generator, Iterable, Iterator, Mapping
 from typing import Any, NamedTuple
 
 from etils import epath
 
 from runsets.codecs.encoding import naming_the_example
+from runsets.edits.code.inputs import Watch
 from runsets.edits.code.tracebacks import running_user_code
 from runsets.errors import DataError, count
 from runsets.readers.reader import Contents
 from runsets.readers.runs import Folder, Run
+from runsets.user_kinds.builder import other_files
 from runsets.user_kinds.builder.construction import Construction
 from runsets.user_kinds.builder.finding import Finder
 from runsets.user_kinds.builder.parameters import Parameter
@@ -45,11 +47,13 @@ class BuilderReader(StandIn):
 
     Attributes:
       argument: Where the run's path goes.
+      covered: The files and folders that it may read beside the run; None for any.
     """
 
     argument: Parameter
     construction: Construction
     finder: Finder
+    covered: tuple[str, ...] | None
 
     def find(self, folder: Folder) -> list[Run]:
         return self.finder.runs(folder)
@@ -64,7 +68,7 @@ class BuilderReader(StandIn):
 
     def read(self, run: Run) -> Contents:
         warnings: list[str] = []
-        examples = self._examples(run, warnings)
+        examples = self._watched(self._examples(run, warnings), run, warnings)
         features = next(examples)
         return Contents(examples, features, warnings)
 
@@ -72,7 +76,18 @@ class BuilderReader(StandIn):
         """Begins a run. What it needs meanwhile goes on the stack."""
         raise NotImplementedError
 
-    def _examples(self, run: Run, warnings: list[str]) -> Iterator[Any]:
+    def _watched(
+        self, examples: Generator[Any, None, None], run: Run, warnings: list[str]
+    ) -> Iterator[Any]:
+        with contextlib.closing(examples):
+            if self.covered is None:
+                yield from examples
+                return
+            watch = Watch([*self.covered, run.path])
+            yield from other_files.watched(examples, watch)
+        warnings += other_files.warnings(watch.paths(), run)
+
+    def _examples(self, run: Run, warnings: list[str]) -> Generator[Any, None, None]:
         """Yields the features and then the examples, so that closing it cleans up after both."""
         with contextlib.ExitStack() as stack, running_user_code():
             converter, items, respell = self._generate(run, stack)

@@ -38,7 +38,14 @@ def construct(cls: Any, arguments: Mapping[str, Any], *, own_constructor: bool =
         # TFDS refuses a config that has the name of a listed one, on which a builder may branch.
         return config if isinstance(config, tfds.core.BuilderConfig) else stock(config, version)
 
+    def own_info() -> Any:
+        info = cls._info(builder)
+        # It would take the features of a public dataset of this name, and leave a folder behind.
+        info.initialize_from_bucket = lambda: None
+        return info
+
     with tempfile.TemporaryDirectory() as empty:
+        vars(builder)["_info"] = own_info
         vars(builder)["_create_builder_config"] = accept
         vars(builder)["_build_data_dir"] = lambda given: (empty, f"{empty}/none")
         if cls.pkg_dir_path is None or not cls.pkg_dir_path.exists():  # As on another machine.
