@@ -73,6 +73,7 @@ def _print_overview(found: "Info") -> None:
         facts.append(("derived from", ", ".join(found.parents)))
     settings = {key: value for key, value in found.settings.items() if value}
     settings.pop("derivation", None)
+    settings.pop("encodings", None)
     for key, value in settings.pop("about", {}).items():
         if value and key not in settings:
             settings[key] = textwrap.shorten(str(value), _TEXT_WIDTH)

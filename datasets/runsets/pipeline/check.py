@@ -7,6 +7,7 @@ from runsets import quoting
 from runsets.edits.vla import rules as vla_rules
 from runsets.errors import abridged, count
 from runsets.pipeline import source_info, transaction
+from runsets.pipeline.built_sources import versions
 from runsets.pipeline.checks import (
     agreement,
     episode_advice,
@@ -76,6 +77,8 @@ def check(context: Context, draft: Draft) -> Verdict:
         if outcome.status == "failed" and not outcome.entry
     }
     moved = moves.follow(context, entries, draft)
+    concerns = safeguards.concerns(moved, len(context.published))
+    concerns += versions.concerns(context.published, entries, settings)
     old = context.previous.manifest if context.previous else None
     return Verdict(
         settings=settings,
@@ -85,7 +88,7 @@ def check(context: Context, draft: Draft) -> Verdict:
         left_out=left_out,
         changes_anything=draft.force or not old or _differs(old, settings, entries, left_out),
         errors=errors,
-        concerns=[*safeguards.concerns(moved, len(context.published)), *draft.concerns],
+        concerns=[*concerns, *draft.concerns],
         moves=moved,
         warnings=warnings,
         remarks=draft.remarks,

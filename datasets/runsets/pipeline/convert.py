@@ -6,6 +6,7 @@ from collections.abc import Sequence
 from runsets.edits.misses import Pattern
 from runsets.errors import UsageError
 from runsets.executors.jobs import Failure
+from runsets.pipeline.built_sources import portions
 from runsets.pipeline.convert_job import Convert, Deferred, failed
 from runsets.pipeline.outcomes import Draft, Outcome
 from runsets.pipeline.plan import Plan
@@ -20,7 +21,8 @@ def convert(context: Context, plan: Plan, *, dry_run: bool) -> Draft:
     """
     results = _Results(set(plan.matched))
     try:
-        results.add(context, plan.jobs, dry_run=dry_run)
+        jobs = plan.jobs if dry_run else portions.prepared(context, plan.jobs)
+        results.add(context, jobs, dry_run=dry_run)
         if results.deferred:
             _refuse_mistyped_paths(results)
             again = [dataclasses.replace(job, allow_misses=True) for job, _ in results.deferred]

@@ -42,6 +42,8 @@ class Convert(Job[Outcome | Deferred]):
       settings_change: What differs from the settings that `published` was read with, if anything.
       dry_run: Stops short of converting.
       allow_misses: Converts it even if an edit's path matches nothing in it.
+      parts: Its fingerprint, if other jobs have just taken that.
+      portions: Its consecutive portions, if other jobs have just converted those.
     """
 
     recipe: Recipe
@@ -52,6 +54,8 @@ class Convert(Job[Outcome | Deferred]):
     settings_change: str | None = None
     dry_run: bool = False
     allow_misses: bool = False
+    parts: Mapping[str, str] | None = None
+    portions: tuple[Receipt, ...] = ()
 
     def __call__(self) -> Outcome | Deferred | Failure:
         return self.begin(None)()
@@ -71,11 +75,14 @@ class Convert(Job[Outcome | Deferred]):
         return result.status if isinstance(result, Outcome) else "deferred"
 
     def _begin(self, run: Run, group: Group | None) -> Callable[[], Outcome | Failure]:
+        failure = self.found.failure
+        if failure:
+            return lambda: failure
         if self.digest:
             receipt = self._in_cache(self.recipe.identify(run.name, self.digest))
             if receipt:
                 return functools.partial(self._reused, receipt)
-        parts = fingerprint(self.recipe, run)
+        parts = self.parts or fingerprint(self.recipe, run)
         identity = self.recipe.identify(run.name, digests.of_json(parts))
         if self.published and identity.uuid == self.published.uuid:
             return functools.partial(unchanged, self.published, self.found)
@@ -84,6 +91,11 @@ class Convert(Job[Outcome | Deferred]):
             return functools.partial(self._reused, receipt)
         if self.dry_run:
             return functools.partial(self._unconverted, identity, parts)
+        if self.portions:
+            from runsets.store import cache  # It imports NumPy, which a driver does without.
+
+            join = functools.partial(cache.join, self.data_dir, identity, self.portions, parts)
+            return functools.partial(self._built, join)
         commit = write_to_cache(
             self.recipe, run, parts, self.data_dir, group, allow_misses=self.allow_misses
         )
@@ -177,11 +189,30 @@ def write_to_cache(
 
     `parts` is the run's fingerprint.
     """
+    identity = recipe.identify(run.name, digests.of_json(parts))
+    return _write(recipe, run, identity, identity, parts, data_dir, group, allow_misses)
+
+
+def write_portion(recipe: Recipe, run: Run, whole: RunId, place: RunId, data_dir: str) -> Receipt:
+    """Writes a portion of a run under an identity of its own, with the whole as its origin."""
+    commit = _write(recipe, run, whole, place, {}, data_dir, None, False)
+    return commit()
+
+
+def _write(
+    recipe: Recipe,
+    run: Run,
+    identity: RunId,
+    place: RunId,
+    parts: Mapping[str, str],
+    data_dir: str,
+    group: Group | None,
+    allow_misses: bool,
+) -> Callable[[], Receipt]:
     # They import NumPy, which a driver does without.
     from runsets.codecs import image_checks
     from runsets.store import cache
 
-    identity = recipe.identify(run.name, digests.of_json(parts))
     notes: tuple[str, ...] = ()
     with blaming_the_run(), image_checks.collecting_warnings() as early:
         contents = recipe.reader.read(run)
@@ -202,7 +233,7 @@ def write_to_cache(
 
     return cache.begin(
         data_dir,
-        identity,
+        place,
         form,
         checked(),
         parts=parts,

@@ -7,6 +7,7 @@ from runsets.edits.code.names import Code
 from runsets.edits.vla import rules as vla_rules
 from runsets.errors import NotFoundError, abridged
 from runsets.pipeline import source_info
+from runsets.pipeline.built_sources import choosing
 from runsets.pipeline.finding import division, last_resort, naming, readiness, rules, search, stamps
 from runsets.pipeline.finding.found import Found
 from runsets.pipeline.finding.search import Search
@@ -51,7 +52,7 @@ def discover(
     if settings.preset:
         vla_rules.check(context.dataset.name, settings)
     code = dataclasses.replace(code, data_dir=context.dataset.data_dir, dry_run=context.dry_run)
-    settings, searches = _search(settings, code, context.dataset.data_dir)
+    settings, searches = _search(settings, code, context)
     known = stamps.load(context.dataset, reading_digest(settings, code), trusted=not rehash)
 
     published = [run for run in context.published.values() if run.source is not None]
@@ -73,6 +74,8 @@ def discover(
         )
         left_out += [run for run in runs if is_excluded(run.name)]
         runs = [run for run in runs if not is_excluded(run.name)]
+    choice = choosing.choose(context, settings, recipes.readers(), runs)
+    runs = choice.runs
     if settings.preset:
         runs = [run._replace(split=vla_rules.split_name(run.split)) for run in runs]
 
@@ -86,7 +89,7 @@ def discover(
         unmeant = [name for name in ignored_names if not is_excluded(name)]
         if unmeant:
             warnings.append(f"{what}, and were ignored: {abridged(unmeant)}.")
-    warnings += unmatched.warnings
+    warnings += unmatched.warnings + choice.warnings
     warnings += recipes.table_warnings([*runs, *left_out])
     told = source_info.gather(settings, recipes.readers(), runs)
     settings = told.settings
@@ -108,15 +111,17 @@ def _ignored(settings: Settings, searches: Sequence[Search]) -> dict[str, list[s
     return ignored
 
 
-def _search(settings: Settings, code: Code, data_dir: str) -> tuple[Settings, list[Search]]:
+def _search(settings: Settings, code: Code, context: Context) -> tuple[Settings, list[Search]]:
     """Returns each source's runs, and the settings with the kinds that were detected."""
+    data_dir = context.dataset.data_dir
     without_kind = [source for source in settings.sources if not source.kind]
     detects = not settings.kind
     if without_kind:
         kind = settings.kind or search.detect(without_kind[0], data_dir, settings.options)
         settings = dataclasses.replace(settings, kind=kind)
     sources, searches = [], []
-    tables = {path for each in (settings, *settings.sources) for path in each.table}
+    known = {path for each in (settings, *settings.sources) for path in each.table}
+    known.update(choosing.own_folders(context))
     for number, source in enumerate(settings.sources):
         if detects and settings.kind == registry.LAST and source in without_kind[1:]:
             # That kind would make runs of any other's files.
@@ -124,14 +129,14 @@ def _search(settings: Settings, code: Code, data_dir: str) -> tuple[Settings, li
             source = source if own == settings.kind else dataclasses.replace(source, kind=own)
         try:
             reader = reader_for(source, settings, code)
-            found = search.search(source, reader, data_dir, number, tables)
+            found = search.search(source, reader, data_dir, number, known)
         except NotFoundError:
             if not detects or source.kind:
                 raise
             # It holds another kind than the first source, or no runs at all.
             source = dataclasses.replace(source, kind=search.detect(source, data_dir))
             reader = reader_for(source, settings, code)
-            found = search.search(source, reader, data_dir, number, tables)
+            found = search.search(source, reader, data_dir, number, known)
         sources.append(source)
         searches.append(found)
     settings = dataclasses.replace(settings, sources=tuple(sources))

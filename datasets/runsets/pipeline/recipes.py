@@ -35,6 +35,7 @@ class Recipes:
     """The recipes of a dataset's runs. Making it reads the tables and loads the functions."""
 
     def __init__(self, settings: Settings, code: Code) -> None:
+        self._encodings = settings.encodings
         self._sources = []
         self._loader = None
         for source in settings.sources:
@@ -54,6 +55,18 @@ class Recipes:
 
     def of(self, run: Found) -> Recipe:
         """Returns a run's recipe, or raises DataError if a table has no single row for it."""
+        recipe = self._with_rows(run)
+        encodings = self._encodings.get(run.name)
+        if not encodings:
+            return recipe
+        from runsets.edits.reencoding import Reencode  # It imports NumPy.
+
+        steps = (*recipe.editing.steps, Reencode(encodings))
+        settings = part([recipe.editing.settings, encodings])
+        editing = dataclasses.replace(recipe.editing, steps=steps, settings=settings)
+        return dataclasses.replace(recipe, editing=editing)
+
+    def _with_rows(self, run: Found) -> Recipe:
         source = self._sources[run.source]
         if not source.sequence or not source.sequence.tables:
             return source.recipe

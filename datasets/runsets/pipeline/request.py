@@ -190,6 +190,7 @@ def _keeping_history(new: Settings, old: Settings) -> Settings:
         metadata=old.metadata,
         about=old.about,
         derivation=old.derivation,
+        encodings=old.encodings,
     )
 
 

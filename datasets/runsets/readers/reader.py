@@ -1,7 +1,7 @@
 """What a reader is: the one class to write for a new kind of run."""
 
 import dataclasses
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Collection, Iterable, Mapping, Sequence
 from typing import TYPE_CHECKING, Any, ClassVar, dataclass_transform
 
 from runsets.readers.runs import Folder, Run
@@ -104,6 +104,10 @@ class Reader:
           folder: The listed folder, whose `run` method makes the runs.
         """
         raise NotImplementedError
+
+    def _find_among(self, folder: Folder, paths: Collection[str]) -> Iterable[Run]:
+        """Returns the runs of a source that names single files of a folder."""
+        return [run for run in self.find(folder) if run.path in paths]
 
     def divide(self, run: Run) -> Iterable[Run]:
         """Returns the runs inside what `find` returned, each made by `run.piece`.

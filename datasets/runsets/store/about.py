@@ -6,6 +6,8 @@ from typing import Any, TypeAlias
 
 # A feature's name, None, or a sequence or dict of those, as in TFDS's supervised keys.
 Nest: TypeAlias = Any
+# The end of the descriptions that stand in where nobody has written one.
+SIGNATURE = " by runsets."
 
 
 @dataclasses.dataclass(frozen=True, kw_only=True)

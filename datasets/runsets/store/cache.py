@@ -1,6 +1,7 @@
 """Writing one run into the cache, as a complete TFDS dataset named by the run's UUID."""
 
 import contextlib
+import dataclasses
 import functools
 import itertools
 import os
@@ -14,10 +15,11 @@ from runsets.features import features_json
 from runsets.fs import documents, files, markers
 from runsets.fs.filesystem import ConflictError, Stage
 from runsets.fs.group_commit import Group
+from runsets.fs.os_errors import missing_as_damage
 from runsets.shards.shard import ShardInfo
 from runsets.shards.shard_writer import ShardWriter
 from runsets.store import forms, integrity, layout, tfds_files
-from runsets.store.about import About
+from runsets.store.about import SIGNATURE, About
 from runsets.store.forms import Form
 from runsets.store.receipts import Receipt, RunId
 
@@ -99,7 +101,7 @@ def begin(
     with contextlib.ExitStack() as stack:
         stage = stack.enter_context(files.system(folder).stage(folder, scratch=scratch))
         shards = _write_shards(stage, run, iter(records))
-        _write_tfds_files(stage, run, form, shards)
+        _write_tfds_files(stage, run, form.files, shards)
         receipt = Receipt(
             run=run,
             shards=shards,
@@ -117,6 +119,36 @@ def begin(
     return lambda: published
 
 
+def join(
+    data_dir: str, run: RunId, portions: Sequence[Receipt], parts: Mapping[str, str]
+) -> Receipt:
+    """Publishes cached portions of one set of features as one run, and removes them."""
+    folder = run.folder(data_dir)
+    system = files.system(folder)
+    model = max(portions, key=lambda portion: portion.examples)
+    shards = [paths for portion in portions for paths in portion.shard_paths(data_dir)]
+    receipt = dataclasses.replace(
+        model,
+        run=run,
+        shards=tuple(info for portion in portions for info in portion.shards),
+        warnings=tuple(dict.fromkeys(text for portion in portions for text in portion.warnings)),
+        parts=dict(parts),
+    )
+    with missing_as_damage(), system.stage(folder, scratch=f"{data_dir}/{run.builder}") as stage:
+        for number, old in enumerate(shards):
+            new = layout.shard_names(
+                run.builder, layout.RUN_SPLIT, run.file_format, number, len(shards)
+            )
+            stage.link([(old.data, new.data), (old.index, new.index)])
+        features = tfds_files.read_features(model.run.folder(data_dir))
+        _write_tfds_files(stage, run, tfds_files.feature_files(features), receipt.shards)
+        stage.write(markers.RECEIPT, documents.to_bytes(receipt, version=receipt.format_version))
+        published = _commit(stage, receipt, data_dir)
+    for portion in portions:
+        system.remove(portion.run.folder(data_dir))
+    return published
+
+
 def origin(name: str, uuid: str, key: str) -> bytes:
     """Returns the bytes that, appended to a serialized example, add its origin."""
     values = {"origin/key": key, "origin/run": name, "origin/uuid": uuid}
@@ -126,15 +158,17 @@ def origin(name: str, uuid: str, key: str) -> bytes:
         raise DataError(f"The name {error.object!r} is not valid Unicode. Rename it.") from error
 
 
-def _write_tfds_files(stage: Stage, run: RunId, form: Form, shards: Sequence[ShardInfo]) -> None:
+def _write_tfds_files(
+    stage: Stage, run: RunId, features: Mapping[str, bytes], shards: Sequence[ShardInfo]
+) -> None:
     contents = tfds_files.contents(
         builder=run.builder,
         config=run.uuid,
         version=layout.RUN_VERSION,
         file_format=run.file_format,
-        features=form.files,
+        features=features,
         splits={layout.RUN_SPLIT: shards},
-        about=About(description=f"The run {run.name}, converted by runsets."),
+        about=About(description=f"The run {run.name}, converted{SIGNATURE}"),
     )
     for name, content in contents.items():
         stage.write(name, content)

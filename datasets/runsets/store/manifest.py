@@ -112,6 +112,8 @@ class Settings(Edits):
       ruled_out: The runs in the sources that `exclude_where` leaves out, by name.
       depends: The absolute paths of the files and folders that the user's code reads.
       about: What the sources say of themselves. `description` and `supervised_keys` override it.
+      encodings: For runs of built datasets by name, the tensors that are stored in another
+        encoding, to match the other runs.
     """
 
     sources: tuple[Source, ...] = ()
@@ -142,6 +144,9 @@ class Settings(Edits):
     balance_by: str | None = dataclasses.field(default=None, metadata=since(2))
     held: dict[str, str] = dataclasses.field(default_factory=dict, metadata=since(2))
     ruled_out: dict[str, RuledOut] = dataclasses.field(default_factory=dict, metadata=since(2))
+    encodings: dict[str, dict[str, str]] = dataclasses.field(
+        default_factory=dict, metadata=since(2)
+    )
 
     def published_about(self) -> About:
         """Returns what the dataset says of itself: the user's words, or else its sources'."""

@@ -6,6 +6,7 @@ from runsets.features import portability
 from runsets.fs import documents, markers
 from runsets.fs.filesystem import Stage
 from runsets.store import layout, tfds_files
+from runsets.store.about import SIGNATURE
 from runsets.store.manifest import Manifest
 
 
@@ -21,7 +22,7 @@ def descriptions(content: Manifest) -> dict[str, bytes]:
     """Returns the files that describe a snapshot to TFDS, which follow from its manifest."""
     settings = content.settings
     about = settings.published_about()
-    description = about.description or f"{len(content.runs)} runs, joined by runsets."
+    description = about.description or f"{len(content.runs)} runs, joined{SIGNATURE}"
     features = {**content.features, "features": portability.portable(content.features["features"])}
     return tfds_files.contents(
         builder=layout.MASTER,

@@ -94,7 +94,7 @@ def search(
 ) -> Search:
     """Returns the runs of a dataset's source of this number. A source without any is an error.
 
-    `known` are files that the build reads for another purpose.
+    `known` are files that the build reads for another purpose, and folders that it writes to.
     """
     with files.system(source.path).walking():
         where = sources.expand(source.path)
@@ -116,6 +116,8 @@ def search(
             else:
                 found.append(item._replace(name=name, source=number))
     if not found:
+        if source.path in known:
+            raise NotFoundError(f"{source.path} is what this build writes to, so it is no source.")
         raise _none_of_kind(source, reader, data_dir, walk.hints())
     passed_over = [path for path in walk.passed_over if path not in known]
     warnings = walk.warnings + survey.mixed_folder_warning(reader.kind, where.root, passed_over)
@@ -157,6 +159,7 @@ class _Walk:
         self._seen: set[str] = set()
         # The data directory may lie inside the source; what runsets wrote there is not a run.
         self._data_dir = files.system(data_dir).identity(data_dir) if files.exists(data_dir) else ""
+        self._own = {files.system(path).identity(path) for path in known if files.exists(path)}
         self.warnings: list[str] = []
         self._unlisted: list[str] = []
         self.leftovers = Leftovers()
@@ -184,7 +187,7 @@ class _Walk:
             wanted = set(paths)
             folder = Folder(parent)
             folder.named = frozenset(map(files.base_name, wanted))
-            yield from (run for run in self._reader.find(folder) if run.path in wanted)
+            yield from self._reader._find_among(folder, wanted)
             if len(wanted) > 1 and not where.missing:
                 self.warnings += folder.warnings
 
@@ -194,7 +197,7 @@ class _Walk:
         self._seen.add(path)
         try:
             identity = files.system(path).identity(path)
-            if identity in above or (above and identity == self._data_dir):
+            if identity in above or identity in self._own or (above and identity == self._data_dir):
                 return
             folder = Folder(path)
             for hidden in self._hidden:

@@ -1,12 +1,13 @@
 """The `tfds` kind: each split of a dataset that is already built is a run."""
 
 import contextlib
+import dataclasses
 import os
 import re
 import shutil
 import tempfile
-from collections.abc import Iterator, Mapping
-from typing import Any, Literal
+from collections.abc import Collection, Iterable, Iterator, Mapping
+from typing import Literal
 
 from runsets import schema
 from runsets.errors import DataError, abridged
@@ -14,14 +15,15 @@ from runsets.features import features_json
 from runsets.fs import files
 from runsets.readers.reader import Contents, Reader
 from runsets.readers.runs import Folder, Run
+from runsets.readers.tfds import splits
+from runsets.readers.tfds.splits import FEATURES, INFO, SHARD
 from runsets.store import layout
+from runsets.store.about import SIGNATURE, About, from_info, map_keys
 
-_INFO, _FEATURES = "dataset_info.json", "features.json"
-_FORMATS = ("tfrecord", "array_record")
-_TEMPLATE = "{DATASET}-{SPLIT}.{FILEFORMAT}-{SHARD_X_OF_Y}"
-_SHARD = re.compile(r".+\.(tfrecord|array_record|riegeli|parquet)-\d{5,}(-of-\d{5,})?")
 _VERSION = re.compile(r"[0-9]+\.[0-9]+\.[0-9]+")
 _UNFINISHED = re.compile(r"incomplete\..*_[0-9.]+|[0-9.]+\.incomplete.*")
+# The `part` of a dataset of which a source names single shards.
+_CHOSEN = "chosen shards"
 _BATCH_BYTES = 2**24
 
 
@@ -54,19 +56,23 @@ class TfdsReader(Reader):
     def divide(self, run: Run) -> list[Run]:
         from runsets import json_text
 
-        if _FEATURES not in run.files:
+        if FEATURES not in run.files:
             raise DataError(
-                f"{_FEATURES} is missing, as in datasets from before TFDS 4. Write it with the "
+                f"{FEATURES} is missing, as in datasets from before TFDS 4. Write it with the "
                 "dataset's own builder: `builder.info.write_to_directory(builder.data_dir)`."
             )
-        info = json_text.parse(run.read(_INFO), _INFO)
+        info = json_text.parse(run.read(INFO), INFO)
         try:
-            splits = [_split(run, info, split) for split in info.get("splits", ())]
+            from_info(info)
+            found = [splits.run_of(run, info, split) for split in info.get("splits", ())]
         except (KeyError, TypeError, ValueError, AttributeError, IndexError) as error:
-            raise DataError(f"{_INFO} is not as TFDS writes it: {error!r}") from error
-        runs = [split for split in splits if split is not None]
+            raise DataError(f"{INFO} is not as TFDS writes it: {error!r}") from error
+        runs = [split for split in found if split is not None]
+        if run.part == _CHOSEN:
+            # If it lists none of the chosen shards, each split fails and says so.
+            runs = [splits.as_partial(each) for each in runs if splits.present(each)] or runs
         if not runs:
-            raise DataError(f"{_INFO} lists no split with examples. Build the dataset again.")
+            raise DataError(f"{INFO} lists no split with examples. Build the dataset again.")
         return runs
 
     def fingerprint(self, run: Run) -> Mapping[str, str]:
@@ -74,12 +80,7 @@ class TfdsReader(Reader):
         return {**run.file_digests(), "shards": repr(run.detail["shards"])}
 
     def read(self, run: Run) -> Contents:
-        missing = [name for name, _ in run.detail["shards"] if name not in run.files]
-        if missing:
-            raise DataError(
-                f"{len(missing)} of the {len(run.detail['shards'])} shards that {_INFO} lists "
-                f"are missing: {abridged(missing)}. Copy or build the dataset again."
-            )
+        warnings = splits.check_missing(run)
         features = _features(run)
         records = _records(run, features)
         names = _origin_names(features, keep=self.keep_origin)
@@ -87,13 +88,37 @@ class TfdsReader(Reader):
             renamed = ((_renamed(key, names), feature) for key, feature in features.items())
             features = {key: feature for key, feature in renamed if key}
             records = (_with_names(record, names) for record in records)
-        return Contents(enumerate(records), features)
+        shards = splits.present(run)
+        keys = (shard.first + number for shard in shards for number in range(shard.length))
+        # The records come first, so that they are read to their end and counted.
+        examples = ((key, record) for record, key in zip(records, keys, strict=True))
+        return Contents(examples, features, warnings)
+
+    def about(self, runs: Iterable[Run]) -> Iterator[About]:
+        from runsets import json_text
+
+        for folder in dict.fromkeys(run.folder for run in runs):
+            path = f"{folder}/{INFO}"
+            told = from_info(json_text.parse(files.read(path), path))
+            keys = map_keys(
+                lambda key: "source_origin" if key == "origin" else key, told.supervised_keys
+            )
+            is_stand_in = told.description.endswith(SIGNATURE)
+            description = "" if is_stand_in else told.description
+            yield dataclasses.replace(told, description=description, supervised_keys=keys)
+
+    def _find_among(self, folder: Folder, paths: Collection[str]) -> list[Run]:
+        chosen = [name for name in map(files.base_name, paths) if SHARD.fullmatch(name)]
+        if not chosen or not _is_dataset(folder):
+            return []
+        describing = [name for name in folder.files if not SHARD.fullmatch(name)]
+        return [dataclasses.replace(folder.run(files=[*describing, *chosen]), part=_CHOSEN)]
 
 
 def _is_dataset(folder: Folder) -> bool:
     # Hugging Face also writes a dataset_info.json, beside neither of these.
-    return _INFO in folder.files and (
-        _FEATURES in folder.files or any(map(_SHARD.fullmatch, folder.files))
+    return INFO in folder.files and (
+        FEATURES in folder.files or any(map(SHARD.fullmatch, folder.files))
     )
 
 
@@ -111,43 +136,6 @@ def _leave_out(folder: Folder, names: list[str], reason: str) -> None:
         folder.warn(f"Left out {abridged(names)} in {folder.path}: {reason}.")
 
 
-def _split(run: Run, info: dict[str, Any], split: dict[str, Any]) -> Run | None:
-    """Returns the run of one split, made of its shards and of what describes the features."""
-    if "shardLengths" not in split and int(split.get("numShards", 0)):
-        raise DataError(f"{_INFO} gives no shard lengths for {split['name']}. Build it again.")
-    lengths = [int(length) for length in split.get("shardLengths", ())]
-    if not any(lengths):
-        return None
-    formats = [info.get("fileFormat") or "tfrecord", *info.get("alternativeFileFormats", ())]
-    readable = [name for name in formats if name.lower() in _FORMATS]
-    if not readable:
-        raise DataError(
-            f"found shards of the format {formats[0]}, expected {' or '.join(_FORMATS)}. "
-            "Add a copy in one of those with `tfds convert_format`."
-        )
-    file_format = readable[0].lower()
-    names = _shard_names(info["name"], split, file_format, len(lengths))
-    labels = [name for name in run.files if name.endswith(features_json.LABELS_SUFFIX)]
-    shards = [[name, length] for name, length in zip(names, lengths, strict=True)]
-    return run.piece(
-        split["name"],
-        files=[_FEATURES, *labels, *(name for name in names if name in run.files)],
-        split=split["name"],
-        detail={"format": file_format, "shards": shards},
-    )
-
-
-def _shard_names(dataset: str, split: dict[str, Any], file_format: str, count: int) -> list[str]:
-    digits = max(5, len(str(count)))
-    total = f"{count:0{digits}}"
-    values = {"DATASET": dataset, "SPLIT": split["name"], "FILEFORMAT": file_format}
-    template = split.get("filepathTemplate") or _TEMPLATE
-    for name, value in {**values, "NUM_SHARDS": total}.items():
-        template = template.replace(f"{{{name}}}", value)
-    template = template.replace("{SHARD_X_OF_Y}", f"{{SHARD_INDEX}}-of-{total}")
-    return [template.replace("{SHARD_INDEX}", f"{index:0{digits}}") for index in range(count)]
-
-
 def _features(run: Run) -> schema.Features:
     from runsets import json_text
 
@@ -160,24 +148,25 @@ def _features(run: Run) -> schema.Features:
             labels[name.removesuffix(suffix)] = features_json.parse_labels(run.read(name))
         except UnicodeDecodeError as error:
             raise DataError(f"{name}: found other bytes, expected text in UTF-8") from error
-    stored = json_text.parse(run.read(_FEATURES), _FEATURES)
+    stored = json_text.parse(run.read(FEATURES), FEATURES)
     try:
         return features_json.from_json({"features": stored, "labels": labels})
     except DataError as error:
-        raise DataError(f"{_FEATURES}: {error}") from error
+        raise DataError(f"{FEATURES}: {error}") from error
 
 
 def _records(run: Run, features: schema.Features) -> Iterator[bytes]:
     read = _tfrecords if run.detail["format"] == "tfrecord" else _array_records
-    for name, expected in run.detail["shards"]:
+    for name, expected, _ in splits.present(run):
         count = 0
         for count, record in enumerate(read(run, name), 1):
             if count == 1:
                 _check_fields(record, features, name)
-            yield record
+            if count <= expected:
+                yield record
         if count != expected:
             raise DataError(
-                f"{name}: found {count} records, expected {expected} as {_INFO} says. "
+                f"{name}: found {count} records, expected {expected} as {INFO} says. "
                 "Copy or build the dataset again."
             )
 
@@ -197,7 +186,7 @@ def _check_fields(record: bytes, features: schema.Features, name: str) -> None:
     ]
     if missing:
         raise DataError(
-            f"{name}, record 0: found no {abridged(missing)}, which {_FEATURES} declares. "
+            f"{name}, record 0: found no {abridged(missing)}, which {FEATURES} declares. "
             "The shards were written with other features; build the dataset again."
         )
 

@@ -58,6 +58,8 @@ class WomdReader(Reader):
         return {path: axis for path, axis in axes.items() if None not in fields[path].shape}
 
     def find(self, folder: Folder) -> Iterable[Run]:
+        if {"dataset_info.json", "features.json"} <= folder.files.keys():
+            return []  # These are the shards of a built TFDS dataset.
         names = [name for name in folder.files if _is_shard(name)]
         _report_gaps(folder, names)
         return [folder.run(name, split=_split(name, folder.name)) for name in names]
