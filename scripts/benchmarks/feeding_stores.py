@@ -123,7 +123,7 @@ class Peer(abc.ABC):
 
 
 class Lance(Peer):
-    """A call costs Lance more than a row does, so a batch of windows is one call for each column."""
+    """A call costs Lance more than a row does, so a batch is one call for each column."""
 
     def __init__(self, work: pathlib.Path, sizes: Sizes) -> None:
         import lance

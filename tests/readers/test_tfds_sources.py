@@ -1,4 +1,4 @@
-"""Built datasets as people have them: large, partly downloaded, in new versions, of other encodings."""
+"""Built datasets that are large, partly downloaded, in new versions or of other encodings."""
 
 import json
 import pathlib
@@ -111,7 +111,7 @@ def test_a_new_version_of_what_is_excluded_asks_too(source, out):
         site(source, name, [number])
     build(source / "runset", out, exclude=["b/1.0.0"])
     site(source, "b", [7])
-    with pytest.raises(runsets.ConfirmationError, match="what is excluded: b/2.0.0/train"):
+    with pytest.raises(runsets.ConfirmationError, match=r"what is excluded: b/2\.0\.0/train"):
         build(source / "runset", out)
     assert ids(build(source / "runset", out, exclude=["b/*"])) == [0]
 
@@ -153,9 +153,9 @@ def test_movi_as_it_is_published_joins_renders(source, out, tmp_path):
     assert plain != stored
     features = dict(F.FeatureConnector.from_json(plain).items())
     del features["origin"]
-    for path in builder.info.features["instances"].keys():  # JSON leaves out the labels' names.
-        if path.endswith("_label"):
-            features["instances"][path].names = builder.info.features["instances"][path].names
+    for path, feature in builder.info.features["instances"].feature.items():
+        if isinstance(feature, F.ClassLabel):  # JSON leaves out the names.
+            features["instances"].feature[path].names = feature.names
     example = runsets.open(ours.path)[0]
     given = next(iter(tfds.as_numpy(builder.as_dataset("train"))))
     given["instances"]["bboxes"] = [

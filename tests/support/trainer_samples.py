@@ -12,6 +12,7 @@ import imagecodecs
 import numpy as np
 
 import episode_samples
+import files_samples
 import hdf5_samples
 import lerobot_samples
 
@@ -119,6 +120,17 @@ def lerobot(folder):
         frames = each["observation/front"]
         each["observation/front"] = _decoded(imagecodecs.jpeg8_encode(x, 95) for x in frames)
     return Sample(lerobot_samples.WRITTEN / "0.4.4", steps, None, settings={}, picture_error=2)
+
+
+@sample
+def template_files(folder):
+    steps = {}
+    for number in range(3):
+        name, rows = f"episode_{number}.npy", files_samples.template_steps(seed=number)
+        np.save(folder / name, rows)
+        paths = {"action": "action", "observation/image": "image", "observation/state": "state"}
+        steps[name] = {new: np.stack([row[old] for row in rows]) for new, old in paths.items()}
+    return Sample(folder, steps, settings={})
 
 
 @real_sample

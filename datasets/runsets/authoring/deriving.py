@@ -85,6 +85,12 @@ def derive(
     """
     if not isinstance(view, View):
         raise UsageError(f"Found {view!r:.60}, expected a view, as `runsets.open` gives.")
+    foreign = [part.snapshot.path for part in view._examples.parts if part.snapshot.is_foreign]
+    if foreign:
+        raise UsageError(
+            f"{foreign[0]} is read in place, and its examples have no origin to keep. Change it "
+            "with `runsets.build(path, kind='tfds', map=function)`."
+        )
     dataset = target(name, data_dir or _data_dir(view))
     request = Request.of(on_error=on_error, layout=layout, file_format=file_format)
     changes = Changes(request, description, metadata)

@@ -6,8 +6,7 @@ from typing import Unpack
 from runsets.errors import NotFoundError, UsageError, suggestion
 from runsets.executors.workers import Workers, executor_for
 from runsets.fs import files
-from runsets.pipeline import carrying, growth, lineage, transaction
-from runsets.pipeline.built_sources import encodings
+from runsets.pipeline import carrying, growth, lineage, transaction, unlike_encodings
 from runsets.pipeline.check import check
 from runsets.pipeline.convert import convert
 from runsets.pipeline.discover import discover
@@ -122,7 +121,8 @@ def run(
                 plan = growth.announced(context, plan)
                 draft = convert(context, plan, dry_run=context.dry_run)
                 del found, plan  # The listings of many runs are large.
-                verdict = check(context, encodings.unified(context, draft, request.code))
+                draft = unlike_encodings.unified(context, draft, request.code)
+                verdict = check(context, draft)
                 return publish(context, verdict)
 
 

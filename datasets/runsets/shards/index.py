@@ -16,6 +16,7 @@ from runsets import digests
 from runsets.codecs import tf_example
 from runsets.errors import DataError, NewerFormatError
 from runsets.fs import files
+from runsets.shards.shard import ShardPaths
 from runsets.shards.tfrecord import crc32c
 
 FORMAT_VERSION = 1
@@ -139,8 +140,9 @@ class Index:
     With `checksum`, a small index is refused if it is another than the manifest describes.
     """
 
-    def __init__(self, path: str, checksum: str | None = None) -> None:
-        self._path = path
+    def __init__(self, paths: ShardPaths, checksum: str | None = None) -> None:
+        path = self._path = paths.index
+        self._remedy = paths.remedy
         (self._head,) = files.system(path).read_ranges(path, [(0, _HEAD_BYTES)])
         if len(self._head) < _HEADER.size or not self._head.startswith(_MAGIC):
             raise self._damaged()
@@ -189,4 +191,4 @@ class Index:
         return parts
 
     def _damaged(self) -> DataError:
-        return DataError(f"{self._path} is damaged. Run `runsets verify` on the dataset.")
+        return DataError(f"{self._path} is damaged. {self._remedy}")

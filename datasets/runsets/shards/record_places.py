@@ -57,7 +57,8 @@ class RecordPlaces:
         firsts = where_changed(starts)
         starts = starts[firsts]
         sizes = np.minimum(self._shard_starts[shards[firsts] + 1] - starts, _PAGE)
-        return np.arange(sizes.sum()) + np.repeat(starts + sizes - np.cumsum(sizes), sizes)
+        shifts: _Numbers = np.repeat(starts + sizes - np.cumsum(sizes), sizes)
+        return np.arange(len(shifts), dtype=np.int64) + shifts
 
     def _read(
         self, positions: _Numbers, reader_of: Callable[[int], ShardReader]

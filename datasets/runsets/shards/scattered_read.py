@@ -9,7 +9,7 @@ from numpy.typing import ArrayLike, NDArray
 
 from runsets.fs import files
 from runsets.shards.shard import ShardInfo, ShardPaths
-from runsets.shards.shard_reader import ShardReader
+from runsets.shards.shard_reader import open_shard
 
 WINDOW_BYTES = 2**26
 # What Python spends on each record beside its bytes.
@@ -48,7 +48,7 @@ class Picks:
         records = [b""] * len(order)
 
         def read(group: NDArray[np.intp]) -> list[bytes]:
-            reader = ShardReader(self.shards[shard_of[group[0]]])
+            reader = open_shard(self.shards[shard_of[group[0]]])
             return list(reader.records(numbers[group].tolist()))
 
         groups = np.split(order, np.flatnonzero(np.diff(shard_of[order])) + 1)

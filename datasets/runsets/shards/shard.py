@@ -22,5 +22,10 @@ class ShardPaths:
     index: str
     file_format: str
 
+    @property
+    def remedy(self) -> str:
+        """What to do if the shard or its index is damaged."""
+        return "Run `runsets verify` on the dataset."
+
     def inside(self, folder: str) -> "ShardPaths":
         return ShardPaths(f"{folder}/{self.data}", f"{folder}/{self.index}", self.file_format)

@@ -9,6 +9,7 @@ from runsets.errors import DataError
 from runsets.fs import files
 from runsets.fs.os_errors import missing_as_damage
 from runsets.shards import array_records
+from runsets.shards.foreign_shards import ArrayRecordShard, ForeignShard, index_once
 from runsets.shards.index import Index, Pieces, Row
 from runsets.shards.shard import ShardPaths
 from runsets.shards.tfrecord import crc32c
@@ -17,13 +18,27 @@ _BATCH_BYTES = 2**24
 _BATCH_RECORDS = 4096
 
 
+def has_index(paths: ShardPaths) -> bool:
+    """Returns whether a `ShardReader` can read a shard."""
+    return paths.file_format == "tfrecord" or not isinstance(paths, ForeignShard)
+
+
+def open_shard(paths: ShardPaths) -> "ShardReader | ArrayRecordShard":
+    """Returns a reader for any shard, also one that TFDS wrote."""
+    if isinstance(paths, ForeignShard) and not has_index(paths):
+        return ArrayRecordShard(paths)
+    return ShardReader(paths)
+
+
 class ShardReader:
     """One shard, read through its index. It holds no open file, so it survives a fork."""
 
     def __init__(self, paths: ShardPaths, *, index_checksum: str | None = None) -> None:
         self._paths = paths
+        if isinstance(paths, ForeignShard):
+            index_once(paths)
         with missing_as_damage():
-            self._index = Index(paths.index, index_checksum)
+            self._index = Index(paths, index_checksum)
 
     def __len__(self) -> int:
         return self._index.count
@@ -67,8 +82,7 @@ class ShardReader:
         for part, (offset, length, crc) in zip(parts, places, strict=True):
             if len(part) != length or crc32c(part) != crc:
                 raise DataError(
-                    f"{self._paths.data} is damaged near byte {offset}. "
-                    "Run `runsets verify` on the dataset."
+                    f"{self._paths.data} is damaged near byte {offset}. {self._paths.remedy}"
                 )
         return parts
 

@@ -145,7 +145,7 @@ def join(
         stage.write(markers.RECEIPT, documents.to_bytes(receipt, version=receipt.format_version))
         published = _commit(stage, receipt, data_dir)
     for portion in portions:
-        system.remove(portion.run.folder(data_dir))
+        system.remove(files.parent(portion.run.folder(data_dir)))
     return published
 
 

@@ -29,8 +29,7 @@ def folders_for(snapshot: Snapshot) -> list[str]:
     manifest = snapshot.manifest
     tail = f"/{layout.MASTER}/{manifest.name}/{manifest.version}.0.0"
     place = snapshot.path.removesuffix(tail)
-    cache = os.environ.get("XDG_CACHE_HOME") or os.path.expanduser("~/.cache")
-    own = f"{cache}/runsets/columns/{digests.of_json(place)[:16]}"
+    own = f"{layout.user_cache()}/columns/{digests.of_json(place)[:16]}"
     return [own] if place == snapshot.path else [folder_in(place), own]
 
 

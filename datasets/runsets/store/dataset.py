@@ -167,8 +167,8 @@ def parse(reference: str, data_dir: files.PathLike | None) -> tuple[Dataset, int
 
 def resolve(reference: files.PathLike, data_dir: files.PathLike | None = None) -> Snapshot:
     """Returns the snapshot that a name, a pinned version or a snapshot's path stands for."""
-    if isinstance(reference, str) and not _is_path(reference):
-        dataset, version = parse(reference, data_dir)
+    if not is_path(reference):
+        dataset, version = parse(str(reference), data_dir)
         return dataset.snapshot(version)
     return Snapshot(files.normalize(reference))
 
@@ -189,8 +189,10 @@ def _can_be_opened(dataset: Dataset) -> bool:
         return False
 
 
-def _is_path(reference: str) -> bool:
+def is_path(reference: files.PathLike) -> bool:
     """Returns whether a reference has a folder in it, or is a snapshot's folder right here."""
+    if not isinstance(reference, str):
+        return True
     if re.search(r"[/\\]", reference.removeprefix(f"{layout.MASTER}/")):
         return True
     if not _VERSION.fullmatch(reference):

@@ -41,6 +41,11 @@ def private_folder(data_dir: str) -> str:
     return f"{data_dir}/.runsets"
 
 
+def user_cache() -> str:
+    """Returns the folder for what is worked out about datasets that cannot be written to."""
+    return f"{os.environ.get('XDG_CACHE_HOME') or os.path.expanduser('~/.cache')}/runsets"
+
+
 def statistics_folder(data_dir: str) -> str:
     """Returns the folder of what reports have measured: a file for each run, named by its UUID."""
     return f"{private_folder(data_dir)}/statistics"

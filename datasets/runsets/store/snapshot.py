@@ -31,6 +31,9 @@ class _RunStart(NamedTuple):
 class Snapshot:
     """The snapshot in a folder, wherever that has been moved."""
 
+    # Whether it stands for a dataset that TFDS built, whose examples have no `origin`.
+    is_foreign = False
+
     @access_errors()
     def __init__(self, path: str, manifest: Manifest | None = None) -> None:
         self.path = path

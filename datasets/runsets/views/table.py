@@ -17,11 +17,11 @@ from runsets.shards import scattered_read
 from runsets.shards.block_read import BlockReader
 from runsets.shards.index import LARGE_RECORD
 from runsets.shards.shard import ShardInfo, ShardPaths
-from runsets.shards.shard_reader import ShardReader
+from runsets.shards.shard_reader import ShardReader, has_index, open_shard
 from runsets.store.manifest import RunEntry
 from runsets.store.record_owners import RecordOwners
 from runsets.store.snapshot import Snapshot
-from runsets.views import selections
+from runsets.views import opening, selections
 from runsets.views.field_values import FieldValues
 from runsets.views.projection import Projection, Projector
 from runsets.views.selections import Positions
@@ -48,7 +48,7 @@ class Address:
     def load(self) -> "Table":
         table = _loaded.get(self)
         if table is None:
-            table = load_table(Snapshot(self.path))
+            table = load_table(opening.resolve(self.path))
         if table.address != self:
             raise DataError(f"{self.path} no longer holds the data that this view was made from.")
         return table
@@ -90,6 +90,7 @@ class Table:
         self._owners = RecordOwners(snapshot)
         self._blocks = BlockReader(snapshot.path, self._shard_starts)
         self._shards: dict[int, tuple[ShardPaths, ShardInfo]] = {}
+        self._has_indexes = has_index(self._paths(0))
 
     def projector(self, projection: Projection) -> Projector:
         """Returns a projection applied to these features. Recent ones are kept."""
@@ -127,7 +128,8 @@ class Table:
         return FieldValues.merged(groups)
 
     def _reads_blocks(self, positions: Positions) -> bool:
-        return len(positions) >= _FEWEST_IN_BLOCK and self.typical_bytes < LARGE_RECORD
+        are_small = self.typical_bytes < LARGE_RECORD
+        return len(positions) >= _FEWEST_IN_BLOCK and are_small and self._has_indexes
 
     def _read_block(self, positions: Positions, projector: Projector) -> FieldValues:
         if self._reads_blocks(positions):
@@ -215,7 +217,7 @@ class Table:
         return _reader(paths, info.index_checksum)
 
     def _records(self, shard: int, numbers: list[int], *, whole: bool) -> Iterator[Record]:
-        reader = self._reader(shard)
+        reader = self._reader(shard) if self._has_indexes else open_shard(self._paths(shard))
         if whole:
             return map(WholeRecord, reader.records(numbers))
         return reader.lazy_records(numbers)

@@ -13,8 +13,7 @@ from runsets import notebook, schema
 from runsets.errors import NotFoundError, UsageError, suggestion
 from runsets.fs import files
 from runsets.store import run_names
-from runsets.store.dataset import resolve
-from runsets.views import batching, indexing, split_syntax, time_axes
+from runsets.views import batching, indexing, opening, split_syntax, time_axes
 from runsets.views.batching import PadTo
 from runsets.views.examples import Examples, Part
 from runsets.views.field_statistics import FieldStatistics
@@ -41,11 +40,12 @@ def open(
 
     Args:
       name: `scenes` for the latest snapshot, `scenes:2.0.0`, or a snapshot's path or URL.
+        Or the folder of any dataset that TFDS built, which is then read in place.
       split: In TFDS's syntax, such as `train[:10%]+test`. By default all splits, end to end.
       run: The name of a run, or several. Their examples come in the runs' own order.
       data_dir: Where datasets live. By default $TFDS_DATA_DIR, else ~/tensorflow_datasets.
     """
-    snapshot = resolve(name, data_dir)
+    snapshot = opening.resolve(name, data_dir)
     table = load_table(snapshot)
     shard_starts = {each: snapshot.shard_starts(each) for each in snapshot.manifest.shards}
     ranges = split_syntax.resolve("all" if split is None else split, shard_starts)
@@ -344,7 +344,10 @@ class View:
         place = indexing.position(operator.index(index), len(self), "the view")
         part, _, positions, steps = self._examples.one(place)
         (run,), _, (number,) = part.root.table.locate(positions)
-        (key,) = Part(part.root, Projection(focus="origin/key")).read(positions)
+        if part.snapshot.is_foreign:
+            key = str(positions[0] - part.root.table.split_starts[run.split])
+        else:
+            (key,) = Part(part.root, Projection(focus="origin/key")).read(positions)
         return Origin(
             dataset=part.root.address.dataset,
             split=run.split,

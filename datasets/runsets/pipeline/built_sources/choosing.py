@@ -32,7 +32,7 @@ def own_folders(context: Context) -> list[str]:
 def choose(
     context: Context, settings: Settings, readers: Sequence[Reader], runs: list[Found]
 ) -> Choice:
-    """Leaves out what was made from the dataset itself, and lets `skip` pass over missing shards."""
+    """Leaves out what was made from the dataset itself, and under `skip` what is not there."""
     built = {number for number, reader in enumerate(readers) if reader.kind == KIND}
     if not built:
         return Choice(runs, [])

@@ -122,7 +122,10 @@ def _run(
     flat = [(number, job) for number, each in jobs.items() for job in each]
     if not flat:
         return {}
-    done = dict(context.workers.run(title, (job for _, job in flat), len(flat), "portions"))
+    each_job = [job for _, job in flat]
+    done: dict[int, _T | Failure] = {}
+    for position, result in context.workers.run(title, each_job, len(flat), "portions"):
+        done[position] = result
     results = collections.defaultdict(list)
     for position, (number, _) in enumerate(flat):
         results[number].append(done[position])

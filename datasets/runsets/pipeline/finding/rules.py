@@ -73,6 +73,8 @@ def unmatched(
         may_have_lapsed = are_renamed or _has_left_its_folder(glob, emptied, arrived)
         if (inherited and not may_have_lapsed) or any(map(matches, found)):
             continue
+        if inherited and _is_widened(glob, flag, old, new):
+            continue
         if inherited:
             lapsed.append(quoting.command(flag, value))
             warnings.append(f"{lapsed[-1]} matches no run under the new names. {hint}")
@@ -84,6 +86,16 @@ def unmatched(
     if resized:
         concerns.append(f"change which rows or lines are meant by {abridged(resized)}")
     return Unmatched(warnings, concerns)
+
+
+def _is_widened(glob: str, flag: str, old: Settings, new: Settings) -> bool:
+    """Returns whether this build adds a rule that covers all that an old one did."""
+    if flag == "--exclude":
+        added = [each for each in new.exclude if each not in old.exclude]
+    else:
+        alike = [each for each, split in new.assign.items() if split == new.assign[glob]]
+        added = [each for each in alike if each not in old.assign]
+    return any(map(run_names.matcher(added), run_names.containers(glob)))
 
 
 def _folders(names: Iterable[str]) -> set[str]:

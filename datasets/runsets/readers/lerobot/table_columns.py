@@ -56,7 +56,7 @@ def of(values: pa.ChunkedArray) -> Column:
 
 
 def numbers(array: pa.Array) -> np.ndarray:
-    """Returns numbers or truth values without gaps. `to_numpy` would take a second to load pandas."""
+    """Returns numbers or truth values without gaps. `to_numpy` would load pandas, slowly."""
     if _types.is_boolean(array.type):
         return np.array(array.to_pylist(), bool)
     return np.from_dlpack(array)

@@ -81,7 +81,7 @@ class TfdsReader(Reader):
 
     def read(self, run: Run) -> Contents:
         warnings = splits.check_missing(run)
-        features = _features(run)
+        features = features_of(run)
         records = _records(run, features)
         names = _origin_names(features, keep=self.keep_origin)
         if names:
@@ -136,7 +136,8 @@ def _leave_out(folder: Folder, names: list[str], reason: str) -> None:
         folder.warn(f"Left out {abridged(names)} in {folder.path}: {reason}.")
 
 
-def _features(run: Run) -> schema.Features:
+def features_of(run: Run) -> schema.Features:
+    """Returns the features that a split's dataset declares."""
     from runsets import json_text
 
     suffix = features_json.LABELS_SUFFIX

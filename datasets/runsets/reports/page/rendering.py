@@ -58,6 +58,8 @@ def render(
     return templating.render(
         "report.html",
         manifest=manifest,
+        version=manifest.dataset.rpartition(":")[2],
+        load_line=outline.load_line(snapshot, splits[0].name),
         runs=snapshot.runs,
         splits=splits,
         tints={name: place % 6 for place, name in enumerate(names)},

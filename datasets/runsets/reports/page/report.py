@@ -17,6 +17,7 @@ from runsets.reports.statistics.survey import Survey
 from runsets.store import dataset as datasets
 from runsets.store.manifest import RunEntry
 from runsets.store.snapshot import Snapshot
+from runsets.views import opening
 
 _MOST_EXAMPLES = 32
 
@@ -64,7 +65,8 @@ def report(
       suspects = {flag.run for flag in done.flags}
 
     Args:
-      dataset: A name such as `scenes` or `scenes:2.0.0`, or a snapshot's path.
+      dataset: A name such as `scenes` or `scenes:2.0.0`, or the path of a snapshot or of any
+        dataset that TFDS built.
       output: The page to write, as a path or a bucket's URL.
       examples: How many to draw, at most 32. A few of suspect runs are added.
       data_dir: Where a name is looked up. By default TFDS's data directory.
@@ -76,7 +78,7 @@ def report(
     if not 0 <= examples <= _MOST_EXAMPLES:
         raise UsageError(f"--examples: found {examples}, expected 0 to {_MOST_EXAMPLES}.")
     path = output_file.target(output)
-    snapshot = datasets.resolve(dataset, data_dir)
+    snapshot = opening.resolve(dataset, data_dir)
     home = datasets.home(snapshot, data_dir)
     sizes = outline.run_sizes(snapshot)
     fields = schema.fields(snapshot.features)

@@ -27,7 +27,7 @@ def show(
       runsets.show("scenes", 2, split="train", output="example.gif")
 
     Args:
-      dataset: A view, a name such as `scenes` or `scenes:2.0.0`, or a snapshot's path.
+      dataset: A view, a name such as `scenes` or `scenes:2.0.0`, or a path as for `runsets.open`.
       index: The example's place in the view, dataset, split or run.
       split: Count within this split, as for `runsets.open`. Not with a view.
       run: Count within this run. Not with a view.
