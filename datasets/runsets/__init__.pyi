@@ -3,7 +3,7 @@
 
 from . import display as display, kubric as kubric, l5kit as l5kit, schema as schema
 from .authoring.deriving import derive as derive
-from .authoring.writing import annotate as annotate, write as write
+from .authoring.writing import annotate as annotate, write as write, write_runs as write_runs
 from .builders.configs import RunConfig as RunConfig, RunsetConfig as RunsetConfig
 from .builders.master import Runset as Runset
 from .builders.run import (

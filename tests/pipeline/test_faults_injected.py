@@ -66,6 +66,25 @@ def test_a_stopped_build_leaves_a_whole_snapshot_and_the_next_is_clean(tmp_path,
     assert seen == sorted(seen) or fault == "full"  # Some failed operations do no harm.
 
 
+@pytest.mark.parametrize("fault", ["kill", "full"])
+def test_a_stopped_build_that_keeps_packed_shards_and_one_snapshot(tmp_path, monkeypatch, fault):
+    monkeypatch.setattr("runsets.store.layout.SHARD_BYTES", injection.SMALL_SHARD)
+    project = Tallies(tmp_path).write("a", "b", "c", size=1000)
+    first = project.build(layout="pack", keep=1)
+    kept = files_of(first.path, "a")[0].read_bytes()
+    old, new = project.numbers(), project.write("b", size=1000).numbers()
+    seen = set()
+    for tallies in stopped(tmp_path, "repack", fault, least=50):
+        for snapshot in tallies.data_dir.glob("runset/tally/*.0.0"):
+            assert tallies.verify(snapshot).ok
+        seen.add([old, new].index(numbers(runsets.info("tally", data_dir=tallies.data_dir).path)))
+        result = tallies.build()
+        assert files_of(result.path, "a")[0].read_bytes() == kept
+        tallies.gc()
+        assert content(tallies.data_dir / "runset") == content(tmp_path / "clean/runset")
+    assert seen == {0, 1}
+
+
 @pytest.mark.parametrize("action", ["gc", "rm"])
 def test_a_killed_removal_leaves_whole_snapshots_and_used_numbers(tmp_path, action):
     project = Tallies(tmp_path).write("a")

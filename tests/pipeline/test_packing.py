@@ -94,10 +94,15 @@ def many(tmp_path_factory):
 
 
 @pytest.mark.parametrize("small_record", [0, 2**15], ids=["fetched", "dealt"])
-def test_packing_is_the_seeded_permutation_of_the_linked_records(many, monkeypatch, small_record):
+def test_a_full_shuffle_is_the_seeded_permutation_of_the_linked_records(
+    many, monkeypatch, small_record
+):
     shrink(monkeypatch, shard=2**19, window=2**18, pile=2**19)
     monkeypatch.setattr(packing, "_SMALL_RECORD", small_record)
-    path, linked = packed(many, f"order{small_record}", seed=7), in_order(many.linked)
+    path, linked = (
+        packed(many, f"order{small_record}", seed=7, reshuffle=True),
+        in_order(many.linked),
+    )
     expected = permutation.packed_to_linked(np.arange(len(linked)), len(linked), 7)
     assert in_order(path) == [linked[i] for i in expected]
     counts = [len(shard) for shard in shards(path)]
@@ -107,7 +112,7 @@ def test_packing_is_the_seeded_permutation_of_the_linked_records(many, monkeypat
 
 def test_runs_and_origins_are_found_in_a_packed_dataset(many, monkeypatch):
     shrink(monkeypatch, shard=2**19, window=2**18, pile=2**19)
-    path = packed(many, "origins")
+    path = packed(many, "origins", reshuffle=True)
     assert records(path) == records(many.linked)
     view = runsets.open("origins", run="1", data_dir=many.data_dir)
     assert len(view) == 5000

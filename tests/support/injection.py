@@ -18,9 +18,18 @@ import time
 import traceback
 
 import runsets
+from runsets.store import layout
 from tallies import Tallies
 
+
+def build_with_small_shards(tallies):
+    layout.SHARD_BYTES = SMALL_SHARD
+    return tallies.build()
+
+
+SMALL_SHARD = 2**12
 ACTIONS = {
+    "repack": build_with_small_shards,
     "build": lambda tallies: tallies.build(),
     "gc": lambda tallies: tallies.gc(keep=1),
     "rm": lambda tallies: tallies.rm("tally", yes=True),

@@ -1,13 +1,9 @@
 """Changing a dataset from Python: adding a run of examples, a description or metadata."""
 
-import dataclasses
-import functools
-import json
 from collections.abc import Iterable, Iterator, Mapping
-from typing import Any
+from typing import Any, TypeAlias, cast
 
-from runsets import digests, schema
-from runsets.authoring import written_steps
+from runsets import schema
 from runsets.authoring.arguments import (
     ORIGIN_IS_TAKEN,
     Changes,
@@ -15,34 +11,29 @@ from runsets.authoring.arguments import (
     target,
     without_origin,
 )
-from runsets.authoring.written_features import Chosen, Given
-from runsets.codecs import image_checks, notes
-from runsets.codecs.encoding import Encoder, naming_the_example
+from runsets.authoring.written_features import Given
+from runsets.authoring.written_runs import Part, Write, naming_the_run
 from runsets.edits.mapping.spool import Spool
 from runsets.errors import DataError, UsageError
 from runsets.executors.local import LocalExecutor
 from runsets.executors.workers import Workers
-from runsets.features import rewriting
 from runsets.fs import files
 from runsets.pipeline import carrying, transaction
 from runsets.pipeline.check import check
-from runsets.pipeline.outcomes import Binding, Draft, Outcome
+from runsets.pipeline.outcomes import Draft
 from runsets.pipeline.publish import publish
 from runsets.pipeline.request import Request
-from runsets.pipeline.results import BuildResult, RunChange
-from runsets.pipeline.transaction import Context
-from runsets.store import cache, integrity, run_names
+from runsets.pipeline.results import BuildResult
+from runsets.store.dataset import Dataset
 from runsets.store.layout import check_split_name
-from runsets.store.manifest import Settings
-from runsets.store.receipts import Receipt, RunId
 from runsets.views.view import View
 
-BUILDER = "written_run"
+Examples: TypeAlias = Iterable[Mapping[str, Any] | tuple[str | int, Mapping[str, Any]]]
 
 
 def write(
     name: str,
-    examples: Iterable[Mapping[str, Any] | tuple[str | int, Mapping[str, Any]]],
+    examples: Examples,
     *,
     run: str | None = None,
     split: str | None = "train",
@@ -53,6 +44,7 @@ def write(
     data_dir: files.PathLike | None = None,
     layout: str | None = None,
     file_format: str | None = None,
+    keep: int | None = None,
     yes: bool = False,
 ) -> BuildResult:
     """Adds a run of examples to a dataset, new or existing, and publishes a snapshot.
@@ -75,31 +67,54 @@ def write(
       data_dir: Where datasets live, as for `build`.
       layout: As for `build`.
       file_format: As for `build`.
+      keep: How many snapshots the dataset keeps from now on, as for `build`.
       yes: Confirms moving a published run to another split.
     """
+    request = Request.of(layout=layout, file_format=file_format, keep=keep)
+    changes = Changes(request, description, metadata)
     dataset = target(name, data_dir)
-    changes = Changes(Request.of(layout=layout, file_format=file_format), description, metadata)
-    if run is not None and not _is_run_name(run):
-        raise UsageError(f"run: found {run!r}, expected a name on one line.")
-    split = None if split is None else check_split_name(split)
-    declared = {} if features is None else declared_features(features)
-    of_view = examples.features if isinstance(examples, View) else {}
-    with Spool() as spool:
-        for keyed in _keyed(examples):
-            spool.append(keyed)
-        if not len(spool):
-            raise UsageError("There are no examples to write.")
-        written = _Write(
-            Given(spool, declared, of_view if isinstance(of_view, Mapping) else {}),
-            run,
-            split,
-            replace,
-        )
-        with transaction.begin(dataset, Workers(LocalExecutor(0)), yes=yes) as attempts:
-            while True:
-                with attempts.next() as context:
-                    settings = changes.applied(carrying.settings(context))
-                    return publish(context, check(context, written.draft(context, settings)))
+    return _publish(dataset, [(run, examples)], split, features, changes, replace=replace, yes=yes)
+
+
+def write_runs(
+    name: str,
+    runs: Mapping[str, Examples] | Iterable[tuple[str, Examples]],
+    *,
+    split: str | Mapping[str, str] | None = "train",
+    features: object = None,
+    replace: bool = False,
+    description: str | None = None,
+    metadata: Mapping[str, Any] | None = None,
+    data_dir: files.PathLike | None = None,
+    layout: str | None = None,
+    file_format: str | None = None,
+    keep: int | None = None,
+    yes: bool = False,
+) -> BuildResult:
+    """Adds many runs as `write` adds one, and publishes one snapshot with all or none of them.
+
+    Example:
+      runs = ((f"seed_{seed}", simulate(seed)) for seed in range(1000))
+      runsets.write_runs("rollouts", runs, split=None)
+
+    Args:
+      name: The dataset's.
+      runs: Each run's examples by its name, as a dict or as pairs. They need not fit in memory.
+      split: That of all runs, or a dict of each one's. None leaves the choice to the dataset.
+      features: By default the dataset's, or for a new one inferred from all the runs.
+      replace: As for `write`.
+      description: As for `write`.
+      metadata: As for `write`.
+      data_dir: As for `write`.
+      layout: As for `write`.
+      file_format: As for `write`.
+      keep: As for `write`.
+      yes: As for `write`.
+    """
+    request = Request.of(layout=layout, file_format=file_format, keep=keep)
+    changes = Changes(request, description, metadata)
+    dataset = target(name, data_dir)
+    return _publish(dataset, _named(runs), split, features, changes, replace=replace, yes=yes)
 
 
 def annotate(
@@ -133,96 +148,60 @@ def annotate(
                 return publish(context, check(context, draft))
 
 
-@dataclasses.dataclass(frozen=True)
-class _Write:
-    given: Given
-    run: str | None
-    split: str | None
-    replace: bool
+def _publish(
+    dataset: Dataset,
+    runs: Iterable[tuple[str | None, Examples]],
+    split: str | Mapping[str, str] | None,
+    features: object,
+    changes: Changes,
+    *,
+    replace: bool,
+    yes: bool,
+) -> BuildResult:
+    declared = {} if features is None else declared_features(features)
+    of_view: schema.Features = {}
+    parts: dict[str | None, Part] = {}
+    with Spool() as spool:
+        for run, examples in runs:
+            if run is not None and not _is_run_name(run):
+                raise UsageError(f"run: found {run!r}, expected a name on one line.")
+            if run in parts:
+                raise UsageError(f"The run {run} is given twice.")
+            if isinstance(examples, View) and isinstance(examples.features, Mapping):
+                of_view = examples.features
+            chosen, before = _split_of(run, split), len(spool)
+            with naming_the_run(run):
+                for keyed in _keyed(examples):
+                    spool.append(keyed)
+            if len(spool) == before:
+                raise UsageError(f"There are no examples to write{f' in {run}' if run else ''}.")
+            parts[run] = Part(run, len(spool) - before, chosen)
+        if not parts:
+            raise UsageError("There are no runs to write.")
+        written = Write(Given(spool, declared, of_view), list(parts.values()), replace)
+        with transaction.begin(dataset, Workers(LocalExecutor(0)), yes=yes) as attempts:
+            while True:
+                with attempts.next() as context:
+                    settings = changes.applied(carrying.settings(context))
+                    return publish(context, check(context, written.draft(context, settings)))
 
-    def draft(self, context: Context, settings: Settings) -> Draft:
-        """Puts the run into the cache, and returns the dataset with it."""
-        others = [each for each in carrying.all_runs(context, settings) if each.name != self.run]
-        # The published features bind unless this run is all that will be left.
-        bound = any(outcome.entry and outcome.entry.examples for outcome in others)
-        outcome = self._outcome(context, self._cached(context, settings, bound=bound))
-        outcomes = [*(each for each in others if each.name != outcome.name), outcome]
-        return Draft(settings, outcomes, Binding.ALWAYS if bound else Binding.WHILE_A_RUN_HAS_THEM)
 
-    def _cached(self, context: Context, settings: Settings, *, bound: bool) -> Receipt:
-        data_dir = context.dataset.data_dir
-        features, advice = self._features(context, bound=bound)
-        with Spool() as records, image_checks.collecting_warnings() as warnings:
-            digest = self._encode(features, records, context.dataset.name if bound else None)
-            name = self.run or f"written-{digest[:12]}"
-            run = RunId(BUILDER, name, digest, recipe="", file_format=settings.file_format)
-            self._check_name(context, settings, run)
-            receipt = integrity.cached(run, data_dir)
-            if receipt:
-                return receipt
-            form, serialized = cache.serialize(run, records, features, checked=True)
-            return cache.write(data_dir, run, form, serialized, warnings=[*advice, *warnings])
+def _named(runs: object) -> Iterator[tuple[str, Examples]]:
+    pairs = runs.items() if isinstance(runs, Mapping) else runs
+    if not isinstance(pairs, Iterable):
+        raise UsageError(f"runs: found {runs!r:.60}, expected a dict of examples by name.")
+    for pair in pairs:
+        if not (isinstance(pair, tuple) and len(pair) == 2 and isinstance(pair[0], str)):
+            raise UsageError(f"runs: found {pair!r:.60}, expected a name and its examples.")
+        yield pair
 
-    def _outcome(self, context: Context, receipt: Receipt) -> Outcome:
-        outcome = functools.partial(Outcome.cached, receipt, source_split=self.split)
-        old = context.published.get(receipt.run.name)
-        if old is None:
-            return outcome("built", RunChange.NEW, "new")
-        if old.digest != receipt.run.digest:
-            return outcome("built", RunChange.CHANGED, "replaced")
-        return outcome("reused", RunChange.UNCHANGED, "unchanged")
 
-    def _features(self, context: Context, *, bound: bool) -> Chosen:
-        previous = context.previous
-        if bound and previous:
-            return self.given.published(previous)
-        chosen = self.given.own(previous)
-        if previous and not self.replace:
-            # Features that differ only in their notes must not make the same run another.
-            published = without_origin(previous.features)
-            if self.given.declared and published == chosen.features:
-                return Chosen(published, chosen.warnings)
-        return chosen
-
-    def _encode(self, features: schema.Features, records: Spool, owner: str | None) -> str:
-        """Fills `records`, and returns their digest."""
-        encode, digest = Encoder(rewriting.with_stored_dtypes(features)), digests.hasher()
-        digest.update(repr(schema.fields(features)).encode())
-        binary = [
-            path
-            for path, field in schema.fields(features).items()
-            if isinstance(field.leaf, schema.Text) and notes.is_binary(field.leaf)
-        ]
-        digest.update("".join(binary).encode())
-        steps = written_steps.paths_in(features)
-        for key, example in self.given.examples:
-            try:
-                with naming_the_example(key):
-                    record = encode(written_steps.with_repeats(example, steps))
-            except DataError as error:
-                why = f"the features that {owner} already has" if owner else "the features"
-                raise DataError(
-                    f"{error}. Nothing was written: each example must fit {why}. An axis that "
-                    "varies must be declared as None when the dataset is first written."
-                ) from error
-            digest.update(json.dumps([key, digests.of_bytes(record)]).encode())
-            records.append((key, record))
-        return digest.hexdigest()
-
-    def _check_name(self, context: Context, settings: Settings, run: RunId) -> None:
-        old, dataset = context.published.get(run.name), context.dataset.name
-        if run_names.matcher(settings.exclude)(run.name):
-            raise UsageError(f"{dataset} excludes the run {run.name}. Choose another name.")
-        if old and old.builder != BUILDER:
-            raise UsageError(
-                f"{dataset} has a run {run.name} that was not written from Python. "
-                "Choose another name."
-            )
-        if old and old.digest != run.digest and not self.replace:
-            raise UsageError(
-                f"{dataset} already has a run {run.name}, with other content. "
-                "Choose another name, or pass replace=True."
-            )
+def _split_of(run: str | None, split: str | Mapping[str, str] | None) -> str | None:
+    if run is not None and isinstance(split, Mapping):
+        if run not in split:
+            raise UsageError(f"split: found no {run}, expected the name of every run.")
+        split = split[run]
+    return None if split is None else check_split_name(cast(str, split))
 
 
 def _is_run_name(name: object) -> bool:

@@ -10,7 +10,7 @@ from runsets.fs.filesystem import TEMPORARY_PREFIX
 from runsets.fs.os_errors import AccessError, storage_errors
 from runsets.maintenance import removal
 from runsets.maintenance.removal import Removal
-from runsets.store import column_files, layout
+from runsets.store import column_files, layout, snapshot_removal
 from runsets.store import dataset as datasets
 from runsets.store.dataset import Dataset
 
@@ -107,7 +107,7 @@ def _collect(data_dir: str, garbage: _Garbage, *, dry_run: bool) -> Removal:
         for path in garbage.temporary:
             system.remove(path)
         for dataset, version in garbage.snapshots:
-            removal.remove_snapshot(dataset, version)
+            snapshot_removal.remove_snapshot(dataset, version)
         for path in runs:
             system.remove(path)
     return Removal(
@@ -175,7 +175,7 @@ class _Survey:
                 self._needed.update((run.builder, run.uuid) for run in ruled_out.values())
 
     def _survey_outdated(self, dataset: Dataset, version: int) -> None:
-        obstacle = removal.obstacle(dataset.path(version))
+        obstacle = snapshot_removal.obstacle(dataset.path(version))
         if obstacle:
             self._garbage.warnings.append(f"Kept {dataset.reference(version)}: {obstacle}")
             self._survey_kept(dataset, version)
@@ -194,7 +194,7 @@ class _Survey:
     def _survey_unfinished(self, dataset: Dataset, version: int) -> None:
         path = dataset.path(version)
         # On a bucket a killed build leaves this. On a disk the manifest has been lost.
-        if not files.is_url(path) or removal.obstacle(path):
+        if not files.is_url(path) or snapshot_removal.obstacle(path):
             self._garbage.warnings.append(
                 f"{path} has no {markers.MANIFEST}, and was left alone. "
                 f"`{dataset.removal_command(version)}` removes it."
@@ -233,7 +233,7 @@ class _Survey:
         marked = markers.RECEIPT in names or f"{layout.RUN_SPLIT}-00000.index" in names
         if not marked or versions != [layout.RUN_VERSION]:
             return False
-        obstacle = removal.obstacle(inside)
+        obstacle = snapshot_removal.obstacle(inside)
         if obstacle:
             self._garbage.warnings.append(f"Kept a cached run: {obstacle}")
         return not obstacle

@@ -110,7 +110,9 @@ def run(
     ):
         while True:
             with attempts.next() as attempt:
-                context = dataclasses.replace(attempt, named_code=request.named_code)
+                context = dataclasses.replace(
+                    attempt, named_code=request.named_code, reshuffles=request.reshuffles
+                )
                 settings = request.settings_after(context.state)
                 if not settings.sources:
                     return _refresh_without_sources(context, settings)

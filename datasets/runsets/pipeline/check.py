@@ -80,19 +80,21 @@ def check(context: Context, draft: Draft) -> Verdict:
     concerns = safeguards.concerns(moved, len(context.published))
     concerns += versions.concerns(context.published, entries, settings)
     old = context.previous.manifest if context.previous else None
+    is_forced = draft.force or context.reshuffles
     return Verdict(
         settings=settings,
         features=features,
         outcomes=outcomes,
         removals={**draft.removals, **ruling.removals},
         left_out=left_out,
-        changes_anything=draft.force or not old or _differs(old, settings, entries, left_out),
+        changes_anything=is_forced or not old or _differs(old, settings, entries, left_out),
         errors=errors,
         concerns=[*concerns, *draft.concerns],
         moves=moved,
         warnings=warnings,
         remarks=draft.remarks,
         is_provisional=ruling.is_provisional,
+        is_forced=is_forced,
     )
 
 

@@ -5,7 +5,7 @@ import dataclasses
 import datetime
 import functools
 import logging
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 
 from runsets import quoting
 from runsets.edits.vla import trainer_lines
@@ -14,9 +14,10 @@ from runsets.features import features_json
 from runsets.fs import files, markers
 from runsets.fs.filesystem import ConflictError, temporary
 from runsets.fs.os_errors import missing_as_damage
-from runsets.pipeline import results, transaction
+from runsets.pipeline import results, retention, transaction
 from runsets.pipeline.checks import splits
-from runsets.pipeline.layouts import linking, restore
+from runsets.pipeline.layouts import linking, regrouping, restore
+from runsets.pipeline.layouts.regrouping import Fresh, Kept
 from runsets.pipeline.layouts.run_shards import shards_of
 from runsets.pipeline.outcomes import Outcome
 from runsets.pipeline.results import BuildError, BuildResult
@@ -55,16 +56,19 @@ def publish(context: Context, verdict: Verdict) -> BuildResult:
         warnings += [f"This build needs --yes: it would {each}." for each in verdict.concerns]
     else:
         if changed:
-            verdict = dataclasses.replace(verdict, outcomes=_with_shards_at_hand(context, verdict))
+            kept = _kept_groups(context, verdict)
+            outcomes = _with_shards_at_hand(context, verdict, kept)
+            verdict = dataclasses.replace(verdict, outcomes=outcomes)
             with (
                 _remembering(context, verdict),
                 transaction.reading_the_cache(context, verdict.outcomes),
             ):
-                warnings += _layout_advice(_write_snapshot(context, verdict, version))
+                warnings += _layout_advice(_write_snapshot(context, verdict, kept, version))
         else:
             context.check_still_latest()
         highest = max(version, context.state.highest_version)
         context.dataset.save_state(State(verdict.settings, highest, _named_code(context, verdict)))
+        warnings += retention.apply(context.dataset, verdict.settings.keep)
 
     result = dataclasses.replace(
         verdict.result(context),
@@ -103,12 +107,25 @@ def _trainer_lines(context: Context, verdict: Verdict) -> str | None:
     return trainer_lines.text(context.dataset.name, root, features_json.from_json(verdict.features))
 
 
-def _with_shards_at_hand(context: Context, verdict: Verdict) -> Sequence[Outcome]:
+def _kept_groups(context: Context, verdict: Verdict) -> dict[str, list[Kept]]:
+    if not context.previous or verdict.is_forced:
+        return {}
+    return regrouping.kept(context.previous, verdict.outcomes, verdict.settings)
+
+
+def _names(groups: Iterable[Kept]) -> set[str]:
+    return {name for group in groups for name in group.names}
+
+
+def _with_shards_at_hand(
+    context: Context, verdict: Verdict, kept: Mapping[str, list[Kept]]
+) -> Sequence[Outcome]:
     """Makes sure that the shards of the runs kept from the latest snapshot can be had."""
     if not context.previous:
         return verdict.outcomes
     old, new = context.previous.manifest.settings, verdict.settings
-    carried = [outcome for outcome in verdict.outcomes if outcome.is_carried]
+    packed = _names(group for groups in kept.values() for group in groups)
+    carried = [each for each in verdict.outcomes if each.is_carried and each.name not in packed]
     with transaction.reading_the_cache(context, verdict.outcomes):
         if old.layout == "link" and old.file_format == new.file_format:
             # A linked snapshot holds its runs' own shards, so it needs no cache to build on.
@@ -119,7 +136,9 @@ def _with_shards_at_hand(context: Context, verdict: Verdict) -> Sequence[Outcome
     return [restored.get(outcome.name, outcome) for outcome in verdict.outcomes]
 
 
-def _write_snapshot(context: Context, verdict: Verdict, version: int) -> Manifest:
+def _write_snapshot(
+    context: Context, verdict: Verdict, kept: Mapping[str, list[Kept]], version: int
+) -> Manifest:
     dataset, settings = context.dataset, verdict.settings
     included = [outcome for outcome in verdict.outcomes if outcome.entry]
     # In the order of a hash, so that the start of a linked split is a fair sample of it.
@@ -132,12 +151,20 @@ def _write_snapshot(context: Context, verdict: Verdict, version: int) -> Manifes
         if settings.layout == "pack":
             from runsets.pipeline.layouts import packing  # It imports NumPy.
 
-            packed = temporary(scratch)
-            stack.callback(system.remove, packed)
-            given = {split: list(shards_of(context, runs)) for split, runs in by_split.items()}
-            shards = packing.pack(context.workers, settings, given, stage, packed)
+            folder = temporary(scratch)
+            stack.callback(system.remove, folder)
+            groups = {
+                split: _groups(context, runs, kept.get(split, []), settings.seed)
+                for split, runs in by_split.items()
+            }
+            with missing_as_damage():
+                packed = packing.pack(context.workers, settings, groups, stage, folder)
+            shards, shuffle_groups = packed.shards, packed.shuffle_groups
+            if shuffle_groups:
+                places = {name: place for place, name in enumerate(packed.names)}
+                included.sort(key=lambda run: places.get(run.name, len(places)))
         else:
-            shards = linking.link(context, by_split, stage)
+            shards, shuffle_groups = linking.link(context, by_split, stage), {}
         manifest = Manifest(
             name=dataset.name,
             version=version,
@@ -147,12 +174,22 @@ def _write_snapshot(context: Context, verdict: Verdict, version: int) -> Manifes
             runs=tuple(outcome.entry for outcome in included if outcome.entry),
             shards=shards,
             left_out=verdict.left_out,
+            shuffle_groups=shuffle_groups,
         )
         snapshot_files.describe(stage, manifest)
         check_turn = functools.partial(_check_turn, context, version)
         with missing_as_damage():  # A bucket copies linked files only now.
             stage.commit(last=(markers.DATASET_INFO, markers.MANIFEST), check=check_turn)
     return manifest
+
+
+def _groups(
+    context: Context, runs: Sequence[Outcome], kept: Sequence[Kept], seed: int
+) -> list[Kept | Fresh]:
+    """Returns the shuffle groups of one split."""
+    packed = _names(kept)
+    loose = {run.name: list(shards_of(context, [run])) for run in runs if run.name not in packed}
+    return regrouping.in_order([*kept, *regrouping.fresh(loose, seed, as_one=context.reshuffles)])
 
 
 def _by_split(settings: Settings, outcomes: Sequence[Outcome]) -> dict[str, list[Outcome]]:

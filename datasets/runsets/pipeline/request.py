@@ -71,6 +71,10 @@ class Request:
     def rehashes(self) -> bool:
         return bool(self.keywords.get("rehash"))
 
+    @property
+    def reshuffles(self) -> bool:
+        return bool(self.keywords.get("reshuffle"))
+
     def argument(self, name: str, given: Any, default: object = None) -> Any:
         """Returns a keyword of `build` that is no setting: as given, or else as in the file."""
         is_default = given is default or (isinstance(given, tuple) and not given)
@@ -94,6 +98,8 @@ class Request:
     def settings_after(self, state: State) -> Settings:
         """Returns the merged settings, or raises if they name code that no user here has named."""
         settings = self.merged_with(state.settings)
+        if self.reshuffles and settings.layout != "pack":
+            raise UsageError("--reshuffle needs `--layout pack`: a linked dataset is not shuffled.")
         named = {*state.named_code, *self.named_code}
         foreign = [name for name in settings.code_names() if name not in named]
         if foreign and settings.sources:

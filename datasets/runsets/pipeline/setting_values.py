@@ -27,6 +27,13 @@ def file_format_name(given: object) -> str:
     return choice("--file-format", name, layout.FILE_FORMATS)
 
 
+def snapshots_to_keep(given: object) -> int | None:
+    """Returns None for all."""
+    if not str(given).isdecimal():
+        raise UsageError(f"--keep: found {given!r:.60}, expected 1 or more, or 0 to keep all.")
+    return int(str(given)) or None
+
+
 def choice(flag: str, value: object, choices: Sequence[str]) -> str:
     if value not in choices:
         raise UsageError(f"{flag} cannot be {value!r}. {suggestion(str(value), choices)}")

@@ -318,6 +318,23 @@ class Keywords(TypedDict, total=False):
             republishes=Republishes.WHEN_PACKED,
         ),
     ]
+    reshuffle: Annotated[
+        bool,
+        Setting(
+            "--reshuffle",
+            "Write a packed dataset afresh, with all examples of a split shuffled together.",
+            takes=Takes.NOTHING,
+        ),
+    ]
+    keep: Annotated[
+        int | None,
+        Setting(
+            "--keep N",
+            "After publishing, remove all but the newest N snapshots. Default: 0, which keeps all.",
+            takes=Takes.INTEGER,
+            merge=lambda given, old: values.snapshots_to_keep(given),
+        ),
+    ]
     file: Annotated[
         files.PathLike | None,
         Setting("--file FILE.toml", "Take the sources and settings from a file, and inherit none."),

@@ -40,7 +40,7 @@ _OWN_TYPES: dict[str, tuple[type, ...]] = {
 _LISTS = ("table", "map", "depends", "drop", "exclude", "exclude_where")
 _TYPE_WORDS = {str: "text", int: "a whole number", bool: "true or false", dict: "a table"}
 # These hold for one build, and a file holds for all.
-_NOT_IN_A_FILE = ("add", "file", "reset", "reset_features", "rehash")
+_NOT_IN_A_FILE = ("add", "file", "reset", "reset_features", "rehash", "reshuffle")
 _OF_A_SOURCE = ("kind", "options", *(field.name for field in dataclasses.fields(Edits)))
 
 

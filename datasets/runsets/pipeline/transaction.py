@@ -37,6 +37,7 @@ class Context:
       previous: Its latest snapshot.
       confirmed: Whether the user agreed to dropping or moving published runs.
       named_code: The code that the user has named in this command.
+      reshuffles: Whether all examples of a packed split are to be shuffled together afresh.
     """
 
     dataset: Dataset
@@ -46,6 +47,7 @@ class Context:
     dry_run: bool = False
     confirmed: bool = False
     named_code: tuple[str, ...] = ()
+    reshuffles: bool = False
 
     @property
     def published(self) -> dict[str, RunEntry]:

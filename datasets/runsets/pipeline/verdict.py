@@ -27,6 +27,7 @@ class Verdict:
       errors: Why it cannot be published.
       concerns: Why it needs confirming.
       is_provisional: Whether rules may choose other splits once all runs are converted.
+      is_forced: As `force` in `Draft`. No packed shard is then taken over.
     """
 
     settings: Settings
@@ -41,6 +42,7 @@ class Verdict:
     warnings: Sequence[str]
     remarks: Sequence[str] = ()
     is_provisional: bool = False
+    is_forced: bool = False
 
     def require_confirmation(self, context: Context) -> None:
         """Raises ConfirmationError for concerns that the user has not waved through."""

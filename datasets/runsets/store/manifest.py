@@ -1,6 +1,7 @@
 """The manifest: a snapshot's settings, runs and shards. docs/formats.md describes each key."""
 
 import dataclasses
+import itertools
 import re
 from typing import Any
 
@@ -147,6 +148,7 @@ class Settings(Edits):
     encodings: dict[str, dict[str, str]] = dataclasses.field(
         default_factory=dict, metadata=since(2)
     )
+    keep: int | None = dataclasses.field(default=None, metadata=since(2))
 
     def published_about(self) -> About:
         """Returns what the dataset says of itself: the user's words, or else its sources'."""
@@ -211,6 +213,8 @@ class Manifest:
       runs: In the order in which they are linked, or handed to the shuffle.
       shards: Each split's shards, in order. A split without examples is absent.
       left_out: The reason, by name, for each run that failed and was skipped.
+      shuffle_groups: For a packed split whose runs are not all shuffled together, the number of
+        shards in each group of runs that are.
     """
 
     name: str
@@ -221,12 +225,16 @@ class Manifest:
     runs: tuple[RunEntry, ...]
     shards: dict[str, tuple[ShardInfo, ...]]
     left_out: dict[str, str]
+    shuffle_groups: dict[str, tuple[int, ...]] = dataclasses.field(
+        default_factory=dict, metadata=since(2), kw_only=True
+    )
 
     def __post_init__(self) -> None:
         self._check_names()
         for stem, names in self.features["labels"].items():
             "".join([stem, *names]).encode()  # Raises unless a label file can hold them.
         self._check_counts()
+        self._check_groups()
 
     @property
     def dataset(self) -> str:
@@ -243,7 +251,12 @@ class Manifest:
     @property
     def format_version(self) -> int:
         """The earliest format that holds it. A run's entry is the same in every format."""
-        return version_needed(self.settings)
+        return 2 if self.shuffle_groups else version_needed(self.settings)
+
+    def group_firsts(self, split: str) -> list[int]:
+        """Returns the number of each shuffle group's first shard, then the count of shards."""
+        counts = self.shuffle_groups.get(split) or [len(self.shards[split])]
+        return [0, *itertools.accumulate(counts)]
 
     def _check_names(self) -> None:
         """These become parts of paths, so none may lead out of its folder."""
@@ -269,3 +282,14 @@ class Manifest:
         links_other_shards = self.settings.layout == "link" and shards != listed
         if has_empty_shard or links_other_shards or examples != self.splits:
             raise ValueError("the runs' counts differ from the shards'")
+
+    def _check_groups(self) -> None:
+        for split, counts in self.shuffle_groups.items():
+            infos = self.shards.get(split, ())
+            if min(counts, default=0) < 1 or sum(counts) != len(infos):
+                raise ValueError(f"the shuffle groups of {split} differ from its shards")
+            shard_ends = list(itertools.accumulate(info.examples for info in infos))
+            group_ends = {shard_ends[end - 1] for end in itertools.accumulate(counts)}
+            run_ends = itertools.accumulate(run.examples for run in self.runs if run.split == split)
+            if not group_ends.issubset(run_ends):
+                raise ValueError(f"a shuffle group of {split} ends inside a run")

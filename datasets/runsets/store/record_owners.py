@@ -3,7 +3,7 @@
 import numpy as np
 from numpy.typing import NDArray
 
-from runsets.shards import permutation
+from runsets.store import shuffle_groups
 from runsets.store.manifest import RunEntry
 from runsets.store.snapshot import Snapshot
 
@@ -12,6 +12,7 @@ class RecordOwners:
     """Tells which run each record of a snapshot belongs to, from the manifest alone."""
 
     def __init__(self, snapshot: Snapshot) -> None:
+        self._snapshot = snapshot
         self._manifest = snapshot.manifest
         self._by_split: dict[str, tuple[list[RunEntry], NDArray[np.int64]]] = {}
 
@@ -28,7 +29,8 @@ class RecordOwners:
         settings = self._manifest.settings
         linked = positions
         if settings.layout == "pack":
-            linked = permutation.packed_to_linked(positions, int(starts[-1]), settings.seed)
+            groups = self._snapshot.group_starts[split]
+            linked = shuffle_groups.packed_to_linked(positions, groups, settings.seed)
         owners = np.searchsorted(starts, linked, side="right") - 1
         return runs, owners, linked - starts[owners]
 

@@ -95,11 +95,19 @@ class Snapshot:
         linked = range(start, start + run.examples)
         if settings.layout == "link" or not linked:
             return linked
-        from runsets.shards import permutation
+        from runsets.store import shuffle_groups  # It imports NumPy.
 
-        count = self.shard_starts(run.split)[-1]
-        packed: list[int] = permutation.linked_to_packed(linked, count, settings.seed).tolist()
+        starts = self.group_starts[run.split]
+        packed: list[int] = shuffle_groups.linked_to_packed(linked, starts, settings.seed).tolist()
         return packed
+
+    @functools.cached_property
+    def group_starts(self) -> dict[str, list[int]]:
+        """For each split, the position of each shuffle group's first example, then the total."""
+        return {
+            split: [starts[number] for number in self.manifest.group_firsts(split)]
+            for split, starts in self._shard_starts.items()
+        }
 
     def picks(self, name: str) -> "Picks":
         """Returns a run's records, in its own order, as something small that can read them."""

@@ -17,13 +17,12 @@ from runsets.errors import DataError
 from runsets.executors.jobs import Failure, Job
 from runsets.executors.workers import Workers
 from runsets.fs.filesystem import Stage
+from runsets.pipeline.layouts.regrouping import Fresh, Kept, Shards
 from runsets.shards import external_shuffle, permutation, scattered_read, scratch
 from runsets.shards.scratch import ScratchShard
-from runsets.shards.shard import ShardInfo, ShardPaths
+from runsets.shards.shard import ShardInfo
 from runsets.store import layout
 from runsets.store.manifest import Settings
-
-Shards = Sequence[tuple[ShardPaths, ShardInfo]]
 
 _SMALL_RECORD = 2**15
 _PILE_BYTES = 2**27
@@ -31,7 +30,7 @@ _PILE_BYTES = 2**27
 
 @dataclasses.dataclass(frozen=True)
 class Deal(Job[None]):
-    """Writes one pile: the records from `start` to `end` of a split's runs laid end to end.
+    """Writes one pile: the records from `start` to `end` of a group's runs laid end to end.
 
     Attributes:
       shards: Those that hold these records; `starts` has the position of each one's first.
@@ -67,44 +66,72 @@ class Pack(Job[ScratchShard]):
         return scratch.write(self.records(), file_format=self.file_format, scratch=self.scratch)
 
 
+@dataclasses.dataclass(frozen=True)
+class Packed:
+    """A snapshot's shards and shuffle groups, as its manifest has them, and its runs' order."""
+
+    shards: dict[str, tuple[ShardInfo, ...]]
+    shuffle_groups: dict[str, tuple[int, ...]]
+    names: list[str]
+
+
 def pack(
-    workers: Workers, settings: Settings, runs: Mapping[str, Shards], stage: Stage, folder: str
-) -> dict[str, tuple[ShardInfo, ...]]:
-    """Packs each split's shards, adds the results to `stage` and returns them.
+    workers: Workers,
+    settings: Settings,
+    groups: Mapping[str, Sequence[Kept | Fresh]],
+    stage: Stage,
+    folder: str,
+) -> Packed:
+    """Packs each split's fresh groups, and adds their shards and the kept ones to `stage`.
 
     They are written under `folder`, which must last until the stage is committed.
     """
-    plans = {name: _Split(runs[name], settings.seed, f"{folder}/{name}") for name in runs}
-    deals = (job for plan in plans.values() for job in plan.deals())
-    piles = sum(plan.piles for plan in plans.values())
-    for _, dealt in workers.run("Shuffling", deals, piles, "parts"):
+    fresh = [group for each in groups.values() for group in each if isinstance(group, Fresh)]
+    written = iter(_write(workers, settings, fresh, folder))
+    packed = Packed({}, {}, [])
+    for split, in_split in groups.items():
+        by_group = [each.shards if isinstance(each, Kept) else next(written) for each in in_split]
+        shards = list(itertools.chain.from_iterable(by_group))
+        for number, (old, _) in enumerate(shards):
+            new = layout.shard_names(layout.MASTER, split, old.file_format, number, len(shards))
+            stage.link([(old.data, new.data), (old.index, new.index)])
+        packed.shards[split] = tuple(info for _, info in shards)
+        if len(in_split) > 1:
+            packed.shuffle_groups[split] = tuple(map(len, by_group))
+        packed.names.extend(name for group in in_split for name in group.names)
+    return packed
+
+
+def _write(
+    workers: Workers, settings: Settings, groups: Sequence[Fresh], folder: str
+) -> list[Shards]:
+    """Returns each group's packed shards."""
+    plans = [_Plan(group, settings.seed, f"{folder}/{n}") for n, group in enumerate(groups)]
+    deals = (job for plan in plans for job in plan.deals())
+    for _, dealt in workers.run("Shuffling", deals, sum(plan.piles for plan in plans), "parts"):
         if isinstance(dealt, Failure):
             raise DataError(f"The records could not be shuffled: {dealt.reason}.")
 
-    places = [(split, number) for split, plan in plans.items() for number in range(plan.count)]
-    jobs = (Pack(plans[split].records(i), settings.file_format, folder) for split, i in places)
-    infos = {}
+    places = [(plan, number) for plan in plans for number in range(plan.count)]
+    jobs = (Pack(plan.records(number), settings.file_format, folder) for plan, number in places)
+    done = {}
     for job, shard in workers.run("Packing", jobs, len(places), "shards"):
-        split, number = places[job]
         if isinstance(shard, Failure):
-            raise DataError(f"Shard {number} of {split} could not be packed: {shard.reason}.")
-        infos[split, number] = shard.info
-        count = plans[split].count
-        new = layout.shard_names(layout.MASTER, split, settings.file_format, number, count)
-        stage.link([(shard.paths.data, new.data), (shard.paths.index, new.index)])
-    return {split: tuple(infos[split, i] for i in range(plans[split].count)) for split in plans}
+            raise DataError(f"A shard could not be packed: {shard.reason}.")
+        done[places[job]] = (shard.paths, shard.info)
+    return [[done[plan, number] for number in range(plan.count)] for plan in plans]
 
 
-class _Split:
-    """How one split is packed.
+class _Plan:
+    """How one group is packed.
 
     Attributes:
       count: Of packed shards.
       piles: How many are written; none if records are fetched from where they lie.
     """
 
-    def __init__(self, shards: Shards, seed: int, folder: str) -> None:
-        self._shards = shards
+    def __init__(self, group: Fresh, seed: int, folder: str) -> None:
+        shards = self._shards = group.given
         self._seed = seed
         self._folder = folder
         examples = np.array([0, *(info.examples for _, info in shards)])
@@ -115,7 +142,7 @@ class _Split:
         self._total = int(self._starts[-1])
         size = int(sizes.sum())
         memory = int(self._memory[-1])
-        self.count = min(self._total, math.ceil(size / layout.SHARD_BYTES))
+        self.count = group.count
         self._windows_in_shard = math.ceil(memory / (self.count * scattered_read.WINDOW_BYTES))
         self._windows = self.count * self._windows_in_shard
         needed = math.ceil(memory / _PILE_BYTES)
