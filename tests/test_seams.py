@@ -80,10 +80,11 @@ def test_a_detail_that_is_not_json_fails_its_run(tmp_path):
 
 def test_a_run_can_be_excluded_while_its_file_cannot_be_read(tmp_path):
     (book := tmp_path / "book").write_text("one\ntwo")
-    build(book, kind="chapters", on_error="skip")
+    (sequel := tmp_path / "sequel").write_text("three")
+    build([book, sequel], kind="chapters", on_error="skip")
     book.write_bytes(b"\xff")
     build(exclude="book/1")
-    assert list(splits()) == ["book/0"]
+    assert list(splits()) == ["book/0", "sequel/0"]
 
 
 def test_a_namesake_in_another_source_does_not_bring_an_excluded_run_back(tmp_path):

@@ -126,7 +126,7 @@ def test_a_bad_episode_fails_alone(source, data_dir):
     with h5py.File(source, "a") as file:
         file["data/demo_3/elsewhere"] = h5py.ExternalLink("other.h5", "/")
     results = together(conversions(source, data_dir))
-    assert "demo.hdf5: data/demo_3/elsewhere: found an external link" in results.pop(3).reason
+    assert "demo.hdf5: elsewhere: found an external link" in results.pop(3).reason
     assert intact(results, data_dir)
 
 

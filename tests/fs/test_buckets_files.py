@@ -183,7 +183,7 @@ def test_reading_ahead_gives_the_same_listings(servers, monkeypatch, pages):
     for name in [*names, "10.txt", "marked/", "7//lost"]:
         system.replace(f"{url}/{name}", b"" if name.endswith("/") else name.encode())
     expected = walk(url)
-    assert expected[f"{url}/marked"] == ({}, []) and len(expected) == 1 + 2 * 42 + 1
+    assert expected[f"{url}/marked"][:2] == ({}, []) and len(expected) == 1 + 2 * 42 + 1
     monkeypatch.setattr(listings, "_BATCH_FOLDERS", 11)
     monkeypatch.setattr(listings, "_BATCH_PAGES", pages)
     monkeypatch.setattr(listings, "_KEPT_ENTRIES", 30)

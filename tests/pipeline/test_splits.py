@@ -82,7 +82,7 @@ def test_losing_over_a_tenth_needs_confirming(many):
 def test_a_wrong_source_is_questioned_before_it_is_converted(many, tmp_path):
     with pytest.raises(runsets.ConfirmationError, match="drop 40 of the 40"):
         many.build(notes.write(tmp_path / "other", "a", "b"))
-    assert len(list((many.data_dir / "notes_run").iterdir())) == 40
+    assert len(list((many.data_dir / "notes_run").glob("*-*"))) == 40
 
 
 @pytest.mark.parametrize(

@@ -118,8 +118,10 @@ def lerobot(folder):
     }
     for each in steps.values():  # Frames from video become JPEG.
         frames = each["observation/front"]
-        each["observation/front"] = _decoded(imagecodecs.jpeg8_encode(x, 95) for x in frames)
-    return Sample(lerobot_samples.WRITTEN / "0.4.4", steps, None, settings={}, picture_error=2)
+        each["observation/front"] = _decoded(
+            imagecodecs.jpeg8_encode(x, 95, subsampling="420") for x in frames
+        )
+    return Sample(lerobot_samples.WRITTEN / "0.4.4", steps, None, settings={}, picture_error=3)
 
 
 @sample

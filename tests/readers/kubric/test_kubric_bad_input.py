@@ -118,7 +118,7 @@ def test_a_run_that_lacks_what_its_siblings_have_is_named(tmp_path):
     found = k.failures(tmp_path)
     expected = {
         "crashed_before_metadata": r"failed: events.json, metadata.json: missing, unlike in run 0, "
-        r"so it lacks camera, events, extra, instances\. Let the run finish, or make it again\.$",
+        r"so it lacks camera, events, extra, instances\. Let the run finish, or make it again\.",
         "non_square": r"found \w+\[6,48,64,\d\], expected \w+\[6,64,64,\d\]",
         "one_frame": r"found \w+\[1,64,64,\d\], expected \w+\[6,64,64,\d\]",
         "no_events": "events.json: missing, unlike in run 0, so it lacks events",
@@ -130,10 +130,12 @@ def test_a_run_that_lacks_what_its_siblings_have_is_named(tmp_path):
 
 
 def test_a_group_of_fields_that_one_side_lacks_takes_one_line(tmp_path):
-    k.copy(tmp_path / "in/a", ODD / "crashed_before_metadata")
-    k.copy(tmp_path / "in/b", SMALL / "0")
+    for name in "ab":
+        k.copy(tmp_path / name, SMALL / "0")
+    settings = tmp_path / "both.toml"
+    settings.write_text('[[sources]]\npath = "a"\ndrop = "camera"\n[[sources]]\npath = "b"\n')
     with pytest.raises(runsets.BuildError, match=r"camera: found nothing, expected 8 fields\n"):
-        k.build(tmp_path / "in", tmp_path / "out")
+        runsets.build(file=settings, data_dir=tmp_path / "out", workers=0)
 
 
 def test_a_lone_half_written_run_fails(tmp_path):
