@@ -87,7 +87,7 @@ def main() -> None:
             processes["Lance"].submit(data.write_peers, work, sizes).result()
         for name, make in makers.items():
             processes[name].submit(open_store, make, work, sizes).result()
-        report_reads(processes, sizes, arguments.turns)
+        report_reads(work, processes, sizes, arguments.turns)
         if arguments.loader_turns:
             report_loaders(processes, sizes, arguments.loader_turns, 10 if arguments.small else 1)
 
@@ -125,7 +125,16 @@ def item_counts(sizes: data.Sizes) -> dict[str, int]:
     return {"clips": clips, "windows": int(sizes.episode_lengths.sum()), "rows": sizes.rows}
 
 
-def report_reads(processes: dict[str, ProcessPoolExecutor], sizes: data.Sizes, turns: int) -> None:
+def fill_page_cache(work: pathlib.Path) -> None:
+    """Reads every store, since random reads of a large one would go on meeting cold pages."""
+    for pattern in ("runset/**/*", "*.lance/**/*", "*.hf/**/*"):
+        for path in filter(pathlib.Path.is_file, work.glob(pattern)):
+            path.read_bytes()
+
+
+def report_reads(
+    work: pathlib.Path, processes: dict[str, ProcessPoolExecutor], sizes: data.Sizes, turns: int
+) -> None:
     counts = item_counts(sizes)
     ends = {
         "clip": counts["clips"],
@@ -137,6 +146,7 @@ def report_reads(processes: dict[str, ProcessPoolExecutor], sizes: data.Sizes, t
     rng = np.random.default_rng(3)
     rows = []
     for read, (title, repeats) in READS.items():
+        fill_page_cache(work)
         names = [OURS, *OTHERS, *VARIANTS.get(read, ())]
         times: dict[str, list[float]] = {name: [] for name in names}
         for _ in range(1 + turns):

@@ -2,7 +2,7 @@
 
 The builder is camera_episodes.py. The episodes have two cameras, and are made up.
 
-    python scripts/benchmarks/own_builder.py [--episodes 100] [--size 128] [--format png]
+    python scripts/benchmarks/own_builder.py [--episodes 30] [--size 128] [--format png]
 """
 
 import argparse
@@ -54,7 +54,7 @@ def compare(stock_folder: pathlib.Path, our_folder: str) -> int:
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__.partition("\n")[0])
-    parser.add_argument("--episodes", type=int, default=100, help="at least 2")
+    parser.add_argument("--episodes", type=int, default=30, help="at least 2")
     parser.add_argument("--size", type=int, default=128, help="the side of a frame")
     parser.add_argument("--format", choices=["png", "jpeg"], default="png")
     flags = parser.parse_args()

@@ -46,23 +46,43 @@ def package_of(path: str | None) -> Package | None:
     return _owner(folder, relative, os.stat(folder).st_mtime_ns)
 
 
-@functools.lru_cache(maxsize=4096)
 def _owner(folder: str, relative: str, changed: int) -> Package | None:
     """`changed` is the folder's time, which any installation moves."""
     top = relative.partition("/")[0].partition(".")[0]
-    names = [name for name in os.listdir(folder) if name.endswith((".dist-info", ".egg-info"))]
-    names.sort(key=lambda name: (not name.lower().startswith(f"{top.lower()}-"), name))
-    for name in names:
-        distribution = importlib.metadata.Distribution.at(os.path.join(folder, name))
-        record = distribution.read_text("RECORD")
-        if record:
-            owns = any(f"\n{relative}{end}" in f"\n{record}" for end in ",/")
+    for name in _likeliest_first(folder, top, changed):
+        package, paths, tops = _installed(os.path.join(folder, name), changed)
+        if paths:
+            owns = relative in paths
         else:  # Debian removes the record.
-            tops = (distribution.read_text("top_level.txt") or "").split()
             owns = top in tops or name.lower().startswith(f"{top.lower()}-")
         if owns:
-            return Package(name.partition("-")[0].lower(), _version(distribution, record or ""))
+            return package
     return None
+
+
+@functools.lru_cache(maxsize=1024)
+def _likeliest_first(folder: str, top: str, changed: int) -> list[str]:
+    names = [name for name in os.listdir(folder) if name.endswith((".dist-info", ".egg-info"))]
+    return sorted(names, key=lambda name: (not name.lower().startswith(f"{top.lower()}-"), name))
+
+
+@functools.lru_cache(maxsize=1024)
+def _installed(path: str, changed: int) -> tuple[Package, set[str], list[str]]:
+    """Returns a distribution, its files and folders, and its top modules.
+
+    Importing TensorFlow asks about 3,000 files, so a record is parsed only once.
+    """
+    distribution = importlib.metadata.Distribution.at(path)
+    record = distribution.read_text("RECORD") or ""
+    paths: set[str] = set()
+    for line in record.splitlines():
+        each = line.partition(",")[0]
+        while each and each not in paths:
+            paths.add(each)
+            each = each.rpartition("/")[0]
+    name = os.path.basename(path).partition("-")[0].lower()
+    tops = (distribution.read_text("top_level.txt") or "").split()
+    return Package(name, _version(distribution, record)), paths, tops
 
 
 def _version(distribution: importlib.metadata.Distribution, record: str) -> str:
