@@ -46,6 +46,10 @@ class StorageError(RunsetsError):
     """The data directory cannot be written, or a bucket cannot be reached."""
 
 
+class OutageError(StorageError):
+    """A bucket stayed busy or out of reach. The same request may succeed later."""
+
+
 class NewerFormatError(RunsetsError):
     """A stored file was written by a later release."""
 

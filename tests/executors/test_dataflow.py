@@ -157,3 +157,13 @@ def test_local_paths_are_refused_also_when_inherited(project, source, servers):
     project.add("a").build(data_dir=data_dir)
     with pytest.raises(runsets.UsageError, match=f"cannot see the source {project.source}"):
         project.refresh(data_dir=data_dir, **on_dataflow)
+
+
+def test_another_cloud_needs_an_image_and_waymo_a_warning(caplog):
+    executor = BeamExecutor(None, "DataflowRunner", OPTIONS | {"service_account_email": "a@b.c"})
+    with pytest.raises(runsets.UsageError, match="neither the client nor the credentials"):
+        executor.check_visible("source", "s3://bucket/runs")
+    executor.check_visible("source", "gs://waymo_open_dataset_motion_v_1_3_0/uncompressed")
+    assert "workers act as a@b.c, not as you" in caplog.text
+    executor = BeamExecutor(None, "DataflowRunner", OPTIONS | {"sdk_container_image": "my/image"})
+    executor.check_visible("source", "s3://bucket/runs")

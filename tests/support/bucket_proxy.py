@@ -13,13 +13,15 @@ import urllib.parse
 Request = collections.namedtuple("Request", "method target headers body")
 Logged = collections.namedtuple("Logged", "method target sent received")
 
+_KEY = {"kmsKeyName": "projects/p/locations/l/keyRings/r/cryptoKeys/k/cryptoKeyVersions/1"}
+
 
 class Proxy(http.server.ThreadingHTTPServer):
     """Forwards to one local port.
 
     Attributes:
-      fault: Given a request, returns None, an HTTP status, or `drop` (before the server sees
-        it), `lose` (the answer) or `cut` (the answer in half). It may also block.
+      fault: Given a request, returns None, an HTTP status, that and a body, or `drop` (before
+        the server sees it), `lose` (the answer) or `cut` (the answer in half). It may also block.
     """
 
     daemon_threads = True
@@ -54,11 +56,23 @@ class Proxy(http.server.ThreadingHTTPServer):
 
 
 class GcsProxy(Proxy):
-    """Adds two things that GCS has and its emulator lacks: create-only writes, and pages."""
+    """Adds what GCS has and its emulator lacks: create-only writes, pages and generations.
+
+    Attributes:
+      encrypts: Whether objects lie under a customer-managed key.
+      cache: If a dict, downloads are answered from it, as those of public objects may be.
+    """
+
+    encrypts = False
+    cache = None
 
     def answer(self, request):
         path, _, text = request.target.partition("?")
         query = dict(urllib.parse.parse_qsl(text))
+        if query.get("alt") == "media":
+            return self._download(request, path, query)
+        if "no-store" in str(request.body[:1000]) and self.cache is not None:
+            self.cache[json.loads(re.search(rb'"name": ?(".*?")[,}]', request.body)[1])] = None
         if query.get("ifGenerationMatch") == "0" and "upload_id" not in query:
             name = json.loads(re.search(rb'"name": ?(".*?")[,}]', request.body)[1])
             target = f"{path.removeprefix('/upload')}/{urllib.parse.quote(name, safe='')}"
@@ -66,8 +80,30 @@ class GcsProxy(Proxy):
                 return 412, {}, b""
         status, headers, body = super().answer(request)
         if request.method == "GET" and path.endswith("/o") and status == 200:
-            body = json.dumps(_page(json.loads(body), query)).encode()
+            listing = json.loads(body)
+            for item in listing["items"] if self.encrypts else ():
+                del item["md5Hash"], item["crc32c"]
+                item.update(_KEY if "kmsKeyName" in query["fields"] else {})
+            body = json.dumps(_page(listing, query)).encode()
+        elif request.method == "GET" and status == 200 and self.encrypts:
+            body = json.dumps(json.loads(body) | _KEY).encode()
         return status, headers, body
+
+    def _download(self, request, path, query):
+        key = (request.target, request.headers.get("Range"))
+        if self.cache and key in self.cache:
+            return self.cache[key]
+        if "generation" in query:
+            status, _, body = super().answer(
+                Request("GET", path.removeprefix("/download"), {}, b"")
+            )
+            if status != 200 or json.loads(body)["generation"] != query["generation"]:
+                return 404, {}, b""
+        answer = super().answer(request)
+        name = urllib.parse.unquote(path.rpartition("/")[2])
+        if self.cache is not None and answer[0] == 200 and name not in self.cache:
+            self.cache[key] = answer
+        return answer
 
 
 def _page(listing, query):
@@ -96,6 +132,8 @@ class _Handler(http.server.BaseHTTPRequestHandler):
             return self._hang_up()
         if isinstance(fault, int):
             return self._send(fault, {}, b"")
+        if isinstance(fault, tuple):
+            return self._send(fault[0], {}, fault[1])
         with self.server.turn:
             status, headers, body = self.server.answer(request)
         target = urllib.parse.unquote(self.path)

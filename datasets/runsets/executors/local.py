@@ -15,6 +15,7 @@ from typing import Any, TypeVar
 from runsets.errors import UsageError
 from runsets.executors.batches import Batch, Batches
 from runsets.executors.jobs import Failure, Job
+from runsets.fs import download_folder
 
 _T = TypeVar("_T")
 
@@ -116,7 +117,7 @@ class LocalExecutor:
         pool = loky.ProcessPoolExecutor(
             max_workers=1,
             initializer=_prepare_worker,
-            initargs=(os.getpid(),),
+            initargs=(os.getpid(), download_folder.path()),
             env={k: v for k, v in _WORKER_ENVIRONMENT.items() if k not in os.environ},
         )
         self._pools.append(pool)
@@ -155,7 +156,8 @@ def _crash(error: Exception) -> Failure:
     )
 
 
-def _prepare_worker(parent: int) -> None:
+def _prepare_worker(parent: int, downloads: str | None) -> None:
+    download_folder.inherit(downloads)
     # Ctrl-C reaches the whole process group; the parent answers it by ending the workers.
     signal.signal(signal.SIGINT, signal.SIG_IGN)
     # What a reader prints must not spoil the parent's JSON.

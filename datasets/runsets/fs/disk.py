@@ -5,7 +5,7 @@ import errno
 import os
 import shutil
 import time
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from typing import IO
 
 from runsets.fs import disk_writes, locks
@@ -69,6 +69,12 @@ class Disk:
 
     def read_many(self, paths: Sequence[str]) -> Iterable[bytes]:
         return map(self.read, paths)
+
+    def read_listed(self, listed: Mapping[str, Stat], *, keep: bool = True) -> Iterable[bytes]:
+        return map(self.read, listed)
+
+    def open_listed(self, path: str, stat: Stat) -> IO[bytes]:
+        return self.open(path)
 
     def read_ranges(self, path: str, ranges: Sequence[tuple[int, int]]) -> Sequence[bytes]:
         descriptor = os.open(path, os.O_RDONLY | getattr(os, "O_BINARY", 0))

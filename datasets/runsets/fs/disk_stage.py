@@ -1,12 +1,15 @@
 """A folder on its way onto the local disk, where publishing is a flush and then one rename."""
 
-import contextlib
 import errno
 import os
 from collections.abc import Callable, Iterable, Sequence
 
+from runsets.errors import StorageError
 from runsets.fs import disk_writes
 from runsets.fs.filesystem import ConflictError
+
+# gcsfuse answers EMFILE, and Mountpoint one of the others.
+_CANNOT_RENAME_FOLDERS = (errno.EMFILE, errno.ENOSYS, errno.ENOTSUP, errno.EPERM)
 
 
 class DiskStage:
@@ -30,6 +33,13 @@ class DiskStage:
     def write(self, name: str, data: bytes) -> None:
         disk_writes.create_file(self.local_path(name), data)
 
+    def set_aside(self, name: str) -> None:
+        """It lies beside the target already."""
+
+    def rename(self, name: str, new_name: str) -> None:
+        os.rename(f"{self._folder}/{name}", self.local_path(new_name))
+        self._written.discard(name)
+
     def link(self, pairs: Iterable[tuple[str, str]]) -> None:
         for source, name in pairs:
             # A linked file was flushed when it was first published.
@@ -41,8 +51,7 @@ class DiskStage:
             check()
         if self.flushes:
             for name in sorted(self._written):
-                with contextlib.suppress(FileNotFoundError):  # Renamed to another of these.
-                    disk_writes.flush(f"{self._folder}/{name}")
+                disk_writes.flush(f"{self._folder}/{name}")
             disk_writes.flush(self._folder)
         parent = os.path.dirname(self._target)
         disk_writes.make_folder(parent)
@@ -51,6 +60,11 @@ class DiskStage:
         except OSError as error:
             if error.errno in (errno.EEXIST, errno.ENOTEMPTY, errno.ENOTDIR):
                 raise ConflictError(f"{self._target} already exists.") from error
+            if error.errno in _CANNOT_RENAME_FOLDERS:
+                raise StorageError(
+                    f"Cannot write {self._target}: its filesystem cannot rename a folder. If it is "
+                    "a mounted bucket, give the bucket's URL as --data-dir, such as gs://BUCKET/data."
+                ) from error
             raise
         self.committed = True
         if self.flushes:

@@ -1,15 +1,15 @@
 """What runsets asks of a place that holds files. Paths are strings: absolute, or URLs."""
 
 import os
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from contextlib import AbstractContextManager
 from typing import IO, NamedTuple, Protocol, TypeAlias
 
 from runsets.errors import RunsetsError
 
 # A plain tuple, since listings make one for every file and stamps marshal them. Read it with
-# `size_of`, `version_of` and `touched_at`. The last number is the inode, or 0 on a bucket: it
-# tells apart files of one size whose times were set together.
+# `size_of`, `version_of` and `touched_at`. The last number is the inode, which tells apart files
+# of one size whose times were set together; on a bucket it is the generation, or 0.
 Stat: TypeAlias = tuple[int, int | str, int, int]
 
 TEMPORARY_PREFIX = ".runsets-tmp-"
@@ -28,6 +28,11 @@ def version_of(stat: Stat) -> int | str:
 def touched_at(stat: Stat) -> int:
     """Returns the ctime in nanoseconds, which sees an edit that kept the mtime; 0 on a bucket."""
     return stat[2]
+
+
+def generation_of(stat: Stat) -> int:
+    """Returns the number by which a bucket serves the version that was listed; 0 if it has none."""
+    return stat[3]
 
 
 def temporary(folder: str) -> str:
@@ -54,6 +59,11 @@ class Stage(Protocol):
         """Returns a local path for the file `name`. What lies at such paths is committed."""
 
     def write(self, name: str, data: bytes) -> None: ...
+
+    def set_aside(self, name: str) -> None:
+        """Says that a file at `local_path` is complete, so that it may leave the local disk."""
+
+    def rename(self, name: str, new_name: str) -> None: ...
 
     def link(self, pairs: Iterable[tuple[str, str]]) -> None:
         """Adds published files, as (path, name) pairs, without rewriting them if possible."""
@@ -88,6 +98,12 @@ class FileSystem(Protocol):
     def read(self, path: str) -> bytes: ...
 
     def read_many(self, paths: Sequence[str]) -> Iterable[bytes]: ...
+
+    def read_listed(self, listed: Mapping[str, Stat], *, keep: bool = True) -> Iterable[bytes]:
+        """Returns a source's files, by path. With `keep`, a bucket's are downloaded only once."""
+
+    def open_listed(self, path: str, stat: Stat) -> IO[bytes]:
+        """Returns a source's file, seekable. No part of a bucket's is downloaded twice."""
 
     def read_ranges(self, path: str, ranges: Sequence[tuple[int, int]]) -> Sequence[bytes]:
         """Returns the bytes at each (offset, length); fewer where the file ends first."""

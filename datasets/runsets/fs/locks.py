@@ -9,8 +9,9 @@ from collections.abc import Iterator
 
 from runsets.fs import waiting
 
-# NFS answers EBADF to an exclusive lock on a file that is open only for reading.
-_NO_LOCKS = (errno.ENOLCK, errno.ENOSYS, errno.ENOTSUP, errno.EBADF)
+# NFS answers EBADF to an exclusive lock on a file that is open only for reading. Cray's
+# filesystems answer 524, the kernel's own ENOTSUPP.
+_NO_LOCKS = (errno.ENOLCK, errno.ENOSYS, errno.ENOTSUP, errno.EBADF, 524)
 _OPEN: set[int] = set()
 
 

@@ -36,10 +36,8 @@ def storage_errors(data_dir: str) -> Iterator[None]:
     except AccessError:
         raise
     except OSError as error:
-        # ArrayRecord's writer gives the system's words but not its number.
-        full = error.errno in _FULL or any(os.strerror(code) in str(error) for code in _FULL)
         remedy = "Check that it is a folder you may write to"
-        if full:
+        if _is_full(error):
             remedy = "Free some space (see `runsets gc --dry-run`)"
         where = f" ({error.filename})" if error.filename else ""
         raise StorageError(
@@ -57,3 +55,26 @@ def missing_as_damage() -> Iterator[None]:
         raise DataError(
             f"{error.filename or error} is missing. Run `runsets verify --repair` on the dataset."
         ) from error
+
+
+@contextlib.contextmanager
+def temporary_folder() -> Iterator[str]:
+    """Gives a folder for files on their way to or from a bucket, and blames it when it is full."""
+    import tempfile
+
+    try:
+        with tempfile.TemporaryDirectory(prefix="runsets-") as folder:
+            yield folder
+    except OSError as error:
+        if not _is_full(error):
+            raise
+        raise StorageError(
+            f"The temporary folder {tempfile.gettempdir()} is full. Point TMPDIR at a larger disk, "
+            "or use fewer --workers; on Dataflow, raise --beam-option disk_size_gb. Finished runs "
+            "are kept."
+        ) from error
+
+
+def _is_full(error: OSError) -> bool:
+    # ArrayRecord's writer gives the system's words but not its number.
+    return error.errno in _FULL or any(os.strerror(code) in str(error) for code in _FULL)

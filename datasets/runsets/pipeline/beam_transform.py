@@ -100,13 +100,13 @@ class BuildRunset(beam.PTransform):  # type: ignore[misc]
         runner_options.refuse_download(runner, options)
         on_dataflow = runner_options.is_a(runner, runner_options.DATAFLOW)
         if on_dataflow:
-            dataflow.check_visible("data directory", data_dir)
+            dataflow.check_visible("data directory", data_dir, options)
             dataflow.ship_package(options)
         elif runner_options.is_a(runner, runner_options.DASK):
             spread_over_dask(options)
         job_files = job_files_for(runner, data_dir)
         with storage_errors(data_dir):
-            readers, jobs = self._plan(on_dataflow=on_dataflow)
+            readers, jobs = self._plan(options if on_dataflow else None)
             dry_run = on_dataflow and runner_options.is_dry_run(options)
             tasks = job_files.write(jobs, dry_run=dry_run)
             if not dry_run:
@@ -122,16 +122,16 @@ class BuildRunset(beam.PTransform):  # type: ignore[misc]
             | "Publish" >> beam.Map(publish.run)
         )
 
-    def _plan(self, *, on_dataflow: bool) -> tuple[list[type[Reader]], Sequence[Convert]]:
+    def _plan(self, dataflow_options: Any) -> tuple[list[type[Reader]], Sequence[Convert]]:
         dataset = self._dataset
         previous = dataset.latest()
         state = dataset.state(previous)
         settings = self._request.settings_after(state)
         if not settings.sources:
             raise UsageError(f"{dataset.name} has no sources to refresh it from. Give a source.")
-        if on_dataflow:
+        if dataflow_options is not None:
             for source in settings.sources:
-                dataflow.check_visible("source", source.path)
+                dataflow.check_visible("source", source.path, dataflow_options)
         with contextlib.closing(LocalExecutor()) as executor:
             context = Context(dataset, previous, state, Workers(executor))
             found = discover(context, settings, self._request.code, rehash=self._request.rehashes)

@@ -1,8 +1,9 @@
 """The job that converts one run. `write_to_cache` is where a reader's examples become records."""
 
+import contextlib
 import dataclasses
 import functools
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Callable, Generator, Mapping
 
 from runsets import digests
 from runsets.edits.misses import Miss, MissError
@@ -225,22 +226,23 @@ def _write(
             identity, contents.examples, contents.features, checked=contents.checked
         )
 
-    def checked() -> Iterator[bytes]:
+    def checked() -> Generator[bytes, None, None]:
         with image_checks.collecting_warnings() as late:
             yield from blamed(records)
         contents.warnings.extend(dict.fromkeys(early + late))
         _refuse_if_changed(recipe, run)
 
-    return cache.begin(
-        data_dir,
-        place,
-        form,
-        checked(),
-        parts=parts,
-        warnings=contents.warnings,
-        notes=notes,
-        group=group,
-    )
+    with contextlib.closing(checked()) as checked_records:
+        return cache.begin(
+            data_dir,
+            place,
+            form,
+            checked_records,
+            parts=parts,
+            warnings=contents.warnings,
+            notes=notes,
+            group=group,
+        )
 
 
 def unchanged(entry: RunEntry, found: Found) -> Outcome:

@@ -16,7 +16,7 @@ from collections.abc import Iterable, Iterator, Sequence
 from runsets.errors import DataError, StorageError
 from runsets.executors.termination import unwinding_on_sigterm
 from runsets.executors.workers import Workers
-from runsets.fs import files
+from runsets.fs import download_folder, files
 from runsets.fs.filesystem import ConflictError
 from runsets.fs.os_errors import storage_errors
 from runsets.pipeline.outcomes import Outcome
@@ -73,6 +73,7 @@ def begin(
     with (
         unwinding_on_sigterm(),
         storage_errors(dataset.data_dir),
+        download_folder.keeping(),
         contextlib.closing(workers.executor),
         lock,
     ):

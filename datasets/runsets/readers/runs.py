@@ -11,6 +11,7 @@ from runsets import digests, limits
 from runsets.errors import DataError
 from runsets.fs import files
 from runsets.fs.filesystem import Listing, Stat
+from runsets.fs.os_errors import temporary_folder
 
 # Files up to this total are kept from hashing for converting, so that they are read once.
 _KEPT_BYTES = 2**27
@@ -60,8 +61,10 @@ class Run:
         name = self._file_name(name)
         if name.endswith(_JSON):
             limits.check(f"{name}: bytes of JSON", self.files[name][0], limits.JSON_BYTES)
-        kept = self._kept.get(name)
-        return files.read(f"{self.folder}/{name}") if kept is None else kept
+        if name in self._kept:
+            return self._kept[name]
+        (data,) = files.system(self.folder).read_listed({f"{self.folder}/{name}": self.files[name]})
+        return data
 
     def open(self, name: str | None = None) -> IO[bytes]:
         """Returns one of the run's files, open and seekable.
@@ -76,7 +79,7 @@ class Run:
         name = self._file_name(name)
         if name in self._kept:
             return io.BytesIO(self._kept[name])
-        return files.system(self.folder).open(f"{self.folder}/{name}")
+        return files.system(self.folder).open_listed(f"{self.folder}/{name}", self.files[name])
 
     @contextlib.contextmanager
     def local_path(self, name: str | None = None) -> Iterator[str]:
@@ -97,9 +100,7 @@ class Run:
         if not files.is_url(self.folder):
             yield wanted
             return
-        import tempfile
-
-        with tempfile.TemporaryDirectory(prefix="runsets-") as root:
+        with temporary_folder() as root:
 
             def fetch(each: str) -> None:
                 self._copy(each, _below(root, f"{self.folder}/{each}"))
@@ -139,8 +140,10 @@ class Run:
               return {**run.file_digests(), "camera": str(run.detail["camera"])}
         """
         if sum(stat[0] for stat in self.files.values()) <= _KEPT_BYTES:
-            paths = [f"{self.folder}/{name}" for name in self.files]
-            contents = files.system(self.folder).read_many(paths)
+            listed = {f"{self.folder}/{name}": stat for name, stat in self.files.items()}
+            # Only a part of something, or a file with companions, shares files with other runs.
+            shares = bool(self.part) or (self.path != self.folder and len(listed) > 1)
+            contents = files.system(self.folder).read_listed(listed, keep=shares)
             self._kept.update(zip(self.files, contents, strict=True))
             return {name: digests.of_bytes(data) for name, data in self._kept.items()}
         found = {}

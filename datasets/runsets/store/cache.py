@@ -4,7 +4,6 @@ import contextlib
 import dataclasses
 import functools
 import itertools
-import os
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from typing import Any, NamedTuple, TypeAlias
 
@@ -220,29 +219,32 @@ def _records(run: RunId, examples: Iterable[Keyed], form: Form, checked: bool) -
 
 
 def _write_shards(stage: Stage, run: RunId, records: Iterator[bytes]) -> tuple[ShardInfo, ...]:
-    def paths(number: int, count: int) -> tuple[str, str]:
-        names = layout.shard_names(run.builder, layout.RUN_SPLIT, run.file_format, number, count)
-        return stage.local_path(names.data), stage.local_path(names.index)
+    def names(number: int, count: int) -> tuple[str, str]:
+        both = layout.shard_names(run.builder, layout.RUN_SPLIT, run.file_format, number, count)
+        return both.data, both.index
 
     shards: list[ShardInfo] = []
     with contextlib.ExitStack() as stack:
         writer = None
         for record in records:
             if writer is None:
-                writer = ShardWriter(*paths(len(shards), 1), file_format=run.file_format)
+                paths = map(stage.local_path, names(len(shards), 1))
+                writer = ShardWriter(*paths, file_format=run.file_format)
                 stack.enter_context(writer)
             writer.write(record)
             if writer.record_bytes >= layout.SHARD_BYTES:
                 shards.append(writer.finish())
                 writer = None
                 stack.close()
+                for name in names(len(shards) - 1, 1):
+                    stage.set_aside(name)
         if writer:
             shards.append(writer.finish())
     # A shard's name holds their number, which is known only now.
     if len(shards) > 1:
         for number in range(len(shards)):
-            for old, new in zip(paths(number, 1), paths(number, len(shards)), strict=True):
-                os.rename(old, new)
+            for old, new in zip(names(number, 1), names(number, len(shards)), strict=True):
+                stage.rename(old, new)
     return tuple(shards)
 
 

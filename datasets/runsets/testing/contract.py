@@ -10,7 +10,7 @@ import pathlib
 import pickle
 import shutil
 from collections.abc import Iterator, Mapping
-from typing import ClassVar
+from typing import ClassVar, cast
 
 import pytest
 
@@ -19,6 +19,8 @@ from runsets import digests
 from runsets.edits.code import shipping
 from runsets.errors import DataError
 from runsets.fs import files
+from runsets.fs.bucket import clients
+from runsets.fs.bucket.services import Service
 from runsets.pipeline.finding import search
 from runsets.pipeline.finding.found import Found
 from runsets.pipeline.results import BuildError, BuildResult
@@ -27,12 +29,13 @@ from runsets.readers.reader import Reader
 from runsets.readers.runs import Run
 from runsets.store.manifest import Source
 from runsets.store.snapshot import Snapshot
-from runsets.testing import values
+from runsets.testing import folder_bucket, values
 
 __all__ = ["ReaderContract"]
 
 _NAME = "contract"
 _RUNS = 3
+_MOST_DOWNLOADS = 1.1
 
 
 class ReaderContract:
@@ -174,6 +177,18 @@ class ReaderContract:
         expected = ["built"] + ["reused"] * _RUNS
         assert sorted(found.values()) == expected, f"Found {found} after adding one run"
 
+    def test_a_bucket_gives_the_same_and_each_byte_is_downloaded_about_once(
+        self, built: "_Project", tmp_path: pathlib.Path, monkeypatch: pytest.MonkeyPatch
+    ) -> None:
+        copy = built.copy(tmp_path)
+        bucket = folder_bucket.FolderBucket(tmp_path)
+        client = clients.Client(cast(Service, bucket))
+        monkeypatch.setattr(clients, "of", lambda scheme, name: client)
+        copy.build(source=f"{folder_bucket.URL}/{copy.source.name}")
+        assert copy.shards() == built.shards(), "The examples differ from those of the disk"
+        times = bucket.downloaded / bucket.size
+        assert times <= _MOST_DOWNLOADS, f"The source was downloaded {times:.1f} times"
+
     def test_a_damaged_file_fails_by_name(self, built: "_Project", tmp_path: pathlib.Path) -> None:
         copy = built.copy(tmp_path, with_data=True)
         run = copy.runs()[-1]
@@ -216,9 +231,9 @@ class _Project:
         self.result = BuildResult()
         self.before: set[tuple[str, int, str]] = set()
 
-    def build(self, workers: int = 0) -> BuildResult:
+    def build(self, workers: int = 0, source: str | None = None) -> BuildResult:
         self.result = runsets.build(
-            self.source,
+            source or self.source,
             name=_NAME,
             data_dir=self.data_dir,
             kind=self.reader.kind,

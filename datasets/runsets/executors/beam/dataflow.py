@@ -15,9 +15,10 @@ from typing import Any
 from apache_beam.options import pipeline_options
 
 from runsets.errors import UsageError, abridged
-from runsets.fs import files
+from runsets.fs import files, waiting
 
 _EXAMPLES = {"project": "my-project", "region": "us-central1", "temp_location": "gs://BUCKET/tmp"}
+_WAYMO = "gs://waymo_open_dataset"
 _WHEEL = "Wheel-Version: 1.0\nGenerator: runsets\nRoot-Is-Purelib: true\nTag: py3-none-any\n"
 
 
@@ -38,20 +39,52 @@ def check_options(options: Any) -> None:
         raise UsageError("Dataflow needs `pip install 'apache-beam[gcp]'`.") from error
 
 
-def check_visible(what: str, path: str) -> None:
+def check_visible(what: str, path: str, options: Any) -> None:
     """Raises UsageError if Dataflow's workers cannot reach a path."""
     if not files.is_url(path):
         raise UsageError(
             f"Dataflow's workers cannot see the {what} {path}, which is on this machine. "
             "Give a bucket URL, such as gs://BUCKET/FOLDER, or use another --runner."
         )
+    if not path.startswith("gs://") and not _installs_more(options):
+        raise UsageError(
+            f"Dataflow's workers have neither the client nor the credentials for the {what} "
+            f"{path}. Copy it to GCS, use another --runner, or give them both in an image with "
+            "--beam-option sdk_container_image=IMAGE."
+        )
+    if path.startswith(_WAYMO):
+        waiting.LOGGER.warning(
+            "Waymo lets your own account read %s, but may refuse a service account. %s",
+            path,
+            whose_access(options),
+        )
+
+
+def whose_access(options: Any) -> str:
+    account = options.view_as(pipeline_options.GoogleCloudOptions).service_account_email
+    return (
+        f"Dataflow's workers act as {account or 'the default service account of the project'}, "
+        "not as you. Give that access, or copy the runs into a bucket of your own."
+    )
+
+
+def _installs_more(options: Any) -> bool:
+    """Returns whether the user adds software to the workers, and so perhaps credentials."""
+    setup = options.view_as(pipeline_options.SetupOptions)
+    image = options.view_as(pipeline_options.WorkerOptions).sdk_container_image
+    packages = [path for path in setup.extra_packages or () if not _is_runsets(path)]
+    return bool(image or setup.setup_file or setup.requirements_file or packages)
+
+
+def _is_runsets(path: str) -> bool:
+    return bool(re.match(r"runsets-\d", os.path.basename(path)))
 
 
 def ship_package(options: Any) -> None:
     """Makes the workers install the very code that runs here, unless the options name a copy."""
     setup = options.view_as(pipeline_options.SetupOptions)
     given = setup.extra_packages or []
-    if not any(re.match(r"runsets-\d", os.path.basename(path)) for path in given):
+    if not any(map(_is_runsets, given)):
         # First, since the others may depend on it.
         setup.extra_packages = [_wheel(), *given]
     if not importlib.util.find_spec("pip"):  # Beam would run `pip freeze`, and complain.

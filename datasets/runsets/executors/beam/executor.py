@@ -11,9 +11,9 @@ import apache_beam as beam
 import loky
 from apache_beam.options import pipeline_options
 
-from runsets.errors import RunsetsError, StorageError, UsageError, count
-from runsets.executors.beam import dataflow, runner_options, worker
-from runsets.executors.beam.job_files import JobFiles, Task
+from runsets.errors import OutageError, RunsetsError, StorageError, UsageError, count
+from runsets.executors.beam import dataflow, dataflow_watch, runner_options, worker
+from runsets.executors.beam.job_files import Answer, JobFiles, Task
 from runsets.executors.beam.runner_options import DASK, DATAFLOW, LOCAL, is_a
 from runsets.executors.jobs import Failure, Job
 from runsets.executors.local import LocalExecutor
@@ -54,7 +54,7 @@ class BeamExecutor:
 
     def check_visible(self, what: str, path: str) -> None:
         if self._on_dataflow:
-            dataflow.check_visible(what, path)
+            dataflow.check_visible(what, path, self._options)
 
     def run(self, jobs: Iterable[Job[_T]]) -> Iterator[tuple[int, _T | Failure]]:
         if self._dry_run:  # It may write nothing, so nothing could come back from a worker.
@@ -136,6 +136,7 @@ class _RunningPipeline:
         self._error: BaseException | None = None
         self.result: Any = None
         self._ended = threading.Event()
+        self._unwanted = threading.Event()
 
     def start(self) -> None:
         threading.Thread(target=self._run, daemon=True).start()
@@ -150,12 +151,15 @@ class _RunningPipeline:
                 answers = self._job_files.answers(task)
                 if answers is not None:
                     waiting.remove(task)
-                    yield from enumerate((answer.result() for answer in answers), task.first)
+                    yield from enumerate(map(self._result, answers), task.first)
+            if not waiting:
+                self._unwanted.set()
         if waiting:
             raise self._failure(len(waiting)) from self._error
 
     def stop(self) -> None:
         """Ends the pipeline if it still runs, and lets go of its processes."""
+        self._unwanted.set()
         if not self._ended.is_set():
             # A failing data directory may be the reason for stopping.
             with contextlib.suppress(StorageError, OSError):
@@ -169,13 +173,26 @@ class _RunningPipeline:
         if self.result and is_a(self._pipeline.runner, DASK):
             self.result.client.close()
 
+    def _result(self, answer: Answer) -> Any:
+        try:
+            return answer.result()
+        except StorageError as error:
+            if not is_a(self._pipeline.runner, DATAFLOW):
+                raise
+            raise StorageError(
+                f"{error}\n{dataflow.whose_access(self._pipeline.options)}"
+            ) from None
+
     def _run(self) -> None:
         try:
             self.result = self._pipeline.run()
             if is_a(self._pipeline.runner, DATAFLOW):
                 url = dataflow.console_url(self._pipeline.options, self.result.job_id())
                 print(f"Dataflow: {url}", file=sys.stderr, flush=True)
-            self.result.wait_until_finish()
+                with dataflow_watch.relaying_messages():
+                    dataflow_watch.wait(self.result, self._unwanted)
+            else:
+                self.result.wait_until_finish()
         except BaseException as error:
             self._error = error
         finally:
@@ -184,7 +201,8 @@ class _RunningPipeline:
     def _failure(self, missing: int) -> RunsetsError:
         if self._error:
             reason = str(self._error).strip().rpartition("\n")[2]
-            return RunsetsError(
+            is_outage = OutageError.__name__ in f"{type(self._error)} {reason}"
+            return (StorageError if is_outage else RunsetsError)(
                 f"The Beam job failed: {type(self._error).__name__}: {reason}\n"
                 "Nothing was published. Finished runs are cached, so building again goes on."
             )

@@ -17,13 +17,15 @@ from typing import Any, NamedTuple
 
 import cloudpickle
 
-from runsets.errors import RunsetsError, StorageError, UsageError
+from runsets.errors import OutageError, RunsetsError, StorageError, UsageError
 from runsets.executors.jobs import Failure, Job
 from runsets.fs import files, markers
 from runsets.fs.filesystem import FileSystem, temporary
 from runsets.store import layout
 
 MOST_TASKS = 4096
+# The counter of an answer that another attempt may better.
+OUTAGE = "outage"
 
 _FILE_BYTES = 2**24
 _SIGNATURE_BYTES = 32
@@ -201,7 +203,8 @@ class PickledJob(Job[Answer]):
                 return Answer.of_failure(result)
             return Answer(job.counter(result), cloudpickle.dumps(result))
         except Exception as error:
-            return Answer("raised", _pickled_error(error), raised=True)
+            counter = OUTAGE if isinstance(error, OutageError) else "raised"
+            return Answer(counter, _pickled_error(error), raised=True)
 
 
 def _pickled_error(error: Exception) -> bytes:

@@ -13,9 +13,10 @@ from typing import Any
 import apache_beam as beam
 from loky.process_executor import ShutdownExecutorError
 
-from runsets.executors.beam.job_files import Answer, JobFiles, Task, Withdrawn
+from runsets.executors.beam.job_files import OUTAGE, Answer, JobFiles, Task, Withdrawn
 from runsets.executors.jobs import Failure
 from runsets.executors.local import LocalExecutor
+from runsets.fs import download_folder
 
 COUNTER_NAMESPACE = "runsets"
 
@@ -43,6 +44,8 @@ def _run_task(element: tuple[int, ...], job_files: JobFiles) -> None:
         answers = job_files.answers(task)
         if answers is None:
             answers = list(_answers(job_files, task))
+            if answers[-1].counter == OUTAGE:
+                answers[-1].result()  # It raises, so that the runner tries the task again.
             job_files.put_answers(task, answers)
         # Also for a repeated task, since a runner forgets the counts of an attempt that failed.
         for answer in answers:
@@ -66,10 +69,13 @@ class _Children:
         self._lock = threading.Lock()
         self._folders: dict[LocalExecutor, str] = {}
         self._idle: dict[LocalExecutor, threading.Timer] = {}
+        self._downloads = contextlib.ExitStack()
 
     @contextlib.contextmanager
     def borrow(self, folder: str) -> Iterator[LocalExecutor]:
         with self._lock:
+            if not self._folders:
+                self._downloads.enter_context(download_folder.keeping())
             child = next((c for c in self._idle if self._folders[c] == folder), LocalExecutor(1))
             self._folders[child] = folder
             self._cancel_timer(child)
@@ -97,6 +103,8 @@ class _Children:
         del self._folders[child]
         self._cancel_timer(child)
         child.close()
+        if not self._folders:
+            self._downloads.close()
 
     def _cancel_timer(self, child: LocalExecutor) -> None:
         if child in self._idle:

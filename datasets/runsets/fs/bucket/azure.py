@@ -13,11 +13,15 @@ from runsets.fs.bucket.services import Object, Page
 class Azure:
     """Implements `Service`."""
 
-    def __init__(self) -> None:
+    advice = ""
+
+    def __init__(self, anonymous: bool) -> None:
         import adlfs
         from azure.core import exceptions
 
         options = {**fsspec.config.conf.get("az", {}), "skip_instance_cache": True}
+        if anonymous:
+            options["anon"] = True
         self._fs = adlfs.AzureBlobFileSystem(**options)
         self.transient: tuple[type[BaseException], ...] = (
             aiohttp.ClientError,
@@ -41,7 +45,9 @@ class Azure:
     async def head(self, bucket: str, key: str) -> Object:
         return self._object(await self._blob(bucket, key).get_blob_properties(retry_total=0))
 
-    async def get(self, bucket: str, key: str, span: tuple[int, int] | None) -> bytes:
+    async def get(
+        self, bucket: str, key: str, span: tuple[int, int] | None, generation: int
+    ) -> bytes:
         offset, length = span or (None, None)
         stream = await self._blob(bucket, key).download_blob(offset, length, retry_total=0)
         return bytes(await stream.readall())

@@ -1,17 +1,18 @@
 """Google Cloud Storage, S3 and Azure Blob Storage as a filesystem. A folder is a key's prefix."""
 
 import contextlib
-import tempfile
 import time
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from contextvars import ContextVar
 from typing import IO
 
 from runsets.fs import parallel_io
 from runsets.fs.bucket import folders, listings, reading, requests
+from runsets.fs.bucket.listed_objects import ListedObject
 from runsets.fs.bucket.stage import BucketStage
 from runsets.fs.bucket.version_claims import Claims
-from runsets.fs.filesystem import Listing, Stat
+from runsets.fs.filesystem import Listing, Stat, temporary
+from runsets.fs.os_errors import temporary_folder
 
 _read_ahead: ContextVar[listings.ReadAhead | None] = ContextVar("read_ahead", default=None)
 
@@ -56,6 +57,12 @@ class Bucket:
     def read_many(self, paths: Sequence[str]) -> Iterable[bytes]:
         return parallel_io.each(requests.get, paths)
 
+    def read_listed(self, listed: Mapping[str, Stat], *, keep: bool = True) -> Iterable[bytes]:
+        return parallel_io.each(lambda item: ListedObject(*item).read(keep=keep), listed.items())
+
+    def open_listed(self, path: str, stat: Stat) -> IO[bytes]:
+        return ListedObject(path, stat).open()
+
     def read_ranges(self, path: str, ranges: Sequence[tuple[int, int]]) -> Sequence[bytes]:
         return reading.read_ranges(path, ranges)
 
@@ -71,7 +78,7 @@ class Bucket:
                 pass
             requests.copy(path, same_as)
             return
-        with tempfile.TemporaryDirectory(prefix="runsets-") as folder:
+        with temporary_folder() as folder:
             local = f"{folder}/file"
             with open(local, "wb") as file:
                 file.writelines(blocks)
@@ -82,8 +89,11 @@ class Bucket:
 
     @contextlib.contextmanager
     def stage(self, target: str, *, scratch: str) -> Iterator[BucketStage]:
-        with tempfile.TemporaryDirectory(prefix="runsets-") as local:
-            yield BucketStage(local, target)
+        with (
+            temporary_folder() as local,
+            contextlib.closing(BucketStage(local, target, temporary(scratch))) as stage,
+        ):
+            yield stage
 
     def lock(self, path: str, *, shared: bool = False) -> contextlib.AbstractContextManager[None]:
         return contextlib.nullcontext()

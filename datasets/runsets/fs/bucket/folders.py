@@ -44,6 +44,8 @@ def remove(url: str) -> None:
         rounds.setdefault(_removal_round(name), []).append(f"{url}/{name}")
     for number in sorted(rounds):
         parallel_io.for_each(requests.delete, rounds[number])
+    if requests.scheme_of(url) == "az":  # In a hierarchical namespace the folder itself remains.
+        requests.delete(url)
 
 
 def _removal_round(name: str) -> int:

@@ -3,18 +3,26 @@
 import datetime
 import inspect
 import os
+from http import HTTPStatus
 from typing import Any
 
 import aiohttp
 import fsspec
 
+from runsets.fs.bucket import google_login
 from runsets.fs.bucket.services import PART_BYTES, Object, Page, range_header, write_mode
+
+_FIELDS = "name,size,crc32c,md5Hash,generation,updated,kmsKeyName,customerEncryption"
+_NO_LOGIN = (
+    "None were found on this machine: run `gcloud auth application-default login`, or set "
+    "FSSPEC_GS_TOKEN=cloud to ask its metadata server."
+)
 
 
 class Gcs:
     """Implements `Service`."""
 
-    def __init__(self) -> None:
+    def __init__(self, anonymous: bool) -> None:
         import requests
         from gcsfs import core, retry
         from google.auth.exceptions import TransportError
@@ -22,6 +30,12 @@ class Gcs:
         options = {**fsspec.config.conf.get("gcs", {}), **fsspec.config.conf.get("gs", {})}
         if os.environ.get("STORAGE_EMULATOR_HOST", "default") not in ("", "default"):
             options.setdefault("token", "anon")
+        self.advice = ""
+        if anonymous:
+            options["token"] = "anon"
+        elif "token" not in options and not google_login.may_exist():
+            options["token"] = "anon"
+            self.advice = _NO_LOGIN
         options["skip_instance_cache"] = True
         self._fs = core.GCSFileSystem(**options)
         # Without gcsfs's own retries, which would multiply ours and log each failure.
@@ -45,7 +59,7 @@ class Gcs:
             delimiter=None if flat else "/",
             maxResults=most,
             pageToken=token,
-            fields="items(name,size,crc32c,md5Hash,generation,updated),prefixes,nextPageToken",
+            fields=f"items({_FIELDS}),prefixes,nextPageToken",
             json_out=True,
         )
         objects = [self._object(item) for item in found.get("items", ())]
@@ -54,13 +68,17 @@ class Gcs:
     async def head(self, bucket: str, key: str) -> Object:
         return self._object(await self._fs._call("GET", "b/{}/o/{}", bucket, key, json_out=True))
 
-    async def get(self, bucket: str, key: str, span: tuple[int, int] | None) -> bytes:
-        url = self._fs.url(f"{bucket}/{key}")
+    async def get(
+        self, bucket: str, key: str, span: tuple[int, int] | None, generation: int
+    ) -> bytes:
+        url = self._fs.url(f"{bucket}/{key}") + (f"&generation={generation}" if generation else "")
         _, body = await self._fs._call("GET", url, headers=range_header(span))
         return bytes(body)
 
     async def put(self, bucket: str, key: str, data: bytes, create: bool) -> None:
         options: dict[str, Any] = {"consistency": "md5", "mode": write_mode(create)}
+        if not create:  # It may be written again, and a public object is cached for an hour.
+            options["fixed_key_metadata"] = {"cache_control": "no-store"}
         # gcsfs ends a one-request upload with a bare LF, so a server may take a last CR for part
         # of that line end. One shard in 256 ends so; a resumable upload has no such framing.
         if data.endswith(b"\r"):
@@ -70,7 +88,9 @@ class Gcs:
     async def upload(self, bucket: str, key: str, local: str, create: bool) -> None:
         with open(local, "rb") as file:
             size = os.fstat(file.fileno()).st_size
-            if 0 < size < PART_BYTES and os.pread(file.fileno(), 1, size - 1) == b"\r":
+            file.seek(max(size - 1, 0))
+            if size < PART_BYTES and file.read() == b"\r":
+                file.seek(0)
                 await self.put(bucket, key, file.read(), create)
                 return
         options = {"consistency": "md5", "chunksize": PART_BYTES, "mode": write_mode(create)}
@@ -85,14 +105,21 @@ class Gcs:
     async def _request(self, method: str, path: str, *words: str, **options: Any) -> Any:
         try:
             return await self._request_once(self._fs, method, path, *words, **options)
-        except Exception:
-            if method != "DELETE" or "upload_id=" not in path:
+        except Exception as error:
+            if "upload_id=" not in path:
                 raise
-            return 499, {}, None, b""  # Failing to cancel an upload must not hide why it failed.
+            if method == "DELETE":  # Failing to cancel an upload must not hide why it failed.
+                return 499, {}, None, b""
+            if isinstance(error, FileNotFoundError) or getattr(error, "code", 0) == HTTPStatus.GONE:
+                raise ConnectionError("the service has dropped the upload") from None
+            raise
 
     @staticmethod
     def _object(item: dict[str, Any]) -> Object:
-        # A composite object has no MD5, and 32 bits alone could miss a change.
-        checksum = item.get("md5Hash") or f"{item.get('crc32c')}:{item['generation']}"
+        generation = int(item["generation"])
+        if "kmsKeyName" in item or "customerEncryption" in item:
+            checksum = str(generation)  # A listing leaves out the checksums that `head` gives.
+        else:  # A composite object has no MD5, and 32 bits alone could miss a change.
+            checksum = item.get("md5Hash") or f"{item.get('crc32c')}:{generation}"
         modified = datetime.datetime.fromisoformat(item["updated"]).timestamp()
-        return Object(item["name"], int(item["size"]), checksum, modified)
+        return Object(item["name"], int(item["size"]), checksum, modified, generation)

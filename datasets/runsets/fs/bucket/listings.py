@@ -16,11 +16,13 @@ _BATCH_FOLDERS = 256
 _BATCH_PAGES = 20
 _BATCHES_AHEAD = 8
 _KEPT_ENTRIES = 200_000
+# Such a bucket lists only prefixes that end in a slash, and in no order.
+_S3_EXPRESS = "--x-s3"
 _NO_STAT: Stat = (0, "", 0, 0)
 
 
 def stat(item: Object) -> Stat:
-    return (item.size, item.checksum, 0, 0)
+    return (item.size, item.checksum, 0, item.generation)
 
 
 def below(path: str) -> Iterator[tuple[str, Object]]:
@@ -124,6 +126,8 @@ def _grouped(names: Sequence[str]) -> Iterator[list[str]]:
 
 def _list_batch(parent: str, names: Sequence[str]) -> dict[str, Listing]:
     """Returns the listings of some subfolders and, as far as a few pages reach, all below."""
+    if requests.split(parent)[0].endswith(_S3_EXPRESS):
+        return _list_each([_subfolder(parent, name) for name in names])
     start = len(requests.key_of(f"{parent}/"))
     wanted = set(names)
     pages = requests.pages(f"{parent}/{_shared_start(names)}", flat=True)

@@ -2,8 +2,9 @@
 
 import bisect
 import collections
+import functools
 import io
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from typing import IO, TYPE_CHECKING
 
 from runsets.fs import parallel_io
@@ -38,7 +39,20 @@ def read_ranges(url: str, ranges: Sequence[tuple[int, int]]) -> list[bytes]:
 
 def open_object(url: str) -> IO[bytes]:
     """Returns an object as a seekable file."""
-    return io.BufferedReader(_ObjectFile(url, requests.head(url).size))
+    fetch = functools.partial(in_parts, functools.partial(requests.get, url))
+    return as_file(url, requests.head(url).size, fetch)
+
+
+def as_file(url: str, size: int, fetch: Callable[[int, int], bytes]) -> IO[bytes]:
+    """Returns a seekable file over a function of an offset and a length."""
+    return io.BufferedReader(_ObjectFile(url, size, fetch))
+
+
+def in_parts(get: Callable[[tuple[int, int]], bytes], offset: int, length: int) -> bytes:
+    """Returns a range of any size. A large one takes several requests at once."""
+    end = offset + length
+    spans = [(at, min(_REQUEST_BYTES, end - at)) for at in range(offset, end, _REQUEST_BYTES)]
+    return b"".join(parallel_io.each(get, spans))
 
 
 def _merged(ranges: Sequence[tuple[int, int]]) -> list[tuple[int, int]]:
@@ -61,8 +75,9 @@ def _merged(ranges: Sequence[tuple[int, int]]) -> list[tuple[int, int]]:
 class _ObjectFile(io.RawIOBase):
     """A seekable object. It reads further ahead the longer it is read in order."""
 
-    def __init__(self, url: str, size: int) -> None:
+    def __init__(self, url: str, size: int, fetch: Callable[[int, int], bytes]) -> None:
         self.name = url
+        self._fetch = fetch
         self._size = size
         self._position = 0
         self._windows: collections.deque[tuple[int, bytes]] = collections.deque()
@@ -92,7 +107,7 @@ class _ObjectFile(io.RawIOBase):
         return len(part)
 
     def readall(self) -> bytes:
-        data = self._fetch(self._size - self._position)
+        data = self._fetch(self._position, max(self._size - self._position, 0))
         self._position += len(data)
         return data
 
@@ -106,11 +121,5 @@ class _ObjectFile(io.RawIOBase):
         while sum(len(data) for _, data in self._windows) >= _KEPT_BYTES:
             self._windows.popleft()
         length = min(max(ahead, wanted), _LARGEST_WINDOW, self._size - self._position)
-        self._windows.append((self._position, self._fetch(length)))
+        self._windows.append((self._position, self._fetch(self._position, length)))
         return self._windows[-1]
-
-    def _fetch(self, length: int) -> bytes:
-        end = self._position + length
-        starts = range(self._position, end, _REQUEST_BYTES)
-        ranges = [(start, min(_REQUEST_BYTES, end - start)) for start in starts]
-        return b"".join(read_ranges(self.name, ranges))

@@ -7,18 +7,26 @@ import fsspec
 
 from runsets.fs.bucket.services import PART_BYTES, Object, Page, range_header, write_mode
 
+# S3 may answer a copy only when it is done. s3fs waits 15 seconds for any answer.
+_COPY_SECONDS = 600
+
 
 class S3:
     """Implements `Service`."""
 
-    def __init__(self) -> None:
+    advice = ""
+
+    def __init__(self, anonymous: bool) -> None:
         import s3fs
         from botocore import exceptions
 
         config = {"max_pool_connections": 64, "retries": {"total_max_attempts": 1}}
         config |= fsspec.config.conf.get("s3", {}).get("config_kwargs", {})
-        self._fs = s3fs.S3FileSystem(config_kwargs=config, skip_instance_cache=True)
-        self._fs.retries = 1
+        options = {"skip_instance_cache": True} | ({"anon": True} if anonymous else {})
+        self._fs = s3fs.S3FileSystem(config_kwargs=config, **options)
+        patient = config | {"read_timeout": _COPY_SECONDS}
+        self._copier = s3fs.S3FileSystem(config_kwargs=patient, **options)
+        self._fs.retries = self._copier.retries = 1
         self.transient: tuple[type[BaseException], ...] = (
             aiohttp.ClientError,
             exceptions.ConnectionError,
@@ -45,7 +53,9 @@ class S3:
         found = await self._call("head_object", bucket, Key=key)
         return self._object(key, found["ContentLength"], found)
 
-    async def get(self, bucket: str, key: str, span: tuple[int, int] | None) -> bytes:
+    async def get(
+        self, bucket: str, key: str, span: tuple[int, int] | None, generation: int
+    ) -> bytes:
         response = await self._call("get_object", bucket, Key=key, **range_header(span))
         body = response["Body"]
         try:
@@ -63,7 +73,8 @@ class S3:
     async def copy(self, bucket: str, key: str, from_bucket: str, from_key: str) -> None:
         # One request copies up to 5 GB. A shard ends with the record that takes it past 256 MiB.
         source = {"Bucket": from_bucket, "Key": from_key}
-        await self._call("copy_object", bucket, Key=key, CopySource=source)
+        options = {"Bucket": bucket, "Key": key, "CopySource": source, **self._fs.req_kw}
+        await self._copier._call_s3("copy_object", **options)
 
     async def delete(self, bucket: str, key: str) -> None:
         await self._call("delete_object", bucket, Key=key)

@@ -1,7 +1,8 @@
 """What runsets asks of a storage service. `gcs`, `s3` and `azure` each implement it.
 
 They use fsspec's clients but not those clients' listings and reads, which cache, hold a whole
-listing in memory, or ask for an object's size first. No other module uses their private names.
+listing in memory, or ask for an object's size first. No other module uses their private names,
+and pyproject.toml allows only the releases in which those were tested.
 """
 
 from typing import NamedTuple, Protocol
@@ -11,12 +12,18 @@ PART_BYTES = 2**24
 
 
 class Object(NamedTuple):
-    """A stored object. `modified` is in seconds since 1970, by the service's clock."""
+    """A stored object.
+
+    Attributes:
+      modified: In seconds since 1970, by the service's clock.
+      generation: The number by which GCS serves this very version; elsewhere 0.
+    """
 
     key: str
     size: int
     checksum: str
     modified: float
+    generation: int = 0
 
 
 class Page(NamedTuple):
@@ -32,8 +39,10 @@ class Service(Protocol):
 
     Attributes:
       transient: The errors without an HTTP status that another attempt may not meet.
+      advice: What to add to the message of a refusal.
     """
 
+    advice: str
     transient: tuple[type[BaseException], ...]
 
     async def page(
@@ -42,7 +51,9 @@ class Service(Protocol):
 
     async def head(self, bucket: str, key: str) -> Object: ...
 
-    async def get(self, bucket: str, key: str, span: tuple[int, int] | None) -> bytes: ...
+    async def get(
+        self, bucket: str, key: str, span: tuple[int, int] | None, generation: int
+    ) -> bytes: ...
 
     async def put(self, bucket: str, key: str, data: bytes, create: bool) -> None: ...
 

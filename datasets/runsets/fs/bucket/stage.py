@@ -1,20 +1,28 @@
 """A folder on its way into a bucket: assembled locally, and sent with its markers last."""
 
+import contextlib
 import os
 import pathlib
 import time
 from collections.abc import Callable, Iterable, Sequence
+from typing import IO
 
 from runsets import digests
+from runsets.errors import StorageError
 from runsets.fs import parallel_io, paths
 from runsets.fs.bucket import folders, reading, requests, version_claims
 from runsets.fs.filesystem import ConflictError
 
 
 class BucketStage:
-    """Implements `Stage`. Nothing is sent before `commit`, so linked files must last until then."""
+    """Implements `Stage`. Links are made in `commit`, so linked files must last until then.
 
-    def __init__(self, local: str, target: str) -> None:
+    Files that are set aside wait in the bucket's temporary folder `aside`, until `close`.
+    """
+
+    def __init__(self, local: str, target: str, aside: str) -> None:
+        self._aside = aside
+        self._waiting: dict[str, str] = {}
         self._local = local
         self._target = target
         self._links: list[tuple[str, str]] = []
@@ -25,6 +33,22 @@ class BucketStage:
     def write(self, name: str, data: bytes) -> None:
         with open(self.local_path(name), "xb") as file:
             file.write(data)
+
+    def set_aside(self, name: str) -> None:
+        self._waiting[name] = f"{self._aside}/{len(self._waiting)}"
+        requests.upload(self._waiting[name], self.local_path(name))
+        os.remove(self.local_path(name))
+
+    def rename(self, name: str, new_name: str) -> None:
+        if name in self._waiting:
+            self._waiting[new_name] = self._waiting.pop(name)
+        else:
+            os.rename(self.local_path(name), self.local_path(new_name))
+
+    def close(self) -> None:
+        if self._waiting:
+            with contextlib.suppress(StorageError):  # `gc` will clear it.
+                folders.remove(self._aside)
 
     def link(self, pairs: Iterable[tuple[str, str]]) -> None:
         self._links += pairs
@@ -53,7 +77,7 @@ class BucketStage:
 
     def _fill(self, last: Sequence[str], send: Callable[[str], None]) -> None:
         """Sends all files but the `last`."""
-        parallel_io.for_each(send, sorted(set(os.listdir(self._local)) - set(last)))
+        parallel_io.for_each(send, sorted({*os.listdir(self._local), *self._waiting} - set(last)))
         parallel_io.for_each(self._copy, self._links)
 
     def _copy(self, link: tuple[str, str]) -> None:
@@ -61,7 +85,13 @@ class BucketStage:
         requests.copy(f"{self._target}/{name}", source)
 
     def _upload(self, name: str, *, create: bool = False) -> None:
-        requests.upload(f"{self._target}/{name}", self.local_path(name), create=create)
+        url = f"{self._target}/{name}"
+        if name not in self._waiting:
+            requests.upload(url, self.local_path(name), create=create)
+        elif create and folders.is_object(url):  # Not every service has a create-only copy.
+            raise FileExistsError(url)
+        else:
+            requests.copy(url, self._waiting[name])
 
     def _add(self, name: str, marker: str | None) -> None:
         """Sends a file, unless an interrupted attempt or another worker has sent the same."""
@@ -82,8 +112,10 @@ class BucketStage:
             raise ConflictError(f"{self._target} already exists.")
 
     def _is_same_there(self, name: str) -> bool:
-        with (
-            reading.open_object(f"{self._target}/{name}") as theirs,
-            open(self.local_path(name), "rb") as ours,
-        ):
+        with reading.open_object(f"{self._target}/{name}") as theirs, self._open(name) as ours:
             return digests.of_file(theirs) == digests.of_file(ours)
+
+    def _open(self, name: str) -> IO[bytes]:
+        if name in self._waiting:
+            return reading.open_object(self._waiting[name])
+        return open(self.local_path(name), "rb")

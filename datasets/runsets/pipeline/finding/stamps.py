@@ -14,7 +14,7 @@ from typing import Any, TypeAlias
 from runsets import digests
 from runsets.errors import StorageError
 from runsets.fs import documents, files
-from runsets.fs.filesystem import touched_at
+from runsets.fs.filesystem import size_of, touched_at, version_of
 from runsets.pipeline.finding.found import Found
 from runsets.readers.runs import Run
 from runsets.store import layout
@@ -38,8 +38,11 @@ def of(run: Run) -> str | None:
     tick = 2 * _SECOND if newest % _SECOND == 0 else _SECOND // 50
     if abs(time.time_ns() - newest) < tick:
         return None
+    listed = dict(run.files)
+    if files.is_url(run.folder):  # The same bytes, uploaded again, have another generation.
+        listed = {name: (size_of(stat), version_of(stat), 0, 0) for name, stat in listed.items()}
     # Version 2 writes no references between objects, so equal values give equal bytes.
-    return digests.of_bytes(marshal.dumps((run.path, dict(run.files)), 2))
+    return digests.of_bytes(marshal.dumps((run.path, listed), 2))
 
 
 def pieces_key(whole: Found) -> str:

@@ -98,8 +98,9 @@ class TfdsReader(Reader):
         from runsets import json_text
 
         for folder in dict.fromkeys(run.folder for run in runs):
-            path = f"{folder}/{INFO}"
-            told = from_info(json_text.parse(files.read(path), path))
+            path, system = f"{folder}/{INFO}", files.system(folder)
+            (text,) = system.read_listed({path: system.stat(path)})
+            told = from_info(json_text.parse(text, path))
             keys = map_keys(
                 lambda key: "source_origin" if key == "origin" else key, told.supervised_keys
             )
