@@ -2,6 +2,8 @@
 
 from collections.abc import Iterable
 
+from runsets import quoting
+
 
 class RunsetsError(Exception):
     """Base of every expected error. Its message is written for the user."""
@@ -9,6 +11,10 @@ class RunsetsError(Exception):
 
 class UsageError(RunsetsError, ValueError):
     """An argument or option is wrong, whatever the data holds."""
+
+
+class UndeclaredInputError(UsageError):
+    """The user's code reads a file that is not declared. It may keep that for other runs."""
 
 
 class DataError(RunsetsError):
@@ -87,7 +93,7 @@ def abridged(items: Iterable[object], most: int = 5) -> str:
     """Returns the first few items as a list in prose, with a count of the rest."""
     words = [str(item) for item in items]
     rest = f" and {len(words) - most} more" if len(words) > most else ""
-    return ", ".join(words[:most]) + rest
+    return quoting.printable(", ".join(words[:most])) + rest
 
 
 def count(number: int, noun: str) -> str:

@@ -207,16 +207,65 @@ def test_depends_names_what_is_read_unseen():
 
 def test_a_map_must_declare_the_files_that_it_reads():
     save("f.py", READING["open"]), save("k.txt", "2")
-    with pytest.raises(runsets.BuildError, match=r"reads k\.txt.*--depends"):
-        build(map="f.py:f")
+    with pytest.raises(runsets.UsageError, match=r"reads k\.txt.*--depends"):
+        build(map="f.py:f", on_error="skip")  # It may keep the file's content for other runs.
     assert ys(build(map="f.py:f", depends="k.txt")) == [2, 2]
     save("k.txt", "3")
     result = build()
     assert ys(result) == [3, 3] and result.runs[0].reason == "the code changed"
 
 
-def test_an_environment_variable_that_is_named_counts(monkeypatch):
-    save("f.py", "import os\ndef f(e): return {'y': int(os.getenv('FACTOR', '1'))}")
+SEEKING = {
+    "asking": """
+        import os
+        def f(e): return {'y': int(open('k/k').read()) if os.path.exists('k/k') else 1}""",
+    "trying": """
+        def f(e):
+            try: return {'y': int(open('k/k').read())}
+            except OSError: return {'y': 1}""",
+}
+
+
+@pytest.mark.parametrize("way", SEEKING)
+def test_a_file_that_appears_later_counts(way):
+    save("f.py", SEEKING[way]), os.mkdir("k")
+    with pytest.raises(runsets.UsageError, match="--depends"):
+        build(map="f.py:f")
+    assert ys(derive()) == ys(build(map="f.py:f", depends="k")) == [1, 1]
+    assert derive().published == (way == "asking")
+    save("k/k", "2")
+    assert ys(derive()) == ys(build()) == [2, 2]
+
+
+def test_depends_adds_to_the_inherited_files():
+    save("f.py", "import subprocess as s\ndef f(e): return {'y': int(s.getoutput('cat a'))}")
+    save("a", "1"), save("b", "")
+    build(map="f.py:f", depends="a"), build(depends="b"), save("a", "2")
+    assert ys(build()) == [2, 2]
+    build(depends=["", "b"]), save("a", "3")
+    assert not build().published
+
+
+def test_a_module_from_a_folder_that_the_function_adds_is_not_trusted():
+    save("lib/late_helper.py", "K = 1")
+    save(
+        "f.py",
+        """
+        import sys
+        def f(e):
+            sys.path.insert(0, "lib")
+            import late_helper
+            return {"y": late_helper.K}""",
+    )
+    with pytest.raises(runsets.UsageError, match=r"uses sys\.path.*--code-version"):
+        build(map="f.py:f")
+    assert "sys.path" in derive().warnings[0]
+
+
+@pytest.mark.parametrize("call", ["os.getenv('FACTOR', '1')", "setting('FACTOR')"])
+def test_an_environment_variable_that_is_named_counts(monkeypatch, call):
+    helper = "import os\ndef setting(name): return os.getenv(name, '1')"
+    save("f.py", f"{helper}\ndef f(e): return {{'y': int({call})}}")
     assert ys(derive()) == [1, 1]
     monkeypatch.setenv("FACTOR", "2")
     assert ys(derive()) == [2, 2]

@@ -180,3 +180,66 @@ def test_a_mistyped_rule_counts_each_run_once(project):
     project.build(kind="notes")
     (warning,) = project.refresh(exclude="typo").warnings
     assert warning.startswith("--exclude typo matches no run") and warning.endswith("and 10 more.")
+
+
+def write_rows(project, numbers):
+    with h5py.File(project.source / "rows.h5", "w") as file:
+        file["actions"] = np.array(numbers)
+
+
+def test_rows_that_shift_into_train_are_asked_about_and_added_rows_are_not(project):
+    write_rows(project, range(10))
+    project.build(options={"rows": True, "block": 4}, split="train", assign={"test": "rows.h5/8"})
+    write_rows(project, range(20))
+    assert project.refresh().published and held(project, "test") == {8, 9, 10, 11}
+    write_rows(project, range(1, 20))
+    assert "1 example of rows.h5/8, now in rows.h5/4 (test to train)" in question(project.refresh)
+
+
+def test_an_episode_that_shifts_into_a_held_out_block_is_asked_about(demos):
+    demos.build(options={"block": 4}, split="train", assign={"test": "*/demo_20-23"})
+    with h5py.File(demos.source / "demo.hdf5", "r+") as file:
+        file["data/demo_23/actions"][...] = 3
+        file["data/demo_3/actions"][...] = 99
+    assert "demo.hdf5/demo_3, now in demo.hdf5/demo_20-23 (train to test)" in question(
+        demos.refresh
+    )
+
+
+def build_notes(project, **options):
+    options = {"kind": "notes", "split": "train", "assign": {"test": "a.note"}} | options
+    return project.build(**options)
+
+
+def test_removing_a_held_out_run_whose_copy_is_in_train_is_asked_about(project):
+    shutil.copy(notes.write(project.source, "a", "b") / "a.note", project.source / "c.note")
+    assert build_notes(project).warnings[0].startswith("LEAK")
+    (project.source / "a.note").unlink()
+    assert "a.note, whose copy c.note stays (test to train)" in question(project.refresh)
+
+
+def test_a_copied_dataset_remembers_what_was_held_out(project, tmp_path):
+    notes.write(project.source, "a", "b")
+    build_notes(project)
+    (project.source / "a.note").rename(tmp_path / "away")
+    project.refresh()
+    runsets.copy(project.name, tmp_path / "mirror", data_dir=project.data_dir, progress=False)
+    (tmp_path / "away").rename(project.source / "c.note")
+    assert "c.note (test to train)" in question(project.refresh, data_dir=tmp_path / "mirror")
+
+
+def test_a_derived_dataset_tells_of_its_parent_s_leaks_and_moves(project):
+    def derive():
+        view = runsets.open(project.name, data_dir=project.data_dir)
+        options = {"name": "lengths", "workers": 0, "progress": False}
+        return runsets.derive(view, lambda example: {"word": example["word"]}, **options)
+
+    notes.write(project.source, "a", "b")
+    build_notes(project)
+    assert not derive().warnings
+    (project.source / "a.note").rename(project.source / "c.note")
+    project.refresh(yes=True)
+    assert "1 example of a.note, now in c.note (test to train)" in question(derive)
+    shutil.copy(project.source / "c.note", project.source / "a.note")
+    project.refresh(yes=True)
+    assert derive().warnings[0].startswith("LEAK")

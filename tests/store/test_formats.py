@@ -15,9 +15,9 @@ import pytest
 import runsets
 from projects import statuses, tree
 from runsets.fs import documents
-from runsets.pipeline.checks import splits
 from runsets.shards import permutation
 from runsets.shards.shard import ShardInfo
+from runsets.store import run_names
 from runsets.store.dataset import State
 from runsets.store.manifest import Manifest, Settings
 from tallies import LAYOUTS, Tallies, numbers, stock_numbers
@@ -111,12 +111,12 @@ def test_a_fresh_build_gives_the_pinned_uuids_splits_and_bytes(tmp_path, layout,
 
 
 def test_split_positions_and_the_shuffle_are_pinned():
-    assert [splits.position(name) for name in ("0", "a.tally", "scene/é")] == [
+    assert [run_names.position(name) for name in ("0", "a.tally", "scene/é")] == [
         0.8524597087739743,
         0.14711031236658556,
         0.3767066432481805,
     ]
-    assert splits.position("a.tally", purpose="order") == 0.8589572449865521
+    assert run_names.position("a.tally", purpose="order") == 0.8589572449865521
     assert permutation.packed_to_linked(range(10), 10, 0).tolist() == [9, 5, 2, 7, 1, 6, 8, 3, 4, 0]
 
 

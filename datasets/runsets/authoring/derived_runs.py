@@ -6,8 +6,6 @@ import itertools
 from collections.abc import Iterable, Mapping, Sequence
 from typing import Any
 
-import numpy as np
-
 from runsets import digests, schema
 from runsets.authoring import derive_inputs
 from runsets.authoring.arguments import without_origin
@@ -18,16 +16,15 @@ from runsets.edits.code.user_function import UserFunction
 from runsets.errors import DataError, UsageError, abridged
 from runsets.executors.jobs import Failure
 from runsets.features import exactness, features_json, inference
+from runsets.pipeline import run_records
 from runsets.pipeline.checks import feature_groups
 from runsets.pipeline.checks.feature_groups import FeatureGroup
 from runsets.pipeline.outcomes import Binding, Draft, Outcome
 from runsets.pipeline.results import RunChange
 from runsets.pipeline.transaction import Context
-from runsets.shards import scattered_read
 from runsets.store import run_names
 from runsets.store.manifest import Derivation, Parent, RunEntry, Settings
 from runsets.store.receipts import Receipt, RunId
-from runsets.views import selections
 from runsets.views.projection import Projection
 
 BUILDER = "derived_run"
@@ -177,7 +174,7 @@ class DerivedRuns:
             assert outcome.entry
             marked = recipe + "".join(outcome.entry.recipe.partition("+")[1:])
             run = RunId(BUILDER, outcome.name, outcome.entry.digest, marked, settings.file_format)
-            records = Input(_picks(context, outcome), group.stored, Projection())
+            records = Input(run_records.picks(context, outcome), group.stored, Projection())
             return Derive((records,), None, wide, run, context.dataset.data_dir, _NO_INPUTS)
 
         widened = {}
@@ -240,13 +237,3 @@ def _widest(groups: Sequence[FeatureGroup]) -> schema.Features | None:
 
 def _failed(name: str, failure: Failure) -> Outcome:
     return Outcome.failed(name, BUILDER, None, f"failed: {failure.reason}", failure.raised)
-
-
-def _picks(context: Context, outcome: Outcome) -> scattered_read.Picks:
-    receipt = outcome.receipt
-    if not receipt:
-        assert context.previous
-        return context.previous.picks(outcome.name)
-    shards = list(zip(receipt.shard_paths(context.dataset.data_dir), receipt.shards, strict=True))
-    starts = selections.starts([info.examples for info in receipt.shards])
-    return scattered_read.pick(np.arange(receipt.examples), starts, shards.__getitem__)

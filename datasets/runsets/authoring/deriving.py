@@ -19,6 +19,7 @@ from runsets.features import exactness, features_json
 from runsets.fs import files
 from runsets.pipeline import lineage, source_info, transaction
 from runsets.pipeline.check import check
+from runsets.pipeline.checks import safeguards
 from runsets.pipeline.outcomes import Draft
 from runsets.pipeline.publish import publish
 from runsets.pipeline.request import Request
@@ -105,7 +106,7 @@ def derive(
     own_version = _VERSION_WITH_STEPS if has_steps else _VERSION
     recipe = digests.of_json([own_version, function_digest, features_json.to_json(declared)])
     surroundings = user_function.identity.surroundings
-    unseen = sorted(set(surroundings.unseen)) if version is None else []
+    unseen = sorted({*surroundings.unseen, *user_function.probes}) if version is None else []
     around = Inputs(surroundings.packages, bool(unseen), user_function.covered)
     runs = DerivedRuns(parent_runs.runs_of(view), user_function, declared, recipe, around)
     snapshots = {part.snapshot.path: part.snapshot for part in view._examples.parts}.values()
@@ -115,6 +116,7 @@ def derive(
         dataclasses.replace(each.manifest.settings.published_about(), description="")
         for each in snapshots
     ]
+    leaks = safeguards.leaks([parent.run for parent in runs.parents.values()])
     pool = Workers(executor_for(workers, runner, beam_options), progress)
     running = user_function.running_here() if here else contextlib.nullcontext()
     with running, transaction.begin(dataset, pool, yes=yes) as attempts:
@@ -123,7 +125,7 @@ def derive(
                 settings = changes.applied(_inherited_settings(context, view))
                 settings = source_info.joined(settings, credits).settings
                 draft = runs.draft(context, settings, parents)
-                draft = dataclasses.replace(draft, warnings=_warnings(draft, unseen))
+                draft = dataclasses.replace(draft, warnings=[*_warnings(draft, unseen), *leaks])
                 return publish(context, check(context, draft))
 
 

@@ -11,6 +11,7 @@ from typing import Any, NamedTuple
 from runsets import limits, schema
 from runsets.arguments import Pairs, is_unset, pairs, strings
 from runsets.errors import UsageError, suggestion
+from runsets.fs import files
 
 _SIZE = re.compile(r"([0-9]{1,9})\s*[xX]\s*([0-9]{1,9})")
 _FORMAT = re.compile(r"(png)|jpe?g(?::([0-9]{1,3}))?", re.IGNORECASE)
@@ -94,6 +95,15 @@ def merge_names(given: str | Iterable[str], old: tuple[str, ...]) -> tuple[str, 
     """Tables and functions that are given take the place of all the inherited ones."""
     names = strings(given)
     return tuple(name for name in names if name) if names else old
+
+
+def merge_depends(given: str | Iterable[str], old: tuple[str, ...]) -> tuple[str, ...]:
+    """Files that are given join the inherited ones that still exist; `''` forgets those."""
+    names = strings(given)
+    if not names:
+        return old
+    kept = [] if "" in names else [path for path in old if files.exists(path)]
+    return tuple(dict.fromkeys([*kept, *filter(None, names)]))
 
 
 def _merge_by_path(

@@ -12,7 +12,7 @@ from runsets.fs.os_errors import storage_errors
 from runsets.maintenance import shard_transfer
 from runsets.maintenance.shard_transfer import Transfer
 from runsets.store import dataset as datasets
-from runsets.store import integrity, snapshot_files
+from runsets.store import held_out, integrity, snapshot_files
 from runsets.store.dataset import Dataset, State
 from runsets.store.snapshot import Snapshot
 
@@ -85,6 +85,7 @@ def copy(
             else:
                 transfer = shard_transfer.plan(snapshot, target)
                 sent_bytes = _send(transfer, progress=progress)
+                _pass_on_held_out(source, target)
                 _publish(snapshot, source, target, transfer)
                 sent_shards = sum(file.size is not None for file in transfer.lacking)
                 result = dataclasses.replace(
@@ -104,6 +105,13 @@ def _send(transfer: Transfer, *, progress: bool) -> int:
             sent += size
             advance()
     return sent
+
+
+def _pass_on_held_out(source: Dataset | None, target: Dataset) -> None:
+    """Lets builds at the target, too, notice a held-out run that comes back."""
+    remembered = held_out.load(source) if source else ()
+    if remembered:
+        held_out.save(target, list(dict.fromkeys([*held_out.load(target), *remembered])))
 
 
 def _publish(

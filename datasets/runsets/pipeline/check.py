@@ -12,6 +12,7 @@ from runsets.pipeline.checks import (
     agreement,
     episode_advice,
     last_good,
+    moved_examples,
     moves,
     safeguards,
     split_rules,
@@ -77,6 +78,9 @@ def check(context: Context, draft: Draft) -> Verdict:
         if outcome.status == "failed" and not outcome.entry
     }
     moved = moves.follow(context, entries, draft)
+    if not errors:
+        traded = moved_examples.find(context, outcomes, [*moved.certain, *moved.possible])
+        moved = dataclasses.replace(moved, certain=[*traded, *moved.certain])
     concerns = safeguards.concerns(moved, len(context.published))
     concerns += versions.concerns(context.published, entries, settings)
     old = context.previous.manifest if context.previous else None

@@ -23,7 +23,7 @@ from runsets.pipeline.outcomes import Outcome
 from runsets.pipeline.results import BuildError, BuildResult
 from runsets.pipeline.transaction import Context
 from runsets.pipeline.verdict import Verdict
-from runsets.store import held_out, layout, snapshot_files
+from runsets.store import held_out, layout, run_names, snapshot_files
 from runsets.store.dataset import State
 from runsets.store.manifest import Manifest, Settings
 
@@ -142,7 +142,7 @@ def _write_snapshot(
     dataset, settings = context.dataset, verdict.settings
     included = [outcome for outcome in verdict.outcomes if outcome.entry]
     # In the order of a hash, so that the start of a linked split is a fair sample of it.
-    included.sort(key=lambda run: (splits.position(run.name, purpose="order"), run.name))
+    included.sort(key=lambda run: (run_names.position(run.name, purpose="order"), run.name))
     by_split = _by_split(settings, included)
     system = files.system(dataset.data_dir)
     scratch = f"{dataset.data_dir}/{layout.MASTER}"

@@ -141,7 +141,7 @@ class Keywords(TypedDict, total=False):
             "--depends FILE",
             "A file or folder that your code reads. A change in it converts again.",
             takes=Takes.TEXT_EACH_TIME,
-            merge=edits.merge_names,
+            merge=edits.merge_depends,
         ),
     ]
     code_version: Annotated[

@@ -5,7 +5,13 @@ import os
 import traceback
 from collections.abc import Iterable, Iterator
 
-from runsets.errors import DataError, NewerFormatError, RunsetsError, StorageError
+from runsets.errors import (
+    DataError,
+    NewerFormatError,
+    RunsetsError,
+    StorageError,
+    UndeclaredInputError,
+)
 
 
 @contextlib.contextmanager
@@ -13,7 +19,7 @@ def blaming_the_run() -> Iterator[None]:
     """Turns any error into DataError, but for those that no run is the cause of."""
     try:
         yield
-    except (DataError, StorageError, NewerFormatError):
+    except (DataError, StorageError, NewerFormatError, UndeclaredInputError):
         raise
     except RunsetsError as error:
         raise DataError(str(error)) from error

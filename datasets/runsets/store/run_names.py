@@ -1,6 +1,8 @@
-"""Run names: matching them against globs, and what they lie in."""
+"""Run names: matching them against globs, what they lie in, and their stable order."""
 
 import fnmatch
+import hashlib
+import json
 import re
 from collections.abc import Callable, Iterable
 
@@ -24,3 +26,10 @@ def containers(name: str) -> list[str]:
 def is_bundle(part: str) -> bool:
     """Returns whether a run inside a file is named as bundles are: `demo_0-9`, `demo_0-9.test`."""
     return re.search(r"[0-9]+-[0-9]+(\.[\w-]+)?$", part) is not None
+
+
+def position(text: str, *, purpose: str = "split") -> float:
+    """Returns a stable position in [0, 1) for a name. Each purpose has its own order."""
+    digest = hashlib.sha256(json.dumps([purpose, text]).encode()).digest()
+    # Six bytes are exact in a float.
+    return int.from_bytes(digest[:6]) / 2**48

@@ -64,6 +64,7 @@ def identify(function: object) -> Identity:
     with reloading.importing_afresh():
         digest = walk.digest(function)
         opaque = tuple(walk.opaque)
+        walk.surroundings.note_whole()
         # The list grows while it is read.
         around = [walk.digest(value) for value in walk.surroundings.values]
     walk.surroundings.unseen += [f"a {kind}" for kind in walk.opaque[len(opaque) :]]

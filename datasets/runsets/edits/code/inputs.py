@@ -36,6 +36,8 @@ def declared(paths: Iterable[str]) -> list[str]:
 
 def content(path: str) -> str:
     """Returns a digest of a local file, or of a folder's names; empty if neither can be read."""
+    if not os.path.lexists(path):
+        return "absent"
     try:
         if os.path.isdir(path):
             return digests.of_json(sorted(os.listdir(path)))
@@ -65,11 +67,12 @@ class Watch:
             _watch.reset(token)
 
     def paths(self) -> list[str]:
-        """Returns what was read, as the code spelled it. A temporary file is gone by now."""
+        """Returns what was read or sought, as the code spelled it, but for temporary files."""
         return [
             path
-            for path in self._opened
-            if os.path.exists(path) and os.path.realpath(path) not in self._written
+            for path, stamp in self._opened.items()
+            if (stamp is None or os.path.exists(path))
+            and os.path.realpath(path) not in self._written
         ]
 
     def contents(self) -> dict[str, str]:
@@ -116,7 +119,9 @@ def _stamp(path: str) -> object:
 def _is_data(path: str) -> bool:
     """Sources are read for tracebacks and warnings, and a package's files go with its version."""
     is_system = os.path.join(path, "").startswith(_SYSTEM_FOLDERS)
-    is_plain = os.path.isfile(path) or os.path.isdir(path)
+    # One that is absent may appear. Libraries look for their own settings in hidden places.
+    is_sought = not os.path.lexists(path) and f"{os.sep}." not in path
+    is_plain = os.path.isfile(path) or os.path.isdir(path) or is_sought
     return is_plain and not is_system and not path.endswith(".py") and places.is_own(path)
 
 

@@ -16,6 +16,7 @@ from runsets.errors import UsageError
 from runsets.views.view import View
 
 _ENVIRONMENT_NAMES = frozenset(["environ", "getenv"])
+_PROBES = frozenset(["exists", "lexists", "is_file", "isfile"])
 _READING_NAMES = ("open", "load", "read", "imread", "fromfile", "genfromtxt")
 _SEARCHERS = (importlib.import_module, importlib.__import__, __import__, eval, exec, globals)
 
@@ -43,6 +44,9 @@ class Surroundings:
         self.caches: list[Any] = []
         self.may_read_files = False
         self._places: set[str] = set()
+        self._names: set[str] = set()
+        self._texts: set[str] = set()
+        self._lacks_a_module = False
 
     def note_place(self, path: str | None) -> None:
         """Notes a file that code comes from."""
@@ -77,10 +81,24 @@ class Surroundings:
         for module in filter(None, scan.imports_by_call()):
             if list(self.own_modules([bytecode.Import(module, None)], None)):
                 self.values.append(sys.modules[module])
-        if _ENVIRONMENT_NAMES.intersection(scan.names):
-            names = {each for each in [*scan.constants(), *used.values()] if isinstance(each, str)}
-            self.values += [(name, os.environ[name]) for name in sorted(names & os.environ.keys())]
+        self._names.update(scan.names)
+        self._texts.update(
+            each for each in [*scan.constants(), *used.values()] if type(each) is str
+        )
         self.may_read_files |= any(name.startswith(_READING_NAMES) for name in scan.names)
+
+    def note_whole(self) -> None:
+        """Notes what one function may do on behalf of another, once all have been seen."""
+        if self._names & _ENVIRONMENT_NAMES:
+            named = sorted(self._texts & os.environ.keys())
+            self.values += [(name, os.environ[name]) for name in named]
+        if self._lacks_a_module and {"sys", "path"} <= self._names:
+            self.unseen.append("sys.path")
+
+    @property
+    def probes(self) -> list[str]:
+        """The calls by which it may ask whether a file is there, which Python does not report."""
+        return [f"{name}()" for name in sorted(self._names & _PROBES) if self.may_read_files]
 
     def own_modules(
         self, imports: Iterable[bytecode.Import], package: str | None
@@ -91,6 +109,7 @@ class Surroundings:
                 name = importlib.util.resolve_name(each.name, package)
                 spec = importlib.util.find_spec(name.partition(".")[0])
                 if not spec:
+                    self._lacks_a_module = True
                     continue
                 place = spec.origin or next(iter(spec.submodule_search_locations or ()), None)
                 self.note_place(place)

@@ -47,6 +47,7 @@ class UserFunction:
     Attributes:
       identity: As it was before the function ran in this process.
       covered: The files and folders that it may read unwatched; None for all, given a version.
+      probes: Its calls that ask whether a file is there, unless `depends` or a version covers them.
     """
 
     def __init__(
@@ -64,6 +65,7 @@ class UserFunction:
         self._earlier = _earlier_use(function, identity.digest)
         self.identity = self._earlier.identity if self._earlier else identity
         self.covered = (*depends, *identity.surroundings.snapshots) if version is None else None
+        self.probes = [] if depends or version is not None else identity.surroundings.probes
 
     @functools.cached_property
     def digest(self) -> str:
@@ -80,6 +82,11 @@ class UserFunction:
     @functools.cached_property
     def build_digest(self) -> str:
         """As `code_digest` gives it."""
+        if self.probes:
+            raise UsageError(
+                f"Your function uses {abridged(self.probes)}, so a file that appears later would "
+                "go unnoticed. Name its folder with `--depends PATH`, or state a `--code-version`."
+            )
         return _build_digest(self.identity, self._version, self._depends)
 
     def clear_caches(self) -> None:

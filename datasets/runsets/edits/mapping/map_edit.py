@@ -15,7 +15,7 @@ from runsets.edits.mapping import inheriting, results
 from runsets.edits.mapping.inheriting import Parent, StoredItems
 from runsets.edits.slots import Slots
 from runsets.edits.stream import Stream
-from runsets.errors import DataError, abridged
+from runsets.errors import UndeclaredInputError, abridged
 
 
 @dataclasses.dataclass(frozen=True)
@@ -54,9 +54,10 @@ class Map:
 def _refuse_undeclared_files(watch: Watch | None) -> None:
     paths = watch.paths() if watch else []
     if paths:
-        raise DataError(
-            f"the function reads {abridged(paths, 3)}, in which a change would go unnoticed. "
-            "Name such files, or their folder, with `--depends PATH`, or state a `--code-version`"
+        raise UndeclaredInputError(
+            f"The function of --map reads {abridged(paths, 3)}, in which a change would go "
+            "unnoticed. Name such files, or their folder, with `--depends PATH`, or state a "
+            "`--code-version`."
         )
 
 

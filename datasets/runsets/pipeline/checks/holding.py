@@ -3,7 +3,7 @@
 import collections
 from collections.abc import Iterable, Mapping
 
-from runsets.pipeline.checks.splits import position
+from runsets.store.run_names import position
 
 
 def still_held(

@@ -95,6 +95,8 @@ def follow(context: Context, new: Mapping[str, RunEntry], draft: Draft) -> Moves
     strangers = [run for run in arrived.runs if run.name not in old and not is_held_out(run.split)]
     gone = [run for run in left if run.name not in new]
     certain += _renamed_and_edited(context, gone, strangers)
+    certain += _surviving_copies(gone, old, new)
+    certain += _into_held_out_bundles(context, new, arrived)
     certain.sort(key=lambda move: is_held_out(move.after))
     untraced = [run.name for run in to_remember if run.name in old] if strangers else []
     return Moves(
@@ -126,7 +128,7 @@ class _Arrivals:
         self._in_whole: dict[str, dict[str, RunEntry]] = collections.defaultdict(dict)
         self._bundled = {run.name for run in runs if run.name in members}
         for run in runs:
-            whole, part = _whole_and_part(run.name, run.source)
+            whole, part = whole_and_part(run.name, run.source)
             for key in filter(None, (run.source, whole)):
                 self._in_whole[key].update(dict.fromkeys(members.get(run.name, [part]), run))
 
@@ -135,20 +137,23 @@ class _Arrivals:
         same = self._by_digest.get(former.digest)
         if not same and former.name not in self._published:
             same = self._by_name.get(former.name)
-        _, part = _whole_and_part(former.name, former.source)
+        _, part = whole_and_part(former.name, former.source)
         found = [same, self._inside(former).get(part)]
         return [(self._change(former.name, run), run) for run in found if run]
 
     def divided_anew(self, former: Former) -> list[RunEntry]:
         """Returns the runs that other options make of a former run's file, if they are others."""
         inside = self._inside(former)
-        _, part = _whole_and_part(former.name, former.source)
+        _, part = whole_and_part(former.name, former.source)
         if part in inside and inside[part].name in self._bundled:
             return []
         runs = [run for run in inside.values() if Parts.parse(run.recipe).reader != former.reader]
         # Where every run keeps its name, the options have changed the runs and not their bounds.
         keeps_names = part in inside and all(run.name in self._published for run in runs)
         return [] if keeps_names and not self._has_lost_runs(former, inside) else runs
+
+    def is_bundle(self, run: RunEntry) -> bool:
+        return run.name in self._bundled
 
     def has_content_of(self, former: Former) -> bool:
         return former.digest in self._by_digest
@@ -167,7 +172,7 @@ class _Arrivals:
     def _inside(self, former: Former) -> Mapping[str, RunEntry]:
         if not former.source:
             return {}
-        whole, _ = _whole_and_part(former.name, former.source)
+        whole, _ = whole_and_part(former.name, former.source)
         return self._in_whole.get(former.source) or self._in_whole.get(whole, {})
 
     def _has_lost_runs(self, former: Former, inside: Mapping[str, RunEntry]) -> bool:
@@ -185,7 +190,7 @@ class _Arrivals:
         return f"{name}, now {'in ' if run.name in self._bundled else ''}{run.name}"
 
 
-def _whole_and_part(name: str, source: str | None) -> tuple[str, str]:
+def whole_and_part(name: str, source: str | None) -> tuple[str, str]:
     """Returns the name of the file or store that a run lies in, and the run's name inside it."""
     last = files.base_name(source) if source else None
     wholes = [each for each in run_names.containers(name) if each.rpartition("/")[2] == last]
@@ -195,7 +200,7 @@ def _whole_and_part(name: str, source: str | None) -> tuple[str, str]:
 
 def _as_formers(context: Context, run: RunEntry) -> list[Former]:
     """Returns a run as it will be remembered or, if it is a bundle, each of its episodes."""
-    whole, part = _whole_and_part(run.name, run.source)
+    whole, part = whole_and_part(run.name, run.source)
     former = Former(run.name, run.split, run.digest, run.source, Parts.parse(run.recipe).reader)
     # A bundle's fingerprint has a digest under each member's name.
     members = parts_of(run, context.dataset.data_dir) if run_names.is_bundle(part) else {}
@@ -208,9 +213,35 @@ def _as_formers(context: Context, run: RunEntry) -> list[Former]:
 
 def _is_episode(former: Former) -> bool:
     """Returns whether a run is named as a part of a file that other options leave whole."""
-    _, part = _whole_and_part(former.name, former.source)
+    _, part = whole_and_part(former.name, former.source)
     is_block = part.rpartition("/")[2].isdigit() or run_names.is_bundle(part)
     return bool(part) and not is_block
+
+
+def _surviving_copies(
+    gone: Sequence[RunEntry], old: Mapping[str, RunEntry], new: Mapping[str, RunEntry]
+) -> Iterable[Move]:
+    """Yields a move for each held-out run that leaves only its copy in train behind."""
+    staying = [run for run in new.values() if run.name in old and run.source] if gone else []
+    held = {run.digest for run in staying if is_held_out(run.split)}
+    copies = {run.digest: run for run in staying if run.digest not in held}
+    for run in gone:
+        copy = copies.get(run.digest)
+        if copy and old[copy.name].digest == run.digest:
+            yield Move(f"{run.name}, whose copy {copy.name} stays", run.split, copy.split)
+
+
+def _into_held_out_bundles(
+    context: Context, new: Mapping[str, RunEntry], arrived: _Arrivals
+) -> Iterable[Move]:
+    """Yields a move for each episode that was trained on, and joins a held-out bundle."""
+    if not any(is_held_out(run.split) and arrived.is_bundle(run) for run in arrived.runs):
+        return
+    for run in renames.absent_from(new, context.published):
+        for former in _as_formers(context, run) if not is_held_out(run.split) else ():
+            for what, heir in arrived.heirs(former):
+                if is_held_out(heir.split):
+                    yield Move(what, former.split, heir.split)
 
 
 def _renamed_and_edited(

@@ -8,6 +8,7 @@ from runsets.pipeline.checks.moves import Moves
 from runsets.pipeline.recipe import Parts
 from runsets.store.manifest import RunEntry
 
+_LEAK = "LEAK between splits"
 _MOST_COPIES = 10
 _MOST_MOVES = 20
 
@@ -34,6 +35,11 @@ def concerns(moves: Moves, published: int) -> list[str]:
     return found
 
 
+def leaks(runs: Sequence[RunEntry]) -> list[str]:
+    """Returns only those warnings of `copies` that span splits."""
+    return [warning for warning in copies(runs) if warning.startswith(_LEAK)]
+
+
 def copies(runs: Sequence[RunEntry]) -> list[str]:
     """Returns warnings for runs with equal content, first those that span splits."""
     seen = collections.Counter(run.digest for run in runs)
@@ -43,21 +49,21 @@ def copies(runs: Sequence[RunEntry]) -> list[str]:
             # Edits, such as a table's rows, do not make a copy another recording.
             reading = Parts.parse(run.recipe).reader if run.source else run.recipe
             by_content[run.digest, reading].append(run)
-    leaks, repeats = [], []
+    spanning, repeats = [], []
     for same in by_content.values():
         splits = {run.split: run.name for run in reversed(same)}  # The first run in each.
         if len(splits) > 1:
             named = ", ".join(f"{name} ({split})" for split, name in sorted(splits.items()))
             more = f" and {len(same) - len(splits)} more" if len(same) > len(splits) else ""
-            leaks.append(
-                f"LEAK between splits: the runs {named}{more} have the same content. "
-                "Leave the copies out with --exclude, or keep them together with --group-by."
+            spanning.append(
+                f"{_LEAK}: the runs {named}{more} have the same content. "
+                "Leave the copies out with --exclude, or put them in one split with --assign."
             )
         elif len({run.recipe for run in same}) < len(same):
             names = abridged(run.name for run in same)
             repeats.append(f"The runs {names} have the same content (all in {same[0].split}).")
-    warnings = leaks + repeats
+    warnings = spanning + repeats
     if len(warnings) > _MOST_COPIES:
         rest = f"{len(warnings) - _MOST_COPIES} more sets of runs have the same content"
-        warnings[_MOST_COPIES:] = [f"{rest}; {len(leaks)} of all {len(warnings)} span splits."]
+        warnings[_MOST_COPIES:] = [f"{rest}; {len(spanning)} of all {len(warnings)} span splits."]
     return warnings

@@ -2,9 +2,7 @@
 
 import collections
 import dataclasses
-import hashlib
 import itertools
-import json
 import re
 from collections.abc import Collection, Iterable, Mapping, Sequence
 
@@ -12,6 +10,7 @@ from runsets.edits.vla import rules as vla_rules
 from runsets.errors import abridged
 from runsets.store import run_names
 from runsets.store.manifest import RunEntry, Settings
+from runsets.store.run_names import position
 
 DEFAULT_RATIOS = {"train": 0.9, "test": 0.1}
 
@@ -23,13 +22,6 @@ class Assignment:
     splits: dict[str, str]
     pins: dict[str, str]
     warnings: list[str]
-
-
-def position(text: str, *, purpose: str = "split") -> float:
-    """Returns a stable position in [0, 1) for a name. Each purpose has its own order."""
-    digest = hashlib.sha256(json.dumps([purpose, text]).encode()).digest()
-    # Six bytes are exact in a float.
-    return int.from_bytes(digest[:6]) / 2**48
 
 
 def group_of(name: str, pattern: str | None) -> str:

@@ -10,10 +10,9 @@ import math
 from collections.abc import Iterator, Mapping, Sequence
 
 from runsets.fs import files
-from runsets.pipeline.checks import splits
 from runsets.pipeline.outcomes import Outcome
 from runsets.shards.shard import ShardInfo, ShardPaths
-from runsets.store import integrity, layout
+from runsets.store import integrity, layout, run_names
 from runsets.store.manifest import Settings
 from runsets.store.snapshot import Snapshot
 
@@ -88,7 +87,7 @@ def fresh(runs: Mapping[str, Shards], seed: int, *, as_one: bool) -> list[Fresh]
         return [_fresh(list(runs), runs, min(count, sum(examples.values())))] if runs else []
     number_of = {}
     before = 0
-    for name in sorted(runs, key=lambda name: splits.position(name, purpose=f"pack {seed}")):
+    for name in sorted(runs, key=lambda name: run_names.position(name, purpose=f"pack {seed}")):
         number_of[name] = (2 * before + sizes[name]) * count // (2 * total)  # By its middle.
         before += sizes[name]
     members = collections.defaultdict(list)
@@ -104,7 +103,7 @@ def fresh(runs: Mapping[str, Shards], seed: int, *, as_one: bool) -> list[Fresh]
 
 def in_order(groups: Sequence[Kept | Fresh]) -> list[Kept | Fresh]:
     """Orders a split's groups by a hash, so that new runs are as likely as old to come first."""
-    return sorted(groups, key=lambda group: splits.position(group.names[0], purpose="group"))
+    return sorted(groups, key=lambda group: run_names.position(group.names[0], purpose="group"))
 
 
 def _fresh(names: Sequence[str], runs: Mapping[str, Shards], count: int) -> Fresh:
