@@ -69,7 +69,9 @@ def test_lossless_video_keeps_its_bits_and_is_not_marked(tmp_path, stored, given
 
 @pytest.mark.parametrize("codec", ["libx264", "libx265"])
 def test_any_part_is_found_between_key_frames_and_despite_drift(tmp_path, codec):
-    path = videos.write(tmp_path / "a.mp4", videos.pictures(40), codec=codec, options={"g": "12"})
+    path = videos.write(
+        tmp_path / "a.mp4", videos.pictures(40, 64, 64), codec=codec, options={"g": "12"}
+    )
     expected = videos.decoded(path)
     for first in range(34):
         for drift in (-0.004, 0.004) if first else (0,):

@@ -28,6 +28,7 @@ def write(
     muxing=None,
 ):
     """Writes frames as a video. `numbers` are their times, in periods."""
+    assert codec != "libx265" or min(frames[0].shape[:2]) >= 64, "x265 would corrupt the heap"
     path.parent.mkdir(parents=True, exist_ok=True)
     with av.open(str(path), "w", options=muxing or {}) as file:
         rate = fractions.Fraction(fps).limit_denominator(1001)

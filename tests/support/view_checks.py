@@ -36,7 +36,8 @@ def from_tf(value):
     if isinstance(value, dict):
         return {key: from_tf(child) for key, child in value.items()}
     if isinstance(value, tf.data.Dataset):
-        return from_tf(next(iter(value.batch(10**6))))
+        # tf.data sets aside room for a whole batch, so it must be no larger than needed.
+        return from_tf(next(iter(value.batch(sum(1 for _ in value)))))
     if isinstance(value, tf.RaggedTensor):
         rows = from_tf(value.values)
         edges = value.row_splits.numpy()

@@ -108,7 +108,12 @@ class LocalExecutor:
 
     def _retire(self, pool: Any) -> None:
         self._pools.remove(pool)
+        # loky does not wait for this daemon thread, which frees the pool's semaphores. If the
+        # interpreter ends first, loky's tracker warns of a leak.
+        feeder = getattr(getattr(pool, "_call_queue", None), "_thread", None)
         pool.shutdown(wait=True, kill_workers=True)
+        if feeder:
+            feeder.join(timeout=2)
 
     def _start(self) -> Any:
         import loky

@@ -151,8 +151,8 @@ def test_portable_colours_are_those_of_a_processor_without_vector_instructions(t
     ],
 )
 def test_depth_video_becomes_metres(tmp_path, told, metres):
-    source = samples.write(tmp_path / "source", [3], version="v2.1")
-    codes = np.random.default_rng(0).integers(0, 4096, (3, 32, 48), "uint16")
+    source = samples.write(tmp_path / "source", [3], version="v2.1", size=(128, 128))
+    codes = np.random.default_rng(0).integers(0, 4096, (3, 128, 128), "uint16")
     encoding = {"codec": "libx265", "options": {"x265-params": "lossless=1:log-level=none"}}
     video = source / samples.own_video(0)
     video_samples.write(video, codes, stored="gray12le", given="gray12le", **encoding)
