@@ -8,6 +8,7 @@ import h5py
 import numpy as np
 import pytest
 
+import lerobot_samples
 import notes
 import runsets
 from episode_samples import write_maniskill
@@ -243,3 +244,73 @@ def test_a_derived_dataset_tells_of_its_parent_s_leaks_and_moves(project):
     shutil.copy(project.source / "c.note", project.source / "a.note")
     project.refresh(yes=True)
     assert derive().warnings[0].startswith("LEAK")
+
+
+def test_editing_a_held_out_run_whose_copy_is_in_train_is_asked_about(project):
+    shutil.copy(notes.write(project.source, "a", "b") / "a.note", project.source / "c.note")
+    build_notes(project)
+    (project.source / "a.note").write_text("edited")
+    assert "a.note, whose copy c.note stays (test to train)" in question(project.refresh)
+
+
+def test_one_render_read_with_two_options_leaks(project, tmp_path):
+    project.add(0)
+    lines = [
+        f'[[sources]]\npath = "{project.source}"\nlabel = "{label}"\noptions.frames = "{frames}"'
+        for label, frames in {"a": "0:2", "b": "1:3"}.items()
+    ]
+    (tmp_path / "both.toml").write_text("\n".join(lines))
+    result = project.refresh(file=tmp_path / "both.toml", split="train", assign="test=b/*")
+    assert result.warnings[0].startswith("LEAK between splits: the runs b/0 (test), a/0 (train)")
+
+
+def test_a_built_sources_new_version_asks_only_if_it_moves_an_example(project):
+    def publish(site, **splits):
+        for split, ids in splits.items():
+            examples = [{"id": each} for each in ids]
+            place = {"run": split, "split": split, "data_dir": project.source}
+            runsets.write(site, examples, **place, replace=True, yes=True)
+
+    # With these, the two runs that a new version replaces are too few to ask about.
+    publish("other", **{f"train{number}": [100 + number] for number in range(20)})
+    publish("site", train=[0, 1], test=[2, 3])
+    project.build(project.source / "runset")
+    publish("site", train=[0, 1, 4], test=[2, 3])
+    assert project.refresh().splits["train"] == 3
+    publish("site", train=[0, 1, 2], test=[3])
+    assert re.search(r"1 example of \S+/test, now in \S+/train", question(project.refresh))
+
+
+@pytest.mark.parametrize("version", ["v2.1", "v3.0"])
+def test_a_lerobot_episode_is_followed_to_its_new_number(project, monkeypatch, version):
+    def record(*recordings):
+        def renumbered(index, length, first):
+            actions = rows(recordings[index], length)
+            table = rows(index, length, first)
+            for key in ("action", "observation.state"):
+                table = table.set_column(table.column_names.index(key), key, actions[key])
+            return table
+
+        monkeypatch.setattr(lerobot_samples, "rows", renumbered)
+        shutil.rmtree(project.source)
+        lerobot_samples.write(project.source, [3] * len(recordings), version=version)
+
+    rows = lerobot_samples.rows
+    record(0, 1, 2)
+    project.build(split="train", assign="test=*1")
+    record(2, 1, 0)
+    assert project.refresh().published
+    record(1, 0)
+    assert re.search(r"episode_000001, now \S+0 \(test to train", question(project.refresh))
+
+
+def test_a_group_that_an_automatic_label_divides_is_warned_of(project):
+    monday = notes.write(project.source / "monday", "hall/a")
+    tuesday = notes.write(project.source / "tuesday", "hall/b")
+    settings = {"group_by": "^([^/]+)/", "split": "train", "assign": "test=tuesday/*"}
+    project.build(monday, tuesday, kind="notes", **settings)
+    (tuesday / "hall/a.note").write_text("another take")
+    assert "(tuesday), which divides these groups between splits: hall." in "".join(
+        project.refresh().warnings
+    )
+    assert "divides these" not in "".join(project.refresh(group_by="(hall)/").warnings)

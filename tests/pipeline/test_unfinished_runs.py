@@ -4,6 +4,7 @@ import datetime
 import os
 import time
 
+import numpy as np
 import pytest
 
 import notes
@@ -171,3 +172,12 @@ def test_failing_every_run_is_a_failure_and_features_reset_alone(project):
     with pytest.raises(runsets.BuildError, match=r"(?s)--reset-features.*Every run that was read"):
         project.refresh()
     assert project.refresh(reset_features=True).splits == {"train": 1, "hard": 1}
+
+
+def test_a_folder_of_files_is_ready_by_a_marker_inside_it(project):
+    for number in range(2):
+        (project.source / f"take_{number}").mkdir()
+        np.save(project.source / f"take_{number}/action.npy", np.full((3, 2), number))
+    (project.source / "take_0/DONE").touch()
+    (project.source / "DONE").touch()
+    assert statuses(project.build(ready="DONE")) == {"take_0": "built", "take_1": "waiting"}

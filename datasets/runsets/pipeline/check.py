@@ -43,7 +43,7 @@ def check(context: Context, draft: Draft) -> Verdict:
     elif failed and all(outcome.status in ("failed", "waiting") for outcome in outcomes):
         why = "nothing was published" if context.previous else "a dataset cannot be empty"
         errors.append(f"Every run that was read failed, and {why}.")
-    if draft.may_stay and context.previous and features in ({}, context.previous.manifest.features):
+    if draft.may_stay and context.previous and (agreed.as_published or not features):
         staying = ("waiting",) if errors else ("waiting", "failed")
         outcomes = last_good.kept(outcomes, staying, context.published, draft)
         if any(outcome.is_carried for outcome in outcomes):

@@ -123,6 +123,7 @@ class Draft:
       removals: Why a published run has no outcome, by name, where its source is not simply gone.
       force: Whether to publish even if every run keeps its UUID and split.
       written_last: The files that only a finished run has, as the readers name them.
+      known_by: The parts of a fingerprint that outlast renumbering, by the runs' builder.
       members: The episodes in each run that bundles several, by their names inside its file.
       concerns: Why it needs confirming, whatever becomes of the runs.
     """
@@ -135,6 +136,7 @@ class Draft:
     removals: Mapping[str, str] = dataclasses.field(default_factory=dict)
     force: bool = False
     written_last: frozenset[str] = frozenset()
+    known_by: Mapping[str, Sequence[str]] = dataclasses.field(default_factory=dict)
     members: Mapping[str, Sequence[str]] = dataclasses.field(default_factory=dict)
     concerns: Sequence[str] = ()
     remarks: Sequence[str] = ()

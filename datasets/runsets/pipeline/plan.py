@@ -73,6 +73,7 @@ def make_plan(context: Context, found: Discovery, *, reset: bool) -> Plan:
             settings_change=changes[run.source],
         )
         jobs.append(job)
+    recipes = map(found.recipes.of_source, range(len(found.settings.sources)))
     draft = Draft(
         settings=dataclasses.replace(found.settings, ruled_out=ruled_out),
         outcomes=outcomes,
@@ -86,6 +87,7 @@ def make_plan(context: Context, found: Discovery, *, reset: bool) -> Plan:
         written_last=frozenset(
             name for reader in found.recipes.readers() for name in reader.written_last
         ),
+        known_by={recipe.builder: recipe.reader._known_by for recipe in recipes},
     )
     matched = [found.recipes.of_source(number).editing.patterns for number in unchanged_sources]
     return Plan(draft, jobs, found.stamps.confirming(vouched), frozenset().union(*matched))

@@ -61,8 +61,8 @@ def of(folder: Folder) -> list[Entry]:
 
 
 def split_of(entry: Entry, source: Folder, names: frozenset[str] = SPLIT_FOLDERS) -> str | None:
-    """Returns the name of the outermost folder, from `source` down, that is named like a split."""
-    below = entry.path.removeprefix(files.parent(source.path)).strip("/")
+    """Returns the name of the outermost folder in the source that is named like a split."""
+    below = entry.path.removeprefix(files.parent(source._root)).strip("/")
     return next((name for name in below.split("/")[:-1] if name in names), None)
 
 

@@ -75,6 +75,8 @@ class Reader:
     written_last: ClassVar[tuple[str, ...]] = ()
     # Raised when `fingerprint` changes for some runs only. All are then hashed again, once.
     _fingerprint_version: ClassVar[int] = 1
+    # The parts of a fingerprint by which a recording is known after a tool has renumbered it.
+    _known_by: ClassVar[tuple[str, ...]] = ()
 
     def __init_subclass__(cls) -> None:
         dataclasses.dataclass(frozen=True, kw_only=True)(cls)

@@ -198,6 +198,7 @@ class Folder:
         self.path = path
         self.name = files.base_name(path)
         self.named: frozenset[str] = frozenset()
+        self._root = path  # Of the source, if a glob has matched something below that.
         listed = Listing(*listing) if listing else files.system(path).list(path)
         self.files, self.folders = listed.files, listed.folders
         self.dead_links = _dead_links(path, listed)

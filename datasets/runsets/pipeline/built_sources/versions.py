@@ -49,5 +49,10 @@ def concerns(
     return found
 
 
+def source_of(run: RunEntry) -> str | None:
+    """Returns a run's source, in a form that all versions of a built dataset share."""
+    return _any_version(run.source) if run.source and run.builder == BUILDER else run.source
+
+
 def _any_version(name: str) -> str:
     return _VERSION.sub("0.0.0", name)

@@ -23,11 +23,13 @@ class Agreement:
     Attributes:
       features: As a manifest stores them; empty if no run has an example, or with `error`.
       failed: The new outcome of each run that has other features, by name.
+      as_published: Whether they are the published ones, descriptions aside.
     """
 
     features: dict[str, Any]
     failed: dict[str, Outcome]
     error: str | None = None
+    as_published: bool = False
 
 
 def settle(context: Context, outcomes: Sequence[Outcome], draft: Draft) -> Agreement:
@@ -119,7 +121,11 @@ def _enforce(
         for run in group.runs:
             problem = incomplete.get(run.name, f"does not match {what}:\n{lines}{advice}")
             failed[run.name] = Outcome.failed(run.name, run.builder, run.source, problem + remedy)
-    return Agreement(reference.stored, failed)
+    as_published = reference.digest is None
+    if as_published and reference.runs and all(run.receipt for run in reference.runs):
+        # No run is left of those that declared the published descriptions and image formats.
+        (reference,) = feature_groups.group(context, reference.runs[:1])
+    return Agreement(reference.stored, failed, as_published=as_published)
 
 
 def _names(runs: Sequence[Outcome]) -> str:

@@ -1,21 +1,27 @@
 """Finding held-out examples that pass into a train run, by comparing their values.
 
 That happens where runs are cut from one file by position, as blocks of rows or a builder's own
-splits are, and where a run that was made in Python comes back under another name.
+splits are, where a built source gets a new version, and where a run that was made in Python comes
+back under another name.
 """
 
 import collections
 import contextlib
+import re
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 
 from runsets import digests
 from runsets.errors import DataError, count
+from runsets.pipeline.built_sources.versions import source_of
 from runsets.pipeline.checks.moves import Move, whole_and_part
 from runsets.pipeline.outcomes import Outcome
 from runsets.pipeline.transaction import Context
 from runsets.store import run_names
 from runsets.store.held_out import is_held_out
 from runsets.store.manifest import RunEntry
+
+# The kind `tfds` keeps the origins that an example had before.
+_ORIGIN = re.compile(r"(source_)*origin/")
 
 
 def find(context: Context, outcomes: Sequence[Outcome], known: Sequence[Move]) -> list[Move]:
@@ -27,12 +33,12 @@ def find(context: Context, outcomes: Sequence[Outcome], known: Sequence[Move]) -
     leaving: dict[str | None, list[RunEntry]] = collections.defaultdict(list)
     for run in old.values():
         if is_held_out(run.split) and _has_changed(run, new):
-            leaving[run.source].append(run)
+            leaving[source_of(run)].append(run)
     arriving: dict[str | None, list[Outcome]] = collections.defaultdict(list)
     for outcome in outcomes if leaving else ():
         entry = outcome.entry
-        if entry and outcome.receipt and entry.source in leaving and _has_changed(entry, old):
-            arriving[entry.source].append(outcome)
+        if entry and outcome.receipt and source_of(entry) in leaving and _has_changed(entry, old):
+            arriving[source_of(entry)].append(outcome)
     moves: list[Move] = []
     for source, arrivals in arriving.items():
         # Damaged shards are mended or reported when the snapshot is written.
@@ -88,7 +94,7 @@ def _digests(records: Iterable[bytes]) -> Iterator[str]:
     for record in records:
         hasher = digests.hasher()
         for key, (start, end) in sorted(tf_example.scan(record).items()):
-            if not key.startswith("origin/"):
+            if not _ORIGIN.match(key):
                 hasher.update(key.encode())
                 hasher.update(memoryview(record)[start:end])
         yield hasher.hexdigest()

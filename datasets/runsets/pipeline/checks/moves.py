@@ -95,7 +95,8 @@ def follow(context: Context, new: Mapping[str, RunEntry], draft: Draft) -> Moves
     strangers = [run for run in arrived.runs if run.name not in old and not is_held_out(run.split)]
     gone = [run for run in left if run.name not in new]
     certain += _renamed_and_edited(context, gone, strangers)
-    certain += _surviving_copies(gone, old, new)
+    certain += _renumbered(context, left, arrived.runs, draft.known_by)
+    certain += _surviving_copies(left, old, new)
     certain += _into_held_out_bundles(context, new, arrived)
     certain.sort(key=lambda move: is_held_out(move.after))
     untraced = [run.name for run in to_remember if run.name in old] if strangers else []
@@ -219,13 +220,13 @@ def _is_episode(former: Former) -> bool:
 
 
 def _surviving_copies(
-    gone: Sequence[RunEntry], old: Mapping[str, RunEntry], new: Mapping[str, RunEntry]
+    left: Sequence[RunEntry], old: Mapping[str, RunEntry], new: Mapping[str, RunEntry]
 ) -> Iterable[Move]:
-    """Yields a move for each held-out run that leaves only its copy in train behind."""
-    staying = [run for run in new.values() if run.name in old and run.source] if gone else []
+    """Yields a move for each held-out run, gone or edited, of which only a copy in train stays."""
+    staying = [run for run in new.values() if run.name in old and run.source] if left else []
     held = {run.digest for run in staying if is_held_out(run.split)}
     copies = {run.digest: run for run in staying if run.digest not in held}
-    for run in gone:
+    for run in left:
         copy = copies.get(run.digest)
         if copy and old[copy.name].digest == run.digest:
             yield Move(f"{run.name}, whose copy {copy.name} stays", run.split, copy.split)
@@ -266,3 +267,27 @@ def _renamed_and_edited(
         for heir, count in shared.most_common(1):
             if count >= _ALIKE * len(own):
                 yield Move(f"{run.name}, now {heir.name}", run.split, heir.split)
+
+
+def _renumbered(
+    context: Context,
+    left: Sequence[RunEntry],
+    arrived: Sequence[RunEntry],
+    known_by: Mapping[str, Sequence[str]],
+) -> Iterable[Move]:
+    """Yields a move for each held-out recording that is in train now, under another number."""
+
+    def mark(run: RunEntry) -> tuple[str, ...]:
+        names = known_by.get(run.builder, ())
+        parts = parts_of(run, context.dataset.data_dir) if names else {}
+        return tuple(parts[name] for name in names if name in parts)
+
+    marks = {mark(run): run for run in left}
+    marks.pop((), None)
+    heirs = collections.defaultdict(list)
+    for run in arrived if marks else ():
+        heirs[mark(run)].append(run)
+    for each, run in marks.items():
+        if heirs[each] and not any(is_held_out(heir.split) for heir in heirs[each]):
+            heir = heirs[each][0]
+            yield Move(f"{run.name}, now {heir.name}", run.split, heir.split)

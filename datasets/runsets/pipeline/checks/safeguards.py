@@ -5,7 +5,6 @@ from collections.abc import Sequence
 
 from runsets.errors import abridged, count
 from runsets.pipeline.checks.moves import Moves
-from runsets.pipeline.recipe import Parts
 from runsets.store.manifest import RunEntry
 
 _LEAK = "LEAK between splits"
@@ -46,9 +45,8 @@ def copies(runs: Sequence[RunEntry]) -> list[str]:
     by_content = collections.defaultdict(list)
     for run in runs:
         if run.examples and seen[run.digest] > 1:
-            # Edits, such as a table's rows, do not make a copy another recording.
-            reading = Parts.parse(run.recipe).reader if run.source else run.recipe
-            by_content[run.digest, reading].append(run)
+            # Neither options nor edits make a copy another recording.
+            by_content[run.digest, "" if run.source else run.recipe].append(run)
     spanning, repeats = [], []
     for same in by_content.values():
         splits = {run.split: run.name for run in reversed(same)}  # The first run in each.

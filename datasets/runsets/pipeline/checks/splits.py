@@ -72,6 +72,7 @@ def assign(
                 f"Add runs, or place some with `--assign {empty[0]}=GLOB`."
             )
     splits = {name: fixed.get(name) or hashed[group] for name, group in groups.items()}
+    warnings += _label_warnings(groups, splits, settings)
     return Assignment(splits, pins, warnings)
 
 
@@ -177,3 +178,29 @@ def _group_warnings(
             f"--assign or the source's own splits divide these groups: {abridged(torn)}."
         )
     return warnings
+
+
+def _label_warnings(
+    groups: Mapping[str, str], splits: Mapping[str, str], settings: Settings
+) -> list[str]:
+    """Notices groups that are divided only because the pattern captures an automatic label."""
+    labels = {source.label for source in settings.sources if source.automatic}
+    labels.update(label for source in settings.sources for label in source.run_labels.values())
+    if not settings.group_by or not labels:
+        return []
+    prefix = re.compile(f"^({'|'.join(map(re.escape, sorted(labels, reverse=True)))})/")
+    members = collections.defaultdict(list)
+    for name in groups:
+        members[group_of(prefix.sub("", name), settings.group_by)].append(name)
+    torn = [
+        group
+        for group, names in members.items()
+        if len({groups[name] for name in names}) > 1 and len({splits[name] for name in names}) > 1
+    ]
+    if not torn:
+        return []
+    return [
+        f"--group-by captures the labels given to colliding names ({abridged(sorted(labels))}), "
+        f"which divides these groups between splits: {abridged(torn)}. Use a pattern that does "
+        "not depend on how a name starts or, if that is meant, label the sources as LABEL=PATH."
+    ]

@@ -39,7 +39,7 @@ def _reason_to_wait(
     run: Run, settings: Settings, markers_in: Callable[[str], set[str]]
 ) -> str | None:
     try:
-        if settings.ready and not _is_marked(run, settings.ready, markers_in(run.folder)):
+        if settings.ready and not _is_marked(run, settings.ready, markers_in):
             return f"it has no {settings.ready} yet"
         if settings.min_age and _age(run) < setting_values.seconds(settings.min_age):
             return f"it was written to in the last {settings.min_age}"
@@ -48,11 +48,15 @@ def _reason_to_wait(
     return None
 
 
-def _is_marked(run: Run, pattern: str, owners: set[str]) -> bool:
-    if run.path == run.folder or not glob.has_magic(pattern):
+def _is_marked(run: Run, pattern: str, markers_in: Callable[[str], set[str]]) -> bool:
+    name = files.base_name(run.path)
+    # Some kinds list a folder's files from the folder above it.
+    if run.path == run.folder or any(each.startswith(f"{name}/") for each in run.files):
+        return bool(markers_in(run.path))
+    owners = markers_in(run.folder)
+    if not glob.has_magic(pattern):
         return bool(owners)
     # With `*.done`, each of a folder's files needs a marker of its own.
-    name = files.base_name(run.path)
     return name in owners or name.rpartition(".")[0] in owners
 
 

@@ -180,18 +180,19 @@ class _Walk:
     def over(self, where: sources.Expansion) -> Iterator[Run | Found]:
         self.leftovers.dead_links += where.dead_links
         for path in where.folders:
-            yield from self._folder(path, ())
+            yield from self._folder(path, (), where.root)
         for parent, paths in itertools.groupby(sorted(where.files, key=files.parent), files.parent):
             if parent in self._seen:
                 continue
             wanted = set(paths)
             folder = Folder(parent)
+            folder._root = where.root
             folder.named = frozenset(map(files.base_name, wanted))
             yield from self._reader._find_among(folder, wanted)
             if len(wanted) > 1 and not where.missing:
                 self.warnings += folder.warnings
 
-    def _folder(self, path: str, above: tuple[str, ...]) -> Iterator[Run | Found]:
+    def _folder(self, path: str, above: tuple[str, ...], root: str) -> Iterator[Run | Found]:
         if path in self._seen:
             return
         self._seen.add(path)
@@ -200,6 +201,7 @@ class _Walk:
             if identity in above or identity in self._own or (above and identity == self._data_dir):
                 return
             folder = Folder(path)
+            folder._root = root
             for hidden in self._hidden:
                 folder.files.pop(hidden.removeprefix(f"{path.rstrip('/')}/"), None)
             runs = list(self._reader.find(folder))
@@ -219,7 +221,7 @@ class _Walk:
         for name in folder.folders:
             if name in folder.claimed or sources.is_hidden(name):
                 continue
-            for item in self._folder(f"{path.rstrip('/')}/{name}", (*above, identity)):
+            for item in self._folder(f"{path.rstrip('/')}/{name}", (*above, identity), root):
                 holds_runs = True
                 yield item
         if not holds_runs:

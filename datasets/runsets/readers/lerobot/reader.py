@@ -22,6 +22,8 @@ class LerobotReader(LerobotOptions):
     """Reads LeRobot's tables and videos, without LeRobot."""
 
     kind = "lerobot"
+    # Deleting an episode changes the others' indexes, and may encode their videos again.
+    _known_by = ("action", "observation/state")
 
     def find(self, folder: Folder) -> Iterable[Run]:
         if not _is_dataset(folder):
