@@ -314,3 +314,31 @@ def test_a_group_that_an_automatic_label_divides_is_warned_of(project):
         project.refresh().warnings
     )
     assert "divides these" not in "".join(project.refresh(group_by="(hall)/").warnings)
+
+
+@pytest.mark.parametrize("workers", [0, 1])
+def test_examples_that_published_runs_trade_are_followed(project, workers):
+    def cut(at):
+        steps = np.arange(8.0)[:, None]
+        for split, part in {"train": steps[:at], "test": steps[at:]}.items():
+            (project.source / split).mkdir(exist_ok=True)
+            np.savez(project.source / f"{split}/episode_0.npz", action=part)
+
+    cut(4)
+    project.build(options={"clip": 2})
+    cut(2)
+    assert project.refresh().splits == {"train": 1, "test": 3}
+    cut(6)
+    asked = question(project.refresh, workers=workers)
+    assert "2 examples of test/episode_0.npz, now in train/episode_0.npz" in asked
+
+
+def test_an_edited_render_is_followed_to_a_name_that_was_in_use(project):
+    project.add(0, 1, 2).build(split="train", assign="test=[12]")
+    project.edit(0)
+    project.edit(1)
+    assert project.refresh().published
+    project.remove(0)
+    (project.source / "1").rename(project.source / "0")
+    project.edit(0)
+    assert "1, now 0 (test to train)" in question(project.refresh)

@@ -1,17 +1,19 @@
 """Finding held-out examples that pass into a train run, by comparing their values.
 
 That happens where runs are cut from one file by position, as blocks of rows or a builder's own
-splits are, where a built source gets a new version, and where a run that was made in Python comes
-back under another name.
+splits are, where a built source gets a new version, where published runs trade content, and where
+a run that was made in Python comes back under another name.
 """
 
 import collections
-import contextlib
+import dataclasses
 import re
-from collections.abc import Iterable, Iterator, Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
+from typing import TYPE_CHECKING
 
 from runsets import digests
 from runsets.errors import DataError, count
+from runsets.executors.jobs import Failure, Job
 from runsets.pipeline.built_sources.versions import source_of
 from runsets.pipeline.checks.moves import Move, whole_and_part
 from runsets.pipeline.outcomes import Outcome
@@ -19,6 +21,9 @@ from runsets.pipeline.transaction import Context
 from runsets.store import run_names
 from runsets.store.held_out import is_held_out
 from runsets.store.manifest import RunEntry
+
+if TYPE_CHECKING:
+    from runsets.shards.scattered_read import Picks
 
 # The kind `tfds` keeps the origins that an example had before.
 _ORIGIN = re.compile(r"(source_)*origin/")
@@ -30,25 +35,25 @@ def find(context: Context, outcomes: Sequence[Outcome], known: Sequence[Move]) -
     if not old or any(not is_held_out(move.after) for move in known):
         return []
     new = {each.name: each.entry for each in outcomes if each.entry}
-    leaving: dict[str | None, list[RunEntry]] = collections.defaultdict(list)
-    for run in old.values():
-        if is_held_out(run.split) and _has_changed(run, new):
-            leaving[source_of(run)].append(run)
-    arriving: dict[str | None, list[Outcome]] = collections.defaultdict(list)
-    for outcome in outcomes if leaving else ():
-        entry = outcome.entry
-        if entry and outcome.receipt and source_of(entry) in leaving and _has_changed(entry, old):
-            arriving[source_of(entry)].append(outcome)
-    moves: list[Move] = []
-    for source, arrivals in arriving.items():
-        # Damaged shards are mended or reported when the snapshot is written.
-        with contextlib.suppress(DataError, FileNotFoundError):
-            moves += _moves(context, leaving[source], arrivals)
-    return moves
+    held = [run for run in old.values() if is_held_out(run.split)]
+    converted = [(each, each.entry) for each in outcomes if each.entry and each.receipt]
+    cut = [run for run in held if _is_cut_anew(run, new)]
+    sources = set(map(source_of, cut))
+    arrivals = [o for o, run in converted if source_of(run) in sources and _is_cut_anew(run, old)]
+    moves = list(_moves(context, cut, arrivals))
+    if moves:
+        return moves
+    edited = [run for run in held if run.source and not _has_content(run, new)]
+    arrivals = [o for o, run in converted if run.name in old and not _has_content(run, old)]
+    return list(_moves(context, edited, arrivals))
 
 
-def _has_changed(run: RunEntry, others: Mapping[str, RunEntry]) -> bool:
-    """Returns whether a run that can trade examples with others is not among them as it is."""
+def _has_content(run: RunEntry, others: Mapping[str, RunEntry]) -> bool:
+    return run.name in others and others[run.name].digest == run.digest
+
+
+def _is_cut_anew(run: RunEntry, others: Mapping[str, RunEntry]) -> bool:
+    """Returns whether a run whose bounds can shift is not among the others as it is."""
     other = others.get(run.name)
     if not run.source:
         return other is None
@@ -62,39 +67,57 @@ def _has_changed(run: RunEntry, others: Mapping[str, RunEntry]) -> bool:
 def _moves(
     context: Context, leaving: Sequence[RunEntry], arrivals: Sequence[Outcome]
 ) -> Iterator[Move]:
+    split_of = {each.name: each.entry.split for each in arrivals if each.entry}
+    in_train = [each for each in arrivals if not is_held_out(split_of[each.name])]
+    if not leaving or not in_train:
+        return
     # It imports NumPy, which a driver does without.
     from runsets.pipeline.run_records import picks
 
     assert context.previous
-    in_train = [each for each in arrivals if each.entry and not is_held_out(each.entry.split)]
-    if not in_train:
-        return
-    holders = {
-        digest: run
-        for run in leaving
-        for digest in _digests(context.previous.picks(run.name).records())
-    }
+    before = [context.previous.picks(run.name) for run in leaving]
+    after = [picks(context, each) for each in arrivals if is_held_out(split_of[each.name])]
+    held = dict(_digests(context, before + after))
+    holders = {each: run for number, run in enumerate(leaving) for each in held.pop(number)}
     # Equal examples may be many: only one that is no longer held out has moved.
-    for outcome in arrivals:
-        if outcome.entry and is_held_out(outcome.entry.split):
-            for digest in _digests(picks(context, outcome).records()):
-                holders.pop(digest, None)
-    for outcome in in_train if holders else ():
-        assert outcome.entry
-        found = set(_digests(picks(context, outcome).records())) & holders.keys()
-        for run, number in collections.Counter(holders[each] for each in found).items():
-            what = f"{count(number, 'example')} of {run.name}, now in {outcome.name}"
-            yield Move(what, run.split, outcome.entry.split)
+    for each in set().union(*held.values()):
+        holders.pop(each, None)
+    if not holders:
+        return
+    trained = _digests(context, [picks(context, each) for each in in_train])
+    shared = {number: found & holders.keys() for number, found in trained}
+    for number, outcome in enumerate(in_train):
+        owners = collections.Counter(holders[each] for each in sorted(shared[number]))
+        for run, examples in owners.items():
+            what = f"{count(examples, 'example')} of {run.name}, now in {outcome.name}"
+            yield Move(what, run.split, split_of[outcome.name])
 
 
-def _digests(records: Iterable[bytes]) -> Iterator[str]:
-    """Yields a digest of each example without its origin."""
+def _digests(context: Context, runs: Sequence["Picks"]) -> Iterator[tuple[int, set[str]]]:
+    # Damaged shards are mended or reported when the snapshot is written.
+    for number, result in context.workers.run("Comparing", map(Digests, runs), len(runs)):
+        yield number, set() if isinstance(result, Failure) else result
+
+
+@dataclasses.dataclass(frozen=True)
+class Digests(Job[set[str]]):
+    """Gives a digest of each of a run's examples, without its origin."""
+
+    picks: "Picks"
+
+    def __call__(self) -> set[str] | Failure:
+        try:
+            return set(map(_digest, self.picks.records()))
+        except (DataError, FileNotFoundError) as error:
+            return Failure(str(error))
+
+
+def _digest(record: bytes) -> str:
     from runsets.codecs import tf_example
 
-    for record in records:
-        hasher = digests.hasher()
-        for key, (start, end) in sorted(tf_example.scan(record).items()):
-            if not _ORIGIN.match(key):
-                hasher.update(key.encode())
-                hasher.update(memoryview(record)[start:end])
-        yield hasher.hexdigest()
+    hasher = digests.hasher()
+    for key, (start, end) in sorted(tf_example.scan(record).items()):
+        if not _ORIGIN.match(key):
+            hasher.update(key.encode())
+            hasher.update(memoryview(record)[start:end])
+    return hasher.hexdigest()

@@ -93,8 +93,8 @@ def follow(context: Context, new: Mapping[str, RunEntry], draft: Draft) -> Moves
         if not arrived.has_content_of(former):
             to_remember.append(Former("", former.split, former.digest) if is_replaced else former)
     strangers = [run for run in arrived.runs if run.name not in old and not is_held_out(run.split)]
-    gone = [run for run in left if run.name not in new]
-    certain += _renamed_and_edited(context, gone, strangers)
+    edited = [run for run in arrived.runs if run.name in old]
+    certain += _renamed_and_edited(context, left, [*strangers, *edited])
     certain += _renumbered(context, left, arrived.runs, draft.known_by)
     certain += _surviving_copies(left, old, new)
     certain += _into_held_out_bundles(context, new, arrived)
@@ -246,17 +246,17 @@ def _into_held_out_bundles(
 
 
 def _renamed_and_edited(
-    context: Context, gone: Sequence[RunEntry], strangers: Sequence[RunEntry]
+    context: Context, left: Sequence[RunEntry], arrived: Sequence[RunEntry]
 ) -> Iterable[Move]:
-    """Yields a move for each new run that has nearly all the files of one that is gone."""
-    if not gone or not strangers:
+    """Yields a move for each run in train that now has nearly all the files of one that left."""
+    if not left or all(is_held_out(run.split) for run in arrived):
         return
     data_dir = context.dataset.data_dir
     owners = collections.defaultdict(list)
-    for run in strangers:
+    for run in arrived:
         for digest in set(parts_of(run, data_dir).values()):
             owners[digest].append(run)
-    for run in gone:
+    for run in left:
         # What an unrelated run has too, such as a camera's calibration, tells nothing.
         other = next((each for each in context.published.values() if each is not run), None)
         common = parts_of(other, data_dir).values() if other else ()
@@ -265,7 +265,7 @@ def _renamed_and_edited(
             heir for digest in own if len(owners[digest]) == 1 for heir in owners[digest]
         )
         for heir, count in shared.most_common(1):
-            if count >= _ALIKE * len(own):
+            if count >= _ALIKE * len(own) and not is_held_out(heir.split):
                 yield Move(f"{run.name}, now {heir.name}", run.split, heir.split)
 
 
