@@ -11,7 +11,7 @@ from typing import Any, NoReturn
 
 import tensorflow_datasets as tfds
 from etils import epath
-from tensorflow_datasets.core import example_serializer
+from tensorflow_datasets.core import dataset_metadata, example_serializer
 
 from runsets.errors import DataError, UsageError
 from runsets.store.about import About, from_info
@@ -92,7 +92,7 @@ def serializer(features: Any) -> Callable[[Any], bytes]:
 
 
 def _no_metadata(empty: str) -> Callable[[], Any]:
-    metadata = tfds.core.dataset_metadata.load(epath.Path(empty))
+    metadata = dataset_metadata.load(epath.Path(empty))
     return lambda: metadata
 
 
