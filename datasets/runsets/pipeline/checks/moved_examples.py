@@ -18,7 +18,7 @@ from runsets.pipeline.built_sources.versions import source_of
 from runsets.pipeline.checks.moves import Move, whole_and_part
 from runsets.pipeline.outcomes import Outcome
 from runsets.pipeline.transaction import Context
-from runsets.store import run_names
+from runsets.store import renames, run_names
 from runsets.store.held_out import is_held_out
 from runsets.store.manifest import RunEntry
 
@@ -43,13 +43,9 @@ def find(context: Context, outcomes: Sequence[Outcome], known: Sequence[Move]) -
     moves = list(_moves(context, cut, arrivals))
     if moves:
         return moves
-    edited = [run for run in held if run.source and not _has_content(run, new)]
-    arrivals = [o for o, run in converted if run.name in old and not _has_content(run, old)]
-    return list(_moves(context, edited, arrivals))
-
-
-def _has_content(run: RunEntry, others: Mapping[str, RunEntry]) -> bool:
-    return run.name in others and others[run.name].digest == run.digest
+    changed = {run.name for run in renames.absent_from(new, old)}
+    edited = [run for run in held if run.source and run.name in changed]
+    return list(_moves(context, edited, [o for o, run in converted if run.name in changed]))
 
 
 def _is_cut_anew(run: RunEntry, others: Mapping[str, RunEntry]) -> bool:

@@ -3,6 +3,7 @@
 import collections
 import dataclasses
 import functools
+import itertools
 from collections.abc import Iterable, Mapping, Sequence
 from typing import NamedTuple
 
@@ -256,10 +257,11 @@ def _renamed_and_edited(
     for run in arrived:
         for digest in set(parts_of(run, data_dir).values()):
             owners[digest].append(run)
+    # What an unrelated run has too, such as a camera's calibration, tells nothing.
+    first_two = itertools.islice(context.published.values(), 2)
+    samples = [(other, parts_of(other, data_dir).values()) for other in first_two]
     for run in left:
-        # What an unrelated run has too, such as a camera's calibration, tells nothing.
-        other = next((each for each in context.published.values() if each is not run), None)
-        common = parts_of(other, data_dir).values() if other else ()
+        common = next((parts for other, parts in samples if other is not run), ())
         own = set(parts_of(run, data_dir).values()).difference(common)
         shared = collections.Counter(
             heir for digest in own if len(owners[digest]) == 1 for heir in owners[digest]

@@ -74,12 +74,12 @@ def _with_splits(runs: list[Run], source: Folder) -> list[Run]:
 
 def _split_of(run: Run, source: Folder) -> str | None:
     """Returns the split that the run's own name tells, or else a folder above it."""
-    own = formats.stem(files.base_name(run.path))
-    if own in finding.SPLIT_NAMES and run.path != source._root:
-        return own.lower()
     if run.path == source._root:  # As for a source that is one file, the folder above it counts.
         above = files.base_name(files.parent(run.path))
         return above.lower() if above in finding.SPLIT_NAMES else None
+    own = formats.stem(files.base_name(run.path))
+    if own in finding.SPLIT_NAMES:
+        return own.lower()
     below = run.path.removeprefix(source.path).lstrip("/")
     found = entries.split_of(entries.Entry(source, below), source, finding.SPLIT_NAMES)
     return found and found.lower()
