@@ -23,7 +23,7 @@ import runsets
 from runsets.codecs import image_checks
 from runsets.codecs.record_checks import RecordCheck
 from runsets.edits.code import user_function
-from runsets.pipeline.checks import moves
+from runsets.pipeline.checks import moved_examples, moves
 from runsets.pipeline.finding import readiness, rules
 from runsets.pipeline.finding.leftovers import Leftovers
 
@@ -88,6 +88,13 @@ def many_runs(work: pathlib.Path, runs: int, repeats: int) -> Iterator[list[str]
         scaling.write_runs(source, range(runs + turn, runs + turn + 1))
         refresh()
 
+    def edit_all(_: int) -> None:
+        for path in source.glob("*/metadata.json"):
+            text = path.read_text()
+            path.unlink()  # It may be a link.
+            path.write_text(f"{text}\n")
+        refresh()
+
     refresh(exclude="000000")
     leftovers = [(Leftovers, "note"), (Leftovers, "like_data"), (rules, "unmatched")]
     yield row("Leftovers, and rules that match nothing", idle, leftovers, refresh, repeats)
@@ -100,6 +107,8 @@ def many_runs(work: pathlib.Path, runs: int, repeats: int) -> Iterator[list[str]
         lambda _: refresh(label="new", dry_run=True),
         repeats,
     )
+    comparing = [(moved_examples, "find")]
+    yield row("Comparing examples", "a build after editing every run", comparing, edit_all, repeats)
     plain = statistics.median(timed([], refresh, turn)[1] for turn in range(repeats))
     whole = statistics.median(
         timed([], lambda _: refresh(rehash=True), turn)[1] for turn in range(repeats)
