@@ -84,6 +84,16 @@ def test_a_single_number_is_an_action_of_one(lab):
     assert_same(lab.examples()[0]["steps"]["action"], np.arange(4, dtype=np.float32)[:, None])
 
 
+def test_a_field_of_integers_and_floats_is_advised_a_type_that_trainers_read(lab):
+    for number, arrays in enumerate(lab.episodes):
+        arrays["grip"] = np.ones(len(arrays["actions"]), np.int64 if number else np.float64)
+    lab.save()
+    with pytest.raises(runsets.BuildError, match=r"steps/grip=float64.*for them write float32"):
+        lab.build(**VLA)
+    lab.build(**VLA, cast={"steps/grip": "float32"})
+    assert_same(lab.examples()[1]["steps"]["grip"], lab.episodes[1]["grip"].astype(np.float32))
+
+
 def test_a_clock_that_float32_cannot_hold_is_warned_of_and_can_be_kept(lab):
     for arrays in lab.episodes:
         arrays["time"] = 1.7e9 + np.arange(len(arrays["actions"])) / 10

@@ -2,6 +2,7 @@
 
 import json
 import math
+import re
 from collections.abc import Iterator, Sequence
 from typing import TypeAlias
 
@@ -33,7 +34,13 @@ def advice(found: schema.Features, expected: schema.Features, settings: Settings
     short = [_command(way) for way in ways if 0 < len(way) <= _MOST_FLAGS]
     if not short:
         return "\nEdits such as --rename, --set, --cast, --resize and --drop can make runs alike."
-    return f"\nTo keep all the runs, add {', or else '.join(dict.fromkeys(short))}."
+    line = f"\nTo keep all the runs, add {', or else '.join(dict.fromkeys(short))}."
+    if settings.preset and re.search(r"steps/\S+=float64", line):
+        line += (
+            " The trainers cannot read float64 in steps: for them write float32, "
+            "which rounds integers above 16,777,216."
+        )
+    return line
 
 
 def _command(flags: Sequence[_Flag]) -> str:
