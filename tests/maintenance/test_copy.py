@@ -3,6 +3,7 @@
 import contextlib
 import itertools
 import json
+import os
 import pathlib
 import shutil
 from concurrent import futures
@@ -203,3 +204,17 @@ def test_the_command_prints_text_or_json(place, folder, capsys):
     assert (printed["path"], printed["published"], printed["shards"]) == (path, False, 3)
     assert main.run(["copy", "absent", *command[2:], "--json"]) == 1
     assert "No dataset absent" in json.loads(capsys.readouterr().out)["errors"][0]
+
+
+def test_a_destination_that_another_copy_makes_meanwhile_is_accepted(place, folder, monkeypatch):
+    expected = bucket_servers.contents(build(folder, home := place("disk")).path)
+    away, is_folder = str(place("disk")), os.path.isdir
+
+    def then_make(path):
+        answer = is_folder(path)
+        if path == away and not answer:
+            os.mkdir(away)
+        return answer
+
+    monkeypatch.setattr(os.path, "isdir", then_make)
+    assert bucket_servers.contents(copy(home, away).path) == expected
