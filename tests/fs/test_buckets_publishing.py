@@ -183,6 +183,37 @@ def test_a_run_begun_with_other_bytes_is_never_mixed_with_them(servers):
     assert bucket_servers.contents(live) == {"run.json": b"of old", "shard": b"old"}
 
 
+def commit_with_index(folder, content):
+    """Returns whether this writer won."""
+    with files.system(folder).stage(folder, scratch=folder) as stage:
+        for name in RUN_FILES:
+            stage.write(name, content)
+        try:
+            stage.commit(last=RUN_FILES[-2:])
+        except ConflictError:
+            assert len(set(bucket_servers.contents(folder).values())) == 1  # It is whole by now.
+            return False
+    return True
+
+
+RUN_FILES = ["index", "shard", "dataset_info.json", "run.json"]
+
+
+@pytest.mark.parametrize(
+    "begun",
+    [{"index": b"a", "shard": b"b"}, dict.fromkeys(RUN_FILES[:3], b"dead"), {}],
+    ids=["each has sent one", "a third has died", "none"],
+)
+def test_writers_with_unlike_bytes_leave_those_of_the_one_that_wins(servers, begun):
+    folder = servers.url("az")  # Its emulator refuses a second create-only write in one step.
+    for name, content in begun.items():
+        files.system(folder).replace(f"{folder}/{name}", content)
+    with futures.ThreadPoolExecutor() as pool:
+        racing = {each: pool.submit(commit_with_index, folder, each) for each in (b"a", b"b")}
+    (winner,) = [content for content, won in racing.items() if won.result()]
+    assert bucket_servers.contents(folder) == dict.fromkeys(RUN_FILES, winner)
+
+
 def test_gc_completes_a_snapshot_that_lacks_only_its_manifest(servers, tmp_path):
     data_dir = servers.url("gs")
     outage = Outage(0, lambda request: b"scenes/1.0.0/manifest.json" in request.body)

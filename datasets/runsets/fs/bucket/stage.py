@@ -53,11 +53,15 @@ class BucketStage:
     def link(self, pairs: Iterable[tuple[str, str]]) -> None:
         self._links += pairs
 
-    def commit(self, *, last: Sequence[str], check: Callable[[], None] | None = None) -> None:
+    def commit(
+        self, *, last: Sequence[str], check: Callable[[], None] | None = None, flush: bool = True
+    ) -> None:
         if check:
             self._commit_version(last, check)
-        else:
+        elif last:
             self._commit_unclaimed(last)
+        else:
+            self._fill(last, self._upload)
 
     def _commit_version(self, last: Sequence[str], check: Callable[[], None]) -> None:
         version_claims.Claims(paths.parent(self._target)).publish(
@@ -68,12 +72,42 @@ class BucketStage:
         )
 
     def _commit_unclaimed(self, last: Sequence[str]) -> None:
-        # The target is named after its content, so whoever else writes it writes the same.
-        marker = f"{self._target}/{last[-1]}" if last else None
-        self._refuse_if_complete(marker)
-        self._fill(last, lambda name: self._add(name, marker))
-        for name in last:
-            self._add(name, marker)
+        """Others may write the same values in other bytes. Only the marker's maker overwrites."""
+        *late, marker = last
+        if self._has(marker):
+            raise self._conflict(may_be_overwriting=not all(map(self._has, late)))
+        foreign: list[str] = []
+
+        def add(name: str) -> None:
+            if not self._add(name):
+                foreign.append(name)
+
+        self._fill(last, add)
+        for name in [] if foreign else late:
+            add(name)
+        if foreign:
+            self._take_over(foreign, late, marker)
+        elif not self._add(marker):
+            raise self._conflict(may_be_overwriting=True)
+
+    def _take_over(self, foreign: Sequence[str], late: Sequence[str], marker: str) -> None:
+        """Replaces another writer's files, unless that writer lives and finishes."""
+        deadline = time.monotonic() + version_claims.PATIENCE
+        while time.monotonic() < deadline and not self._has(marker):
+            time.sleep(version_claims.PATIENCE / 20)
+        if not self._add(marker):
+            raise self._conflict(may_be_overwriting=True)
+        for name in late:  # Without these, no reader takes the folder for whole.
+            requests.delete(f"{self._target}/{name}")
+        parallel_io.for_each(self._upload, sorted(set(foreign) - set(late)))
+        for name in late:
+            self._upload(name)
+
+    def _conflict(self, *, may_be_overwriting: bool) -> ConflictError:
+        """Returns the error of a lost race, once the winner has had time to finish."""
+        if may_be_overwriting:
+            time.sleep(version_claims.PATIENCE)
+        return ConflictError(f"{self._target} already exists.")
 
     def _fill(self, last: Sequence[str], send: Callable[[str], None]) -> None:
         """Sends all files but the `last`."""
@@ -93,23 +127,16 @@ class BucketStage:
         else:
             requests.copy(url, self._waiting[name])
 
-    def _add(self, name: str, marker: str | None) -> None:
-        """Sends a file, unless an interrupted attempt or another worker has sent the same."""
+    def _add(self, name: str) -> bool:
+        """Sends a file unless one is there. Returns whether the bucket now has our bytes."""
         try:
             self._upload(name, create=True)
         except FileExistsError:
-            if self._is_same_there(name):
-                return
-            # Another codec version wrote it. If that writer lives, let it finish.
-            deadline = time.monotonic() + version_claims.PATIENCE
-            while time.monotonic() < deadline:
-                self._refuse_if_complete(marker)
-                time.sleep(version_claims.PATIENCE / 20)
-            self._upload(name)
+            return self._is_same_there(name)
+        return True
 
-    def _refuse_if_complete(self, marker: str | None) -> None:
-        if marker and folders.is_object(marker):
-            raise ConflictError(f"{self._target} already exists.")
+    def _has(self, name: str) -> bool:
+        return folders.is_object(f"{self._target}/{name}")
 
     def _is_same_there(self, name: str) -> bool:
         with reading.open_object(f"{self._target}/{name}") as theirs, self._open(name) as ours:
