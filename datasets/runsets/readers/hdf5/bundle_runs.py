@@ -8,6 +8,7 @@ from runsets.fs import files
 from runsets.readers import last_loaded
 from runsets.readers.hdf5 import file, group_runs, tree
 from runsets.readers.hdf5.options import Hdf5Options
+from runsets.readers.hdf5.plain_datasets import PlainDatasets
 from runsets.readers.reader import Contents
 from runsets.readers.runs import Run
 
@@ -50,9 +51,11 @@ def _load(run: Run, options: Hdf5Options) -> dict[str, tree.Tree]:
     groups: dict[str, str] = dict(run.detail["groups"])
     budget = tree.LOADED_BYTES // len(groups)
     trees = {}
-    with file.opened(run) as root:
+    with file.opened(run) as root, run.open(name) as stream:
+        plain = PlainDatasets(stream)
         # Their names differ only in a final number, so they are siblings.
         parent = tree.parent_of(root, next(iter(groups.values())), options.drop)
         for part, group in groups.items():
-            trees[part] = tree.Loader(run, name, group, options, budget=budget).load_in(parent)
+            loader = tree.Loader(run, name, group, options, budget=budget, plain=plain)
+            trees[part] = loader.load_in(parent)
     return trees

@@ -104,17 +104,17 @@ def names(group: Node) -> list[str]:
     return sorted((name.decode() for name in found), key=_numeric_order)
 
 
-def children(group: Node) -> list[tuple[str, bool]]:
-    """Returns a group's sorted names, each with whether it is a hard link."""
-    links: list[tuple[bytes, int]] = []
-    group.links.iterate(lambda name, link: links.append((name, link.type)), info=True)
-    found = {name.decode(): kind == h5l.TYPE_HARD for name, kind in links}
+def children(group: Node) -> list[tuple[str, int | None]]:
+    """Returns a group's sorted names, each with its address if it is a hard link."""
+    links: list[tuple[bytes, int, int]] = []
+    group.links.iterate(lambda name, link: links.append((name, link.type, link.u)), info=True)
+    found = {name.decode(): at if kind == h5l.TYPE_HARD else None for name, kind, at in links}
     return [(name, found[name]) for name in sorted(found, key=_numeric_order)]
 
 
-def child(group: Node, name: str, is_hard_link: bool) -> Node:
+def child(group: Node, name: str, address: int | None) -> Node:
     """Returns one of `children`."""
-    return h5o.open(group, name.encode()) if is_hard_link else find(group, name)
+    return h5o.open(group, name.encode()) if address else find(group, name)
 
 
 def find(group: Node, path: str, *, hops: int = 0) -> Node | None:

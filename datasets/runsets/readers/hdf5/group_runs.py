@@ -12,6 +12,7 @@ from runsets.readers.episodes.episode import Episode, PathClashError
 from runsets.readers.episodes.path_patterns import drop_warnings
 from runsets.readers.hdf5 import aloha, file, pictures, tree_fields
 from runsets.readers.hdf5.options import Hdf5Options
+from runsets.readers.hdf5.plain_datasets import PlainDatasets
 from runsets.readers.hdf5.tree import Loader, Parent, Tree, parent_of
 from runsets.readers.reader import Contents
 from runsets.readers.runs import Run
@@ -74,23 +75,24 @@ def _load(run: Run, options: Hdf5Options) -> Tree:
     group = run.detail["group"]
 
     @contextlib.contextmanager
-    def open_parent() -> Iterator[Parent]:
-        with file.root_of(run, name) as root:
+    def open_parent() -> Iterator[tuple[Parent, PlainDatasets]]:
+        with file.root_of(run, name) as root, run.open(name) as stream:
             with file.blamed(name):
                 parent = parent_of(root, group, options.drop)
-            yield parent
+            yield parent, PlainDatasets(stream)
 
     # All that the parent depends on. The root group has none, unlike its children.
     parent_path = group.rpartition("/")[0] if group else None
     key = (run.path, run.files, parent_path, options.drop)
-    loader = Loader(run, name, group, options, window=run.detail.get("window"))
-    with open_files.opened(key, open_parent) as parent, file.blamed(name):
+    with open_files.opened(key, open_parent) as (parent, plain), file.blamed(name):
+        loader = Loader(run, name, group, options, window=run.detail.get("window"), plain=plain)
         return loader.load_in(parent)
 
 
 def _length_warnings(episode: Episode, tree: Tree) -> list[str]:
+    lengths = {field.length for field in episode.timed.values()}
     try:
-        length = timeline.of(episode).length
+        length = lengths.pop() if len(lengths) == 1 else timeline.of(episode).length
     except DataError as error:
         return [f"The datasets differ in length: {error}"]
     attribute = tree.attributes.get("num_samples")

@@ -1,6 +1,7 @@
 """The `hdf5` kind. It finds runs by file names, and hands each to the module for its layout."""
 
 import fnmatch
+import functools
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from typing import TYPE_CHECKING, Protocol
 
@@ -106,10 +107,10 @@ class Hdf5Reader(Hdf5Options):
 
             # A whole file is hashed as bytes, which spares decompressing it.
             return {**super().fingerprint(run), **group_runs.picture_fingerprint(run, self)}
-        return _layout_module(run).fingerprint(run, self)
+        return _layout_module(Layout.of(run)).fingerprint(run, self)
 
     def read(self, run: Run) -> Contents:
-        return _layout_module(run).read(run, self)
+        return _layout_module(Layout.of(run)).read(run, self)
 
     def _split_error(self, run: Run) -> str | None:
         errors: dict[str, str] = (run.detail or {}).get("split_errors", {})
@@ -119,8 +120,9 @@ class Hdf5Reader(Hdf5Options):
         return next((errors[group] for group in groups if group in errors), None)
 
 
-def _layout_module(run: Run) -> _LayoutModule:
-    match Layout.of(run):
+@functools.cache
+def _layout_module(layout: Layout) -> _LayoutModule:
+    match layout:
         case Layout.GROUP:
             from runsets.readers.hdf5 import group_runs
 

@@ -16,6 +16,7 @@ from runsets.readers.episodes.columns import Column
 from runsets.readers.episodes.path_patterns import matches
 from runsets.readers.hdf5 import arrays, dtypes, file, pictures, recorders, unstorable
 from runsets.readers.hdf5.options import Hdf5Options
+from runsets.readers.hdf5.plain_datasets import PlainDatasets
 from runsets.readers.hdf5.unstorable import Fault, UnstorableError
 from runsets.readers.runs import Run
 
@@ -124,6 +125,7 @@ class Loader:
       window: If set, the only rows wanted of each dataset that is not static.
       budget: The bytes that may still be read at once.
       prefix: What the user must write before the group's paths to `drop` them.
+      plain: A quicker way to the file's small datasets, for a caller that loads many groups.
     """
 
     run: Run
@@ -133,6 +135,7 @@ class Loader:
     window: tuple[int, int] | None = None
     budget: int = dataclasses.field(default_factory=lambda: LOADED_BYTES)
     prefix: str = ""
+    plain: PlainDatasets | None = None
     _tree: Tree = dataclasses.field(default_factory=Tree)
     _visited: int = 0
 
@@ -186,17 +189,32 @@ class Loader:
                 left_out.faults.append(Fault(path, "found a link to a group above"))
                 return
             children = file.children(node)
-        for name, is_hard_link in children:
+        for name, address in children:
             below = _join(path, name)
-            if left_out.drops(below):
+            if left_out.drops(below) or self._add_if_plain(address, below, len(above) + 1):
                 continue
             with file.blamed(_join(self.group, below)):
                 try:
-                    child = file.child(node, name, is_hard_link)
+                    child = file.child(node, name, address)
                 except UnstorableError as error:
                     left_out.faults.append(Fault(below, str(error)))
                     continue
             self._visit(child, below, (*above, node), left_out)
+            column = self._tree.datasets.get(below)
+            if self.plain and address and not self.window and column and column.array is not None:
+                self.plain.learn(address, child, column.array)
+
+    def _add_if_plain(self, address: int | None, path: str, level: int) -> bool:
+        within_limits = self._visited < _MOST_NODES and level <= _MOST_LEVELS
+        if not (self.plain and address and within_limits) or self.window:
+            return False
+        array = self.plain.read(address, most_bytes=self.budget)
+        if array is None:
+            return False
+        self._visited += 1
+        self.budget -= array.nbytes
+        self._tree.datasets[path] = Column.of(array)
+        return True
 
     def _add_dataset(self, node: file.Node, path: str, left_out: LeftOut) -> None:
         try:

@@ -54,11 +54,11 @@ class TokenFile:
 
     def check(self, expected: dict[str, int], group: file.Node) -> None:
         """Raises Misfit unless a group holds just these arrays, of these lengths."""
-        is_hard_link = dict(file.children(group)) if file.is_group(group) else {}
-        if is_hard_link.keys() != expected.keys():
-            raise _other_datasets(is_hard_link.keys(), expected.keys())
+        hard_link_addresses = dict(file.children(group)) if file.is_group(group) else {}
+        if hard_link_addresses.keys() != expected.keys():
+            raise _other_datasets(hard_link_addresses.keys(), expected.keys())
         for name, length in expected.items():
-            if is_hard_link[name]:
+            if hard_link_addresses[name]:
                 dataset = h5d.open(group, name.encode())
             else:
                 dataset = file.find(group, name)
