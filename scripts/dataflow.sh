@@ -25,7 +25,7 @@ if [[ ${BUILD_IMAGE:-} == 1 ]]; then
   root=$(cd "$(dirname "$0")/.." && pwd)
   python_version=$("$python" -c 'import sysconfig; print(sysconfig.get_python_version())')
   beam_version=$(version apache-beam)
-  pins="imagecodecs==$(version imagecodecs) cloudpickle==$(version cloudpickle)"
+  pins="imagecodecs==$(version imagecodecs) isal==$(version isal) cloudpickle==$(version cloudpickle)"
   docker build --platform linux/amd64 --file "$root/scripts/Dockerfile" --tag "$IMAGE" \
     --build-arg "PYTHON_VERSION=$python_version" \
     --build-arg "BEAM_VERSION=$beam_version" \

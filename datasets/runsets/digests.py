@@ -9,6 +9,7 @@ import xxhash
 hasher = xxhash.xxh3_128
 
 _BLOCK_BYTES = 2**22
+_SORTED_JSON = json.JSONEncoder(sort_keys=True, separators=(",", ":"))
 
 
 def of_bytes(data: Any) -> str:
@@ -35,4 +36,4 @@ def blocks(file: IO[bytes]) -> Iterator[bytes]:
 
 def of_json(value: object) -> str:
     """Returns the digest of a JSON value, whatever the order of its keys."""
-    return of_bytes(json.dumps(value, sort_keys=True, separators=(",", ":")).encode())
+    return of_bytes(_SORTED_JSON.encode(value).encode())

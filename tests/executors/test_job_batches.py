@@ -1,10 +1,6 @@
-"""Small runs share flushes and open files, and lose no guarantee by it."""
+"""Small runs share open files, and lose no guarantee by it."""
 
-import errno
 import os
-import pathlib
-import tempfile
-import types
 
 import h5py
 import psutil
@@ -15,23 +11,20 @@ from calls import Call
 from hdf5_samples import write_robomimic
 from projects import tree
 from runsets.executors import batches
-from runsets.fs import group_commit
 from runsets.pipeline import convert_job
 from runsets.pipeline.finding import division, search
 from runsets.pipeline.recipe import Recipe
 from runsets.readers.hdf5.reader import Hdf5Reader
 from runsets.store import integrity
 from runsets.store.manifest import Source
-from tallies import cut
 
 EPISODES = 8
 
 
 @pytest.fixture(autouse=True)
 def unhurried(monkeypatch):
-    """Neither a slow machine nor other tests' writes may change what a batch does."""
+    """A slow machine must not change what a batch does."""
     monkeypatch.setattr(batches, "_SECONDS", 600)
-    monkeypatch.setattr(group_commit, "_UNWRITTEN_KIB_A_CORE", 2**40)
 
 
 @pytest.fixture
@@ -41,30 +34,7 @@ def source(tmp_path):
 
 @pytest.fixture
 def data_dir(tmp_path):
-    (tmp_path / "data/hdf5_run").mkdir(parents=True)
-    if not group_commit._suits(str(tmp_path)):
-        pytest.skip("syncfs is not used on this filesystem")
     return tmp_path / "data"
-
-
-@pytest.fixture
-def events(monkeypatch):
-    """Records each syncfs with the files it covered, each fsync and each rename."""
-    seen, libc, rename, fsync = [], group_commit._libc(), os.rename, os.fsync
-
-    def syncfs(descriptor):
-        seen.append(("syncfs", len(list(path_of(descriptor).glob(".runsets-tmp-*/*")))))
-        return libc.syncfs(descriptor)
-
-    watched = types.SimpleNamespace(statfs=libc.statfs, syncfs=syncfs)
-    monkeypatch.setattr(group_commit, "_libc", lambda: watched)
-    monkeypatch.setattr(os, "rename", lambda *paths: (rename(*paths), seen.append("rename")))
-    monkeypatch.setattr(os, "fsync", lambda descriptor: (fsync(descriptor), seen.append("fsync")))
-    return seen
-
-
-def path_of(descriptor):
-    return pathlib.Path(os.readlink(f"/proc/self/fd/{descriptor}"))
 
 
 def conversions(source, data_dir, *, dry_run=False, **options):
@@ -82,44 +52,6 @@ def together(pending):
 def intact(results, data_dir):
     found = [integrity.cached(result.receipt.run, str(data_dir)) for result in results]
     return all(found) and not list(data_dir.rglob(".runsets-tmp-*"))
-
-
-def test_all_files_are_flushed_before_any_rename_and_the_renames_after(source, data_dir, events):
-    assert intact(together(conversions(source, data_dir)), data_dir)
-    before, after = ("syncfs", 5 * EPISODES), ("syncfs", 0)
-    assert events == [before, "fsync", *["rename"] * EPISODES, after, "fsync"]
-
-
-def test_a_busy_machine_flushes_each_file(source, data_dir, events, monkeypatch):
-    monkeypatch.setattr(group_commit, "_UNWRITTEN_KIB_A_CORE", 0)
-    assert intact(together(conversions(source, data_dir)), data_dir)
-    assert events == [*["fsync"] * 6, "rename", "fsync"] * EPISODES
-
-
-@pytest.mark.skipif(not os.path.isdir("/dev/shm"), reason="needs a tmpfs")
-def test_another_kind_of_filesystem_flushes_each_file(source, events):
-    with tempfile.TemporaryDirectory(dir="/dev/shm") as folder:
-        os.mkdir(f"{folder}/hdf5_run")
-        assert intact(together(conversions(source, folder)), pathlib.Path(folder))
-    assert events == [*["fsync"] * 6, "rename", "fsync"] * EPISODES
-
-
-def test_a_failed_flush_publishes_nothing(source, data_dir, events):
-    group_commit._libc().syncfs = lambda _: (group_commit.ctypes.set_errno(errno.ENOSPC), -1)[1]
-    with pytest.raises(OSError, match="No space left"):
-        together(conversions(source, data_dir))
-    assert not list((data_dir / "hdf5_run").iterdir())
-
-
-def test_a_race_is_lost_harmlessly_and_a_damaged_run_is_replaced(source, data_dir):
-    pending = conversions(source, data_dir)
-    damaged = pending[0]()
-    cut(pathlib.Path(damaged.receipt.shard_paths(str(data_dir))[0].data))
-    # The last job commits its run at once, while the batch holds a copy of it.
-    results = together([*pending, Call(pending[1])])
-    assert [result.status for result in results] == ["built"] * (EPISODES + 1)
-    assert results[0] == damaged and results[1] == results[-1]
-    assert intact(results, data_dir)
 
 
 def test_a_bad_episode_fails_alone(source, data_dir):

@@ -2,6 +2,7 @@
 
 import os
 import re
+import shutil
 import subprocess
 import sys
 
@@ -112,13 +113,14 @@ def test_a_killed_repair_can_be_repeated(tmp_path, layout):
 
 
 @pytest.mark.parametrize("layout", ["link", "pack"])
-def test_data_is_flushed_before_the_rename_that_publishes_it(tmp_path, monkeypatch, layout):
+def test_a_snapshot_and_its_runs_are_flushed_before_it_is_published(tmp_path, monkeypatch, layout):
     flushed, published, fsync = [], [], os.fsync
 
     def watched(rename):
         def call(old, new):
-            if ".runsets-tmp-" not in new:
+            if "/runset/" in new and ".runsets-tmp-" not in new:
                 parts = [old, *(os.scandir(old) if os.path.isdir(old) else ())]
+                parts += [tallies.data_dir / "tally_run", *tallies.data_dir.glob("*/*-*/**/*")]
                 assert {os.stat(part).st_ino for part in parts} <= set(flushed), new
                 published.append((new, len(flushed)))
             rename(old, new)
@@ -130,9 +132,28 @@ def test_data_is_flushed_before_the_rename_that_publishes_it(tmp_path, monkeypat
     monkeypatch.setattr(os, "replace", watched(os.replace))
     tallies = Tallies(tmp_path).write("a", "b")
     assert numbers(tallies.build(layout=layout).path) == tallies.numbers()
-    assert len(published) >= 4  # Two runs, the snapshot and the state.
+    assert len(published) >= 2  # The snapshot and the state.
     for path, moment in published:
         assert flushed[moment] == os.stat(os.path.dirname(path)).st_ino
+
+
+@pytest.mark.parametrize("loss", ["emptied", "zeroed", "gone"])
+def test_a_run_that_lost_power_before_its_flush_is_converted_again(tmp_path, loss):
+    project = Tallies(tmp_path).write("a")
+    project.build()
+    expected = content(project.data_dir / "tally_run")
+    of_the_run = [name for name in expected if "/1.0.0/" in name]
+    assert len(of_the_run) == 6  # One holds the names of labels.
+    for number, name in enumerate(of_the_run):
+        tallies = Tallies(tmp_path, data_dir=tmp_path / str(number))
+        shutil.copytree(project.data_dir / "tally_run", tallies.data_dir / "tally_run")
+        path = tallies.data_dir / "tally_run" / name
+        if loss == "gone":
+            path.unlink()
+        else:
+            path.write_bytes(bytes(path.stat().st_size if loss == "zeroed" else 0))
+        assert [run.status for run in tallies.build().runs] == ["built"], name
+        assert content(tallies.data_dir / "tally_run") == expected
 
 
 def test_a_killed_first_build_publishes_nothing(tmp_path):

@@ -14,7 +14,7 @@ import pytest
 
 import runsets
 import stored_data
-from projects import ROOT, records, statuses
+from projects import ROOT, records, statuses, tree
 from runsets import schema
 from runsets.codecs import tf_example
 from stored_data import QUIETLY, RELEASES, value_digests
@@ -146,6 +146,18 @@ def test_a_fresh_build_gives_the_same_uuids_values_and_bytes(stored, name, tmp_p
     settings = stored.settings(name)
     runsets.build(stored.source(name), name=name, data_dir=tmp_path, **settings, **QUIETLY)
     assert_converted_alike(name, stored, tmp_path)
+
+
+@every_release
+def test_a_lost_render_is_repaired_in_place_with_the_compressor_that_wrote_it(stored, tmp_path):
+    data_dir = stored.copy_data_dir(tmp_path)
+    path = runsets.build(stored.source("kubric"), name="kubric", data_dir=data_dir, **QUIETLY).path
+    before = tree(path)
+    shutil.rmtree(data_dir / "kubric_run")
+    next(pathlib.Path(path).glob("*.tfrecord-*")).unlink()
+    found = runsets.verify("kubric", repair=True, data_dir=data_dir, **QUIETLY)
+    assert found.ok and not found.successor
+    assert tree(path) == before
 
 
 @pytest.mark.parametrize(("release", "name"), CORRECTED)

@@ -18,6 +18,7 @@ import time
 import traceback
 
 import runsets
+from runsets.fs import background_flush
 from runsets.store import layout
 from tallies import Tallies
 
@@ -83,6 +84,7 @@ def main(folder, action, fault):
         subprocess.run(["cp", "-a", folder / "data", folder / name], check=True)
         return Tallies(folder, data_dir=folder / name)
 
+    background_flush._SECONDS_BETWEEN = 600  # Only this thread is watched.
     time.sleep(0.05)  # The source is then old enough for every attempt to take the same steps.
     ACTIONS[action](copy("clean"))  # This also imports all that the attempts need.
     for number in itertools.count():

@@ -1,5 +1,6 @@
 """The `runsets` command: its subcommands, and its exit status."""
 
+import gc
 import io
 import logging
 import os
@@ -33,6 +34,8 @@ def main() -> None:
     # handler, which would repeat what the commands print.
     logging.getLogger().addFilter(lambda record: "apitools not found" not in str(record.msg))
     logging.getLogger("runsets").propagate = False
+    # By default, the objects of 100,000 runs are searched for cycles again and again.
+    gc.set_threshold(100_000)
     sys.exit(run(sys.argv[1:]))
 
 

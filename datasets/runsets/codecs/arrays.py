@@ -69,6 +69,10 @@ def reshape(array: Array, shape: schema.Shape) -> Array:
 
 def contiguous_image(pixels: Array, dtype: DTypeLike) -> Array:
     """Returns a contiguous copy of (height, width, channels) pixels."""
+    pixel_bytes = pixels.shape[2] * pixels.itemsize
+    if pixel_bytes in (2, 4, 8) and pixels.strides[2] == pixels.itemsize:
+        whole_pixels = np.ascontiguousarray(pixels.view(f"u{pixel_bytes}"))
+        return whole_pixels.view(pixels.dtype).astype(dtype)
     result = np.empty(pixels.shape, dtype)
     # Several times faster than one copy, whose inner loop would cover a single pixel.
     for channel in range(pixels.shape[2]):

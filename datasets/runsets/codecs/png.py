@@ -1,6 +1,7 @@
 """PNG: checking a file, and fast exact coding."""
 
 import contextlib
+import functools
 import struct
 from collections.abc import Iterator
 from typing import NamedTuple
@@ -9,6 +10,7 @@ import imagecodecs
 import numpy as np
 
 from runsets import limits
+from runsets.codecs import quick_deflate
 from runsets.codecs.arrays import Array, contiguous_image
 from runsets.codecs.image_header import ImageHeader, check_pixel_count
 from runsets.errors import DataError
@@ -156,8 +158,11 @@ def check_pixels(data: bytes, header: ImageHeader) -> None:
     decode(data, header)
 
 
-def encode(pixels: Array, *, level: int = 1) -> bytes:
-    """Returns a PNG of a uint8 or uint16 array of shape (height, width, channels)."""
+def encode(pixels: Array, *, level: int = 1, quick: bool = False) -> bytes:
+    """Returns a PNG of a uint8 or uint16 array of shape (height, width, channels).
+
+    With `quick`, its bytes may differ between processors.
+    """
     height, width, channels = pixels.shape
     big_endian = pixels.dtype.newbyteorder(">")
     if pixels[0].flags.c_contiguous:
@@ -171,7 +176,10 @@ def encode(pixels: Array, *, level: int = 1) -> bytes:
     filtered[:, 0] = _FILTER_SUB
     filtered[:, 1 : 1 + step] = rows[:, :step]
     np.subtract(rows[:, step:], rows[:, :-step], out=filtered[:, 1 + step :])
-    stream = imagecodecs.deflate_encode(filtered, level=level)
+    deflate: quick_deflate.Deflate = functools.partial(imagecodecs.deflate_encode, level=level)
+    if quick:
+        deflate = quick_deflate.instead_of(deflate)
+    stream = deflate(filtered)
     header = HeaderChunk(width, height, 8 * pixels.itemsize, _COLOUR_TYPE[channels], _IN_ORDER)
     return _file(header, [_chunk(b"IDAT", stream)])
 

@@ -22,6 +22,8 @@ Span: TypeAlias = tuple[int, int]
 
 BYTES, FLOATS, INTS = 1, 2, 3
 _VARINT, _FIXED64, _DELIMITED, _FIXED32 = 0, 1, 2, 5
+# The tags of a message's first and second field, where those are delimited.
+_FIRST_FIELD, _SECOND_FIELD = 0x0A, 0x12
 _SHIFTS = np.arange(0, 70, 7, dtype=np.uint64)
 
 
@@ -95,12 +97,7 @@ def scan(record: bytes) -> dict[str, Span]:
     spans = {}
     for message in messages(record):
         for entry in _delimited(record, message):
-            name, feature = b"", (0, 0)
-            for number, kind, start, end in _fields(record, entry):
-                if kind == _DELIMITED and number == 1:
-                    name = record[start:end]
-                elif kind == _DELIMITED and number == 2:
-                    feature = (start, end)
+            name, feature = _key_and_feature(record, entry)
             try:
                 spans[name.decode()] = feature
             except UnicodeDecodeError as error:
@@ -184,6 +181,30 @@ def undecoded(record: bytes, feature: Span) -> tuple[str, int, Values | memoryvi
 def wire_types(record: bytes) -> dict[int, int]:
     """Returns the wire type of each of any message's own fields. An Example has only field 1."""
     return {number: kind for number, kind, _, _ in _fields(record, (0, len(record)))}
+
+
+def _key_and_feature(record: bytes, entry: Span) -> tuple[bytes, Span]:
+    at, stop = entry
+    if at + 2 < stop and record[at] == _FIRST_FIELD and record[at + 1] < 0x80:
+        key_end = at + 2 + record[at + 1]
+        start = _start_of_only_field(record, _SECOND_FIELD, key_end, stop)
+        if start:
+            return record[at + 2 : key_end], (start, stop)
+    name, feature = b"", (0, 0)
+    for number, kind, start, end in _fields(record, entry):
+        if kind == _DELIMITED and number == 1:
+            name = record[start:end]
+        elif kind == _DELIMITED and number == 2:
+            feature = (start, end)
+    return name, feature
+
+
+def _start_of_only_field(record: bytes, tag: int, at: int, stop: int) -> int | None:
+    """Returns where a field's content starts if it ends at `stop`, quicker than `_fields` would."""
+    if at + 1 >= stop or record[at] != tag:
+        return None
+    size, start = _read_varint(record, at + 1, stop)
+    return start if start + size == stop else None
 
 
 def _entry(record: bytes, start: int, span: Span) -> Entry:
@@ -314,6 +335,9 @@ def decode_varints(data: bytes, offset: int) -> NDArray[np.int64]:
 
 def _list(record: bytes, feature: Span) -> tuple[int, Span]:
     """Returns the type of a feature's list, and where its content lies."""
+    start = _start_of_only_field(record, _FIRST_FIELD, *feature)
+    if start:
+        return BYTES, (start, feature[1])
     lists = list(_fields(record, feature))
     if not lists:
         return BYTES, (0, 0)
@@ -324,6 +348,9 @@ def _list(record: bytes, feature: Span) -> tuple[int, Span]:
 
 
 def _delimited(record: bytes, span: Span, most: int | None = None) -> list[Span]:
+    start = _start_of_only_field(record, _FIRST_FIELD, *span)
+    if start:
+        return [(start, span[1])][:most]
     spans = []
     for number, kind, start, end in itertools.islice(_fields(record, span), most):
         if number != 1 or kind != _DELIMITED:

@@ -1,23 +1,22 @@
 """Handing quick jobs to workers several at a time.
 
-That spares messages and flushes, and neighbouring runs, which often share a file, open it once.
+That spares messages, and neighbouring runs, which often share a file, open it once.
 """
 
 import collections
 import dataclasses
 import itertools
 import time
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 from typing import Generic, TypeVar
 
 from runsets.executors.jobs import Failure, Job
-from runsets.fs.group_commit import Group
 from runsets.readers import open_files
 
 _T = TypeVar("_T")
 
 # A worker gives back the jobs that it has not begun by then, so none waits behind a slow one.
-_SECONDS = 0.2
+_SECONDS = 0.4
 _MOST_JOBS = 256
 # A batch is at most this share of the jobs done so far, so a small build has none.
 _SHARE = 16
@@ -31,14 +30,13 @@ class Batch(Generic[_T]):
 
     def __call__(self) -> list[_T | Failure]:
         deadline = time.monotonic() + _SECONDS
-        endings: list[Callable[[], _T | Failure]] = []
-        with Group() as group, open_files.between_runs():
+        results = []
+        with open_files.between_runs():
             for _, job in self.jobs:
-                endings.append(job.begin(group))
+                results.append(job())
                 if time.monotonic() > deadline:
                     break
-            with group.committing():
-                return [end() for end in endings]
+        return results
 
 
 class Batches(Generic[_T]):

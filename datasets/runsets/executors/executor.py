@@ -9,7 +9,13 @@ _T = TypeVar("_T")
 
 
 class Executor(Protocol):
-    """Its workers may be other machines, which are reached through the data directory."""
+    """Its workers may be other machines, which are reached through the data directory.
+
+    Attributes:
+      is_local: Whether they are sure to be on this machine.
+    """
+
+    is_local: bool
 
     def begin(self, data_dir: str, *, dry_run: bool) -> bool:
         """Prepares for a command. Returns whether it is a dry run, which options too may ask."""

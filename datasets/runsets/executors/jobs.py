@@ -1,11 +1,9 @@
 """What a job is: a piece of work that can be pickled, and run in any process."""
 
 import dataclasses
-from collections.abc import Callable
 from typing import Protocol, TypeVar
 
 from runsets.errors import DataError, UnfinishedError, UserCodeError
-from runsets.fs.group_commit import Group
 
 _T = TypeVar("_T")
 
@@ -44,15 +42,6 @@ class Job(Protocol[_T]):
     __slots__ = ()
 
     def __call__(self) -> _T | Failure: ...
-
-    def begin(self, group: Group) -> Callable[[], _T | Failure]:
-        """Does the work, and returns a function that ends it and gives the result.
-
-        A job that writes a folder overrides this to leave the commit to that function, so that
-        all the jobs in a batch share the group's flushes.
-        """
-        result = self()
-        return lambda: result
 
     def counter(self, result: _T) -> str:
         """Returns the name of the Beam counter that a result adds to."""

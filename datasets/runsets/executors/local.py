@@ -36,6 +36,8 @@ class LocalExecutor:
     With no workers, jobs run in the calling process.
     """
 
+    is_local = True
+
     def __init__(self, workers: int | None = None) -> None:
         if workers is not None and workers < 0:
             raise UsageError(f"--workers: found {workers}, expected 0 or more.")

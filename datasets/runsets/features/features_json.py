@@ -23,6 +23,7 @@ _Labels: TypeAlias = Mapping[str, Sequence[str]]
 _Described = typing.TypeVar("_Described", schema.Tensor, schema.Text)
 _PACKAGE = "tensorflow_datasets.core.features."
 _LEAF_CLASSES: tuple[type[schema.Leaf], ...] = typing.get_args(schema.Leaf)
+_READY = schema.Leaf | schema.StockDict
 
 
 def to_json(features: schema.Features) -> Json:
@@ -74,7 +75,7 @@ def with_description(leaf: _Described, description: str) -> _Described:
 def _declared(value: object) -> schema.Feature:
     if isinstance(value, schema.Tensor) and getattr(value, "_binary", False):
         return with_description(value, Note.BINARY.value)
-    if isinstance(value, schema.Leaf | schema.StockDict):
+    if isinstance(value, _READY):
         return value
     if isinstance(value, schema.Sequence):
         if value.stock:

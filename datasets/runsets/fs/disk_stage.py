@@ -13,17 +13,12 @@ _CANNOT_RENAME_FOLDERS = (errno.EMFILE, errno.ENOSYS, errno.ENOTSUP, errno.EPERM
 
 
 class DiskStage:
-    """Implements `Stage` as a temporary folder beside the target.
-
-    Attributes:
-      flushes: False if the caller flushes the whole filesystem before and after the commit.
-    """
+    """Implements `Stage` as a temporary folder beside the target."""
 
     def __init__(self, folder: str, target: str) -> None:
         self._folder = folder
         self._target = target
         self._written: set[str] = set()
-        self.flushes = True
         self.committed = False
 
     def local_path(self, name: str) -> str:
@@ -46,10 +41,12 @@ class DiskStage:
             if not disk_writes.link_or_copy(source, f"{self._folder}/{name}"):
                 self._written.add(name)
 
-    def commit(self, *, last: Sequence[str], check: Callable[[], None] | None = None) -> None:
+    def commit(
+        self, *, last: Sequence[str], check: Callable[[], None] | None = None, flush: bool = True
+    ) -> None:
         if check:
             check()
-        if self.flushes:
+        if flush:
             for name in sorted(self._written):
                 disk_writes.flush(f"{self._folder}/{name}")
             disk_writes.flush(self._folder)
@@ -67,5 +64,5 @@ class DiskStage:
                 ) from error
             raise
         self.committed = True
-        if self.flushes:
+        if flush:
             disk_writes.flush(parent)

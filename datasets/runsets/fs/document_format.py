@@ -1,5 +1,6 @@
 """Our own JSON as bytes: a dataclass with its format version first and a checksum last."""
 
+import contextlib
 import dataclasses
 import functools
 import itertools
@@ -7,8 +8,10 @@ import json
 import os
 import types
 import typing
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 from typing import IO, Any, TypeAlias, TypeVar
+
+import orjson
 
 from runsets import digests, limits
 from runsets.errors import DataError, NewerFormatError
@@ -60,7 +63,7 @@ def pieces(value: object, *, depth: int = 2) -> Iterator[bytes]:
     elif isinstance(value, list | tuple) and len(value) > _ITEMS_IN_PIECE:
         separator = b"["
         for start in range(0, len(value), _ITEMS_IN_PIECE):
-            in_brackets = _json(value[start : start + _ITEMS_IN_PIECE])
+            in_brackets = _json_of_many(value[start : start + _ITEMS_IN_PIECE])
             yield separator + in_brackets[1:-1]
             separator = b","
         yield b"]"
@@ -107,9 +110,31 @@ def load(cls: type[_T], file: IO[bytes], *, path: str, version: int) -> _T:
 
 
 def _json(value: object) -> bytes:
-    text = json.dumps(value, default=_as_dict, ensure_ascii=False, separators=(",", ":"))
     # A file name that is not UTF-8 comes out as JSON's own escape.
-    return text.encode(errors="backslashreplace")
+    return _encoder().encode(value).encode(errors="backslashreplace")
+
+
+@functools.cache
+def _encoder() -> json.JSONEncoder:
+    return json.JSONEncoder(default=_as_dict, ensure_ascii=False, separators=(",", ":"))
+
+
+def _json_of_many(items: Sequence[object]) -> bytes:
+    """Returns what `_json` does, and for runs and shards in a tenth of the time."""
+    cls: type = type(items[0])
+    if _has_only_text_and_integers(cls) and len(set(map(type, items))) == 1:
+        with contextlib.suppress(orjson.JSONEncodeError):  # A file name is not UTF-8.
+            return orjson.dumps(items)
+    return _json(items)
+
+
+@functools.cache
+def _has_only_text_and_integers(cls: type) -> bool:
+    """Returns whether a class is a dataclass that every JSON writer spells alike."""
+    if not dataclasses.is_dataclass(cls) or _later_defaults(cls):
+        return False
+    plain = (str, int, str | None, tuple[str, ...])
+    return all(hint in plain for hint in typing.get_type_hints(cls).values())
 
 
 def _check_checksum(checksum: object, data: bytes, content: object) -> None:
@@ -165,10 +190,14 @@ def _parser(hint: Any) -> _Parser:
 
 
 def _dataclass_parser(cls: type) -> _Parser:
-    parsers = {name: _parser(hint) for name, hint in typing.get_type_hints(cls).items()}
+    hints = typing.get_type_hints(cls)
+    parsers = {name: _parser(hint) for name, hint in hints.items()}
 
     def parse(stored: dict[str, object]) -> object:
-        return cls(**{name: parsers[name](value) for name, value in stored.items()})
+        for name, value in stored.items():
+            if type(value) is not hints[name]:  # Most are text or numbers, and need no call.
+                stored[name] = parsers[name](value)
+        return cls(**stored)
 
     return parse
 

@@ -68,12 +68,15 @@ class Stage(Protocol):
     def link(self, pairs: Iterable[tuple[str, str]]) -> None:
         """Adds published files, as (path, name) pairs, without rewriting them if possible."""
 
-    def commit(self, *, last: Sequence[str], check: Callable[[], None] | None = None) -> None:
+    def commit(
+        self, *, last: Sequence[str], check: Callable[[], None] | None = None, flush: bool = True
+    ) -> None:
         """Publishes the folder durably, or raises ConflictError if the target exists.
 
         Where that cannot be one step, the files in `last` appear after the rest, in order.
         With `check`, the folder is one of a dataset's versions, and `check` may raise to stop it.
         A bucket, which has no locks, lets no other version be committed from then until done.
+        Without `flush`, a folder on disk is durable only after `background_flush` has had it.
         """
 
 

@@ -6,6 +6,7 @@ from collections.abc import Iterator, Sequence
 from typing import TypeAlias
 
 from runsets import digests
+from runsets.codecs import quick_deflate
 from runsets.edits.code.names import Code
 from runsets.errors import DataError, RunsetsError, abridged
 from runsets.executors.jobs import Failure, Job
@@ -63,23 +64,24 @@ def receipts(
 
 @dataclasses.dataclass(frozen=True)
 class Reconvert(Job[Receipt]):
-    """Replaces a cached run by a fresh conversion, if its content still has this `digest`."""
+    """Replaces a cached run by a fresh conversion, if its content is still the published one."""
 
     recipe: Recipe
     found: Found
-    digest: str
+    published: RunEntry
     data_dir: str
 
     def __call__(self) -> Receipt | Failure:
         run = self.found.unpack()
         try:
             parts = convert_job.fingerprint(self.recipe, run)
-            if digests.of_json(parts) != self.digest:
+            if digests.of_json(parts) != self.published.digest:
                 return Failure(f"its source, {run.path}, has changed. {_BUILD}")
-            folder = self.recipe.identify(run.name, self.digest).folder(self.data_dir)
+            identity = self.recipe.identify(run.name, self.published.digest)
+            folder = identity.folder(self.data_dir)
             files.system(folder).remove(folder)
-            commit = convert_job.write_to_cache(self.recipe, run, parts, self.data_dir)
-            return commit()
+            with quick_deflate.as_in(self.published.codecs):
+                return convert_job.write_to_cache(self.recipe, run, identity, parts, self.data_dir)
         except DataError as error:
             return Failure(f"its source, {run.path}, failed: {error}")
 
@@ -108,7 +110,7 @@ def _converted(
         for each, recipe in present:
             run = waiting.get(each.name)
             if run and run.recipe == recipe.digest:
-                jobs.append(Reconvert(recipe, each, run.digest, context.dataset.data_dir))
+                jobs.append(Reconvert(recipe, each, run, context.dataset.data_dir))
             elif run and Parts.parse(run.recipe).reader != recipe.parts.reader:
                 found[run.name] = Failure(f"another version of its reader converted it. {_BUILD}")
             elif run:

@@ -1,16 +1,21 @@
 """Step 3, convert: running the plan's jobs, which put new and changed runs into the cache."""
 
 import dataclasses
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
+from typing import TypeAlias
 
 from runsets.edits.misses import Pattern
 from runsets.errors import UsageError
 from runsets.executors.jobs import Failure
+from runsets.fs import background_flush
 from runsets.pipeline.built_sources import portions
 from runsets.pipeline.convert_job import Convert, Deferred, failed
 from runsets.pipeline.outcomes import Draft, Outcome
 from runsets.pipeline.plan import Plan
 from runsets.pipeline.transaction import Context
+from runsets.store import layout
+
+_Finished: TypeAlias = tuple[Convert, Outcome | Deferred | Failure]
 
 
 def convert(context: Context, plan: Plan, *, dry_run: bool) -> Draft:
@@ -49,10 +54,7 @@ class _Results:
     hashed: dict[str, list[str]] = dataclasses.field(default_factory=dict)
 
     def add(self, context: Context, jobs: Sequence[Convert], *, dry_run: bool) -> None:
-        title = "Checking" if dry_run else "Converting"
-        sent = (dataclasses.replace(job, dry_run=True) if dry_run else job for job in jobs)
-        for number, result in context.workers.run(title, sent, len(jobs)):
-            job = jobs[number]
+        for job, result in _dry_run(context, jobs) if dry_run else _run(context, jobs):
             patterns = job.recipe.editing.patterns
             if isinstance(result, Failure):
                 self.outcomes.append(failed(job.recipe, job.found, result))
@@ -65,6 +67,27 @@ class _Results:
                     self.matched |= patterns
                 if result.entry and job.found.stamp:
                     self.hashed[result.name] = [job.found.stamp, result.entry.digest]
+
+
+def _dry_run(context: Context, jobs: Sequence[Convert]) -> Iterator[_Finished]:
+    sent = (dataclasses.replace(job, dry_run=True) for job in jobs)
+    for number, result in context.workers.run("Checking", sent, len(jobs)):
+        yield jobs[number], result
+
+
+def _run(context: Context, jobs: Sequence[Convert]) -> Iterator[_Finished]:
+    """Yields each job with its result. When it ends, their runs would survive a loss of power."""
+    data_dir = context.dataset.data_dir
+    workers_flush = not context.workers.executor.is_local
+    sent = (dataclasses.replace(job, flush=workers_flush) for job in jobs)
+    with background_flush.flushing(data_dir) as flush:
+        for number, result in context.workers.run("Converting", sent, len(jobs)):
+            if isinstance(result, Outcome) and result.receipt and result.entry:
+                # A run that is reused may be that of a killed build, which never flushed it.
+                is_flushed = workers_flush and result.status == "built"
+                if not is_flushed:
+                    flush(layout.run_folder(data_dir, result.builder, result.entry.uuid))
+            yield jobs[number], result
 
 
 def _refuse_mistyped_paths(results: _Results) -> None:

@@ -2,14 +2,12 @@
 
 import contextlib
 import dataclasses
-import functools
-from collections.abc import Callable, Generator, Mapping
+from collections.abc import Generator, Mapping
 
 from runsets import digests
 from runsets.edits.misses import Miss, MissError
 from runsets.errors import DataError, abridged
 from runsets.executors.jobs import Failure, Job
-from runsets.fs.group_commit import Group
 from runsets.pipeline.finding.found import Found
 from runsets.pipeline.finding.relisting import change_since_listing, failure_of
 from runsets.pipeline.outcomes import Outcome
@@ -45,6 +43,7 @@ class Convert(Job[Outcome | Deferred]):
       allow_misses: Converts it even if an edit's path matches nothing in it.
       parts: Its fingerprint, if other jobs have just taken that.
       portions: Its consecutive portions, if other jobs have just converted those.
+      flush: False if the driver flushes the run to disk.
     """
 
     recipe: Recipe
@@ -57,60 +56,57 @@ class Convert(Job[Outcome | Deferred]):
     allow_misses: bool = False
     parts: Mapping[str, str] | None = None
     portions: tuple[Receipt, ...] = ()
+    flush: bool = True
 
     def __call__(self) -> Outcome | Deferred | Failure:
-        return self.begin(None)()
-
-    def begin(self, group: Group | None) -> Callable[[], Outcome | Deferred | Failure]:
+        if self.found.failure:
+            return self.found.failure
         run = self.found.unpack()
         try:
             with advice.reading_with(self.recipe.reader):
-                return self._begin(run, group)
+                return self._outcome(run)
         except MissError as error:
-            return functools.partial(Deferred, error.misses)
+            return Deferred(error.misses)
         except DataError as error:
-            failure = failure_of(error, self.recipe.reader, run, patient=self.found.patient)
-            return lambda: failure
+            return failure_of(error, self.recipe.reader, run, patient=self.found.patient)
 
     def counter(self, result: Outcome | Deferred) -> str:
         return result.status if isinstance(result, Outcome) else "deferred"
 
-    def _begin(self, run: Run, group: Group | None) -> Callable[[], Outcome | Failure]:
-        failure = self.found.failure
-        if failure:
-            return lambda: failure
+    def _outcome(self, run: Run) -> Outcome:
         if self.digest:
             receipt = self._in_cache(self.recipe.identify(run.name, self.digest))
             if receipt:
-                return functools.partial(self._reused, receipt)
+                return self._reused(receipt)
         parts = self.parts or fingerprint(self.recipe, run)
         identity = self.recipe.identify(run.name, digests.of_json(parts))
         if self.published and identity.uuid == self.published.uuid:
-            return functools.partial(unchanged, self.published, self.found)
+            return unchanged(self.published, self.found)
         receipt = self._in_cache(identity)
         if receipt:
-            return functools.partial(self._reused, receipt)
+            return self._reused(receipt)
         if self.dry_run:
-            return functools.partial(self._unconverted, identity, parts)
+            return self._unconverted(identity, parts)
+        receipt = self._convert(run, identity, parts)
+        return self._cached(receipt, "built", self._reason(receipt.run, receipt.parts))
+
+    def _convert(self, run: Run, identity: RunId, parts: Mapping[str, str]) -> Receipt:
         if self.portions:
             from runsets.store import cache  # It imports NumPy, which a driver does without.
 
-            join = functools.partial(cache.join, self.data_dir, identity, self.portions, parts)
-            return functools.partial(self._built, join)
-        commit = write_to_cache(
-            self.recipe, run, parts, self.data_dir, group, allow_misses=self.allow_misses
+            return cache.join(self.data_dir, identity, self.portions, parts)
+        return write_to_cache(
+            self.recipe,
+            run,
+            identity,
+            parts,
+            self.data_dir,
+            allow_misses=self.allow_misses,
+            flush=self.flush,
         )
-        return functools.partial(self._built, commit)
 
     def _in_cache(self, identity: RunId) -> Receipt | None:
         return integrity.cached(identity, self.data_dir, checksums=not self.dry_run)
-
-    def _built(self, commit: Callable[[], Receipt]) -> Outcome | Failure:
-        try:
-            receipt = commit()
-        except DataError as error:
-            return Failure(str(error))
-        return self._cached(receipt, "built", self._reason(receipt.run, receipt.parts))
 
     def _reused(self, receipt: Receipt) -> Outcome:
         reason = self._reason(receipt.run, receipt.parts)
@@ -180,36 +176,18 @@ def fingerprint(recipe: Recipe, run: Run) -> dict[str, str]:
 def write_to_cache(
     recipe: Recipe,
     run: Run,
-    parts: Mapping[str, str],
-    data_dir: str,
-    group: Group | None = None,
-    *,
-    allow_misses: bool = True,
-) -> Callable[[], Receipt]:
-    """Reads, edits and writes a run, or raises DataError. Calling the result commits it.
-
-    `parts` is the run's fingerprint.
-    """
-    identity = recipe.identify(run.name, digests.of_json(parts))
-    return _write(recipe, run, identity, identity, parts, data_dir, group, allow_misses)
-
-
-def write_portion(recipe: Recipe, run: Run, whole: RunId, place: RunId, data_dir: str) -> Receipt:
-    """Writes a portion of a run under an identity of its own, with the whole as its origin."""
-    commit = _write(recipe, run, whole, place, {}, data_dir, None, False)
-    return commit()
-
-
-def _write(
-    recipe: Recipe,
-    run: Run,
     identity: RunId,
-    place: RunId,
     parts: Mapping[str, str],
     data_dir: str,
-    group: Group | None,
-    allow_misses: bool,
-) -> Callable[[], Receipt]:
+    *,
+    place: RunId | None = None,
+    allow_misses: bool = True,
+    flush: bool = True,
+) -> Receipt:
+    """Reads, edits and writes a run whose fingerprint is `parts`, or raises DataError.
+
+    A portion of a run is cached at a `place` of its own, and has the whole as its `identity`.
+    """
     # They import NumPy, which a driver does without.
     from runsets.codecs import image_checks
     from runsets.store import cache
@@ -233,15 +211,15 @@ def _write(
         _refuse_if_changed(recipe, run)
 
     with contextlib.closing(checked()) as checked_records:
-        return cache.begin(
+        return cache.write(
             data_dir,
-            place,
+            place or identity,
             form,
             checked_records,
             parts=parts,
             warnings=contents.warnings,
             notes=notes,
-            group=group,
+            flush=flush,
         )
 
 

@@ -6,6 +6,7 @@ from collections.abc import Iterator
 
 from runsets import digests
 from runsets.errors import UsageError
+from runsets.fs import disk_writes
 from runsets.shards import array_records, tfrecord
 from runsets.shards.index import IndexWriter
 from runsets.shards.shard import ShardInfo
@@ -42,8 +43,7 @@ class ShardWriter:
         self._file.close()
         size, checksum = self._file.complete(self._index, self.examples)
         index = self._index.to_bytes()
-        with open(self._index_path, "wb") as file:
-            file.write(index)
+        disk_writes.create_file(self._index_path, index)
         return ShardInfo(
             examples=self.examples,
             record_bytes=self.record_bytes,

@@ -4,16 +4,15 @@ import contextlib
 import dataclasses
 import functools
 import itertools
-from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from typing import Any, NamedTuple, TypeAlias
 
 from runsets import schema
-from runsets.codecs import encoding, tf_example
+from runsets.codecs import encoding, quick_deflate, tf_example
 from runsets.errors import DataError
 from runsets.features import features_json
 from runsets.fs import documents, files, markers
 from runsets.fs.filesystem import ConflictError, Stage
-from runsets.fs.group_commit import Group
 from runsets.fs.os_errors import missing_as_damage
 from runsets.shards.shard import ShardInfo
 from runsets.shards.shard_writer import ShardWriter
@@ -73,49 +72,28 @@ def write(
     *,
     parts: Mapping[str, str] | None = None,
     warnings: Sequence[str] = (),
-) -> Receipt:
-    """Publishes a run in the cache, unless `records` raises. Losing a race to do so is no error."""
-    commit = begin(data_dir, run, form, records, parts=parts, warnings=warnings)
-    return commit()
-
-
-def begin(
-    data_dir: str,
-    run: RunId,
-    form: Form,
-    records: Iterable[bytes],
-    *,
-    parts: Mapping[str, str] | None = None,
-    warnings: Sequence[str] = (),
     notes: Sequence[str] = (),
-    group: Group | None = None,
-) -> Callable[[], Receipt]:
-    """Writes a run. It is published, at the latest, by calling the result in `group.committing`.
+    flush: bool = True,
+) -> Receipt:
+    """Publishes a run in the cache, unless `records` raises. Losing a race to do so is no error.
 
-    `warnings` is read after `records` is consumed.
+    `warnings` is read after `records` is consumed. `flush` is as in `Stage.commit`.
     """
     folder = run.folder(data_dir)
-    scratch = f"{data_dir}/{run.builder}"
-    waits = group is not None and group.admit(scratch)
-    with contextlib.ExitStack() as stack:
-        stage = stack.enter_context(files.system(folder).stage(folder, scratch=scratch))
+    with files.system(folder).stage(folder, scratch=f"{data_dir}/{run.builder}") as stage:
         shards = _write_shards(stage, run, iter(records))
         _write_tfds_files(stage, run, form.files, shards)
         receipt = Receipt(
             run=run,
             shards=shards,
             features=form.digest,
-            codecs=_codecs(run.file_format),
+            codecs=", ".join([_codecs(run.file_format), *quick_deflate.libraries()]),
             warnings=tuple(warnings),
             parts=dict(parts or {}),
             notes=tuple(notes),
         )
         stage.write(markers.RECEIPT, documents.to_bytes(receipt, version=receipt.format_version))
-        if group and waits:
-            group.add(stage, stack.pop_all())
-            return functools.partial(_commit, stage, receipt, data_dir)
-        published = _commit(stage, receipt, data_dir)
-    return lambda: published
+        return _commit(stage, receipt, data_dir, flush=flush)
 
 
 def join(
@@ -173,11 +151,11 @@ def _write_tfds_files(
         stage.write(name, content)
 
 
-def _commit(stage: Stage, ours: Receipt, data_dir: str) -> Receipt:
+def _commit(stage: Stage, ours: Receipt, data_dir: str, *, flush: bool = True) -> Receipt:
     """Returns our receipt or that of a race's winner. A damaged run in the way is replaced."""
     for _ in range(_ATTEMPTS):
         try:
-            stage.commit(last=(markers.DATASET_INFO, markers.RECEIPT))
+            stage.commit(last=(markers.DATASET_INFO, markers.RECEIPT), flush=flush)
         except ConflictError:
             winner = integrity.cached(ours.run, data_dir)
             if winner:

@@ -49,7 +49,8 @@ class _KeyedFeatures:
 def _key(feature: schema.Feature) -> Hashable:
     """Returns a value that, unlike ==, tells apart features that differ only in their JSON."""
     if isinstance(feature, schema.Leaf):
-        return type(feature).__name__, repr(vars(feature))
+        values = vars(feature)
+        return type(feature).__name__, repr(values) if feature.stock else tuple(values.items())
     if isinstance(feature, schema.Sequence):
         return feature.length, feature.dataset, repr(feature.stock), _key(feature.feature)
     stock = feature.stock if isinstance(feature, schema.StockDict) else None
@@ -57,7 +58,7 @@ def _key(feature: schema.Feature) -> Hashable:
 
 
 def _children_key(features: schema.Features) -> Hashable:
-    return tuple((name, _key(child)) for name, child in features.items())
+    return tuple([(name, _key(child)) for name, child in features.items()])
 
 
 @functools.lru_cache(maxsize=4)

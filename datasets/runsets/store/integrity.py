@@ -2,7 +2,7 @@
 
 from collections.abc import Iterable, Iterator, Mapping
 
-from runsets import digests
+from runsets import digests, json_text
 from runsets.errors import DataError
 from runsets.fs import disk_writes, files, markers
 from runsets.fs.filesystem import Stat, size_of
@@ -58,6 +58,8 @@ def cached(run: RunId, data_dir: str, *, checksums: bool = True) -> Receipt | No
     try:
         present = files.system(folder).list(folder).files
         features = digests.of_json(tfds_files.read_features(folder))
+        if not files.is_url(folder):  # A loss of power may have emptied it.
+            json_text.parse(files.read(f"{folder}/{markers.DATASET_INFO}"), markers.DATASET_INFO)
     except (DataError, UnicodeDecodeError, FileNotFoundError):
         return None
     shards = list(zip(receipt.shard_paths(data_dir), receipt.shards, strict=True))

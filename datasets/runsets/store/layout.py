@@ -20,6 +20,7 @@ FILE_FORMATS = ("tfrecord", "array_record")
 
 DATASET_NAME = re.compile(r"\w[\w+.-]{0,199}", re.ASCII)
 SPLIT_NAME = re.compile(r"(?!all\Z)\w[\w-]{0,99}", re.ASCII)
+_DIGITS = re.compile("[0-9]+")
 
 
 def data_dir(given: files.PathLike | None) -> str:
@@ -54,14 +55,15 @@ def statistics_folder(data_dir: str) -> str:
 def shard_names(builder: str, split: str, file_format: str, number: int, count: int) -> ShardPaths:
     """Returns the file names of a shard, as TFDS expects it, and of its index."""
     width = max(5, len(str(count)))
-    data = f"{builder}-{split}.{file_format}-{number:0{width}}-of-{count:0{width}}"
+    digits = str(number).zfill(width)
+    data = f"{builder}-{split}.{file_format}-{digits}-of-{count:05}"
     # Not the shard's name plus a suffix, which users' globs for shards would match.
-    return ShardPaths(data, f"{split}-{number:0{width}}.index", file_format)
+    return ShardPaths(data, f"{split}-{digits}.index", file_format)
 
 
 def sort_key(name: str) -> tuple[str, str]:
     """Orders names with their numbers as numbers: demo_2 before demo_10."""
-    return re.sub(r"[0-9]+", lambda digits: digits[0].zfill(20), name), name
+    return _DIGITS.sub(lambda digits: digits[0].zfill(20), name), name
 
 
 def check_dataset_name(name: str) -> str:

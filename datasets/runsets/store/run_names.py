@@ -2,9 +2,9 @@
 
 import fnmatch
 import hashlib
-import json
 import re
 from collections.abc import Callable, Iterable
+from json.encoder import encode_basestring_ascii as _quoted
 
 
 def matcher(globs: Iterable[str]) -> Callable[[str], bool]:
@@ -30,6 +30,7 @@ def is_bundle(part: str) -> bool:
 
 def position(text: str, *, purpose: str = "split") -> float:
     """Returns a stable position in [0, 1) for a name. Each purpose has its own order."""
-    digest = hashlib.sha256(json.dumps([purpose, text]).encode()).digest()
+    # This is their JSON, in a fifth of the time of `json.dumps`.
+    digest = hashlib.sha256(f"[{_quoted(purpose)}, {_quoted(text)}]".encode()).digest()
     # Six bytes are exact in a float.
     return int.from_bytes(digest[:6]) / 2**48

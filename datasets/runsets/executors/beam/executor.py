@@ -33,6 +33,8 @@ class BeamExecutor:
       last_result: The PipelineResult of the last pipeline, which has its counters.
     """
 
+    is_local = False
+
     def __init__(self, workers: int | None, runner: Any, options: Any) -> None:
         self._local = LocalExecutor(workers)
         self._workers = workers

@@ -56,8 +56,8 @@ class ConvertPortion(Job[Receipt | None]):
         place = dataclasses.replace(whole, recipe=f"{whole.recipe}+{shards}")
         try:
             receipt = integrity.cached(place, self.data_dir)
-            return receipt or convert_job.write_portion(
-                self.recipe, run, whole, place, self.data_dir
+            return receipt or convert_job.write_to_cache(
+                self.recipe, run, whole, {}, self.data_dir, place=place, allow_misses=False
             )
         except MissError:
             return None

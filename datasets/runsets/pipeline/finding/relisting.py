@@ -44,6 +44,8 @@ def change_since_listing(reader: Reader, run: Run, *, patient: bool = False) -> 
         return Failure(_CHANGED.format("files were removed"), waits=patient)
     except (OSError, DataError) as error:
         return Failure(f"cannot be read: {error}")
+    if now == run.files:
+        return None
     names = sorted({name for name, _, _ in _versions(run.files) ^ _versions(now)})
     return Failure(_CHANGED.format(abridged(names, 3)), waits=patient) if names else None
 

@@ -230,8 +230,10 @@ class _Walk:
 
 def _passed_over(folder: Folder, runs: Sequence[Run], kind: str) -> list[str]:
     """Returns a folder's files of data that no run has, but none that options left out."""
-    taken = {name for run in runs for name in run.files}
-    others = [name for name in folder.files if name not in taken and survey.is_data(name)]
+    untaken = set(folder.files).difference(*(run.files for run in runs))
+    if not untaken:
+        return []
+    others = [name for name in folder.files if name in untaken and survey.is_data(name)]
     if kind == "hdf5":
         others = [name for name in others if formats.ending(name) not in formats.HDF5_ENDINGS]
     if any(run.path == run.folder for run in runs):  # A render's layers that were not chosen.

@@ -7,7 +7,7 @@ import imagecodecs
 import numpy as np
 
 from runsets import schema
-from runsets.codecs import png
+from runsets.codecs import png, quick_deflate
 from runsets.codecs.arrays import contiguous_image
 from runsets.codecs.checked import Checked
 from runsets.errors import DataError
@@ -39,9 +39,9 @@ def colour(render: Render, frames: Frames, *, alpha: bool) -> tuple[Column, Colu
         alphas = []
         for number in clip:
             pixels = downscaling.box_mean(frames.samples(number), render.downscale)
-            colours.append(Checked(png.encode(pixels[..., :3])))
+            colours.append(Checked(png.encode(pixels[..., :3], quick=True)))
             if with_alpha:
-                alphas.append(Checked(png.encode(pixels[..., 3:])))
+                alphas.append(Checked(png.encode(pixels[..., 3:], quick=True)))
         return colours, alphas
 
     def column(channels: int, images: Callable[[range], list[Checked]]) -> Column:
@@ -78,7 +78,7 @@ def flow(render: Render, frames: Frames) -> Column:
     def codes(number: int) -> np.ndarray:
         samples = frames.samples(number)
         # Zero is the same in either byte order, and swapping bytes is the slow part.
-        if samples.view(np.uint16)[..., 2:].any():
+        if samples.view(np.uint16)[..., 2:].max(initial=0):
             raise frames.fault(number, "found values in the third channel, expected zeros")
         return downscaling.nearest(samples[..., :2], render.downscale)
 
@@ -166,7 +166,7 @@ def _without_decoding(frames: Frames, number: int) -> np.ndarray | Checked:
     if image.unfiltered:
         samples = image.samples()
         if len(data) > _POOR_RATIO * samples.nbytes:
-            data = min(data, png.encode(samples), key=len)
+            data = min(data, png.encode(samples, quick=True), key=len)
     return Checked(data)
 
 
@@ -178,12 +178,13 @@ def _encode(
     if isinstance(feature, schema.Image):
         if feature.dtype == "float32":
             return Checked(_float_png(pixels))
-        return Checked(png.encode(pixels))
+        return Checked(png.encode(pixels, quick=True))
     pixels = contiguous_image(pixels, feature.dtype)
     if feature.dtype == "uint32" or None in feature.shape:
         return pixels
     # Flow is mostly long runs of one value, which zlib-ng finds twice as fast as libdeflate.
-    return Checked(imagecodecs.zlibng_encode(pixels, level=1))
+    deflate = quick_deflate.instead_of(functools.partial(imagecodecs.zlibng_encode, level=1))
+    return Checked(deflate(pixels))
 
 
 def _float_png(pixels: np.ndarray) -> bytes:
@@ -192,4 +193,4 @@ def _float_png(pixels: np.ndarray) -> bytes:
     as_bytes = np.ascontiguousarray(pixels, "<f4").view(np.uint8)
     trial_rows = as_bytes[::_TRIAL_ROW_STEP]
     shrinks = len(png.encode(trial_rows)) < _POOR_RATIO * trial_rows.nbytes
-    return png.encode(as_bytes, level=1 if shrinks else 0)
+    return png.encode(as_bytes, level=1 if shrinks else 0, quick=shrinks)
