@@ -59,7 +59,7 @@ from .reports.pictures.panels import Panel as Panel
 from .reports.pictures.picture import Picture as Picture
 from .reports.page.report import Report as Report, report as report
 from .reports.pictures.show import show as show
-from .reports.statistics.flags import Flag as Flag
+from .reports.flags import Flag as Flag
 from .store.about import About as About
 from .views.batching import collate as collate
 from .views.field_statistics import FieldStatistics as FieldStatistics

@@ -214,15 +214,16 @@ def test_kubrics_fields_are_drawn_alike_in_datasets_of_no_kind_or_another(
         assert (view.kind, picture.panels, picture.facts) == (kind, expected.panels, expected.facts)
 
 
-def test_statistics_that_name_no_display_stay_valid(tmp_path):
+def test_statistics_of_the_first_release_are_measured_again(tmp_path):
     path = write(tmp_path, {"a": [{"metadata": {"num_instances": 0}}]})
     flags = report(path, tmp_path, examples=0).flags
     (file,) = (tmp_path / ".runsets/statistics").iterdir()
     stored = json.loads(gzip.decompress(file.read_bytes()))
-    del stored["display"]
+    del stored["episodes"], stored["preview"]
+    stored |= {"format_version": 1, "faults": []}
     file.write_bytes(gzip.compress(json.dumps(stored).encode()))
     again = report(path, tmp_path, examples=0)
-    assert (again.measured, again.flags, len(flags)) == (0, flags, 1)
+    assert (again.measured, again.flags, len(flags)) == (1, flags, 1)
 
 
 def test_nothing_that_draws_is_imported_until_a_notebook_asks_for_a_table(tmp_path):

@@ -1,5 +1,6 @@
 """The report: what it flags, what it reads, and how large it gets."""
 
+import contextlib
 import dataclasses
 import errno
 import json
@@ -25,11 +26,12 @@ from runsets.cli import main
 from runsets.fs import files
 from runsets.fs.disk import Disk
 from runsets.reports import displays
-from runsets.reports.page import gallery, rendering
-from runsets.reports.statistics import summary
-from runsets.reports.statistics.flags import Flag
+from runsets.reports.flags import Flag
+from runsets.reports.page import gallery, rendering, samples
+from runsets.reports.statistics import previews, summary
 from runsets.reports.statistics.meter import Meter
 from runsets.reports.statistics.survey import Survey
+from runsets.store import integrity
 from runsets.store.snapshot import Snapshot
 
 
@@ -156,7 +158,7 @@ def test_labels_are_counted_by_split_and_drawn_by_name(tmp_path, report):
     path = write(tmp_path, runs, features=features)
     assert measured(path).words == {"pet": {"train": {"0": 3, "1": 1}, "test": {"1": 1}}}
     text = pathlib.Path(report(path).path).read_text()
-    assert re.findall(r'title="(cat|dog)".*?<em>(.*?)<', text, re.DOTALL) == [
+    assert re.findall(r'data-name="(cat|dog)".*?<em>(.*?)<', text, re.DOTALL) == [
         ("cat", "75 / 0%"),
         ("dog", "25 / 100%"),
     ]
@@ -202,9 +204,9 @@ def test_after_adding_a_run_only_it_and_the_samples_are_read(
     snapshot = Snapshot(project.add("new").build().path)
     shards_read.clear()
     done = report(snapshot.path, examples=examples)
-    samples = {sample.run.name for sample in gallery.choose(snapshot, (), examples)}
-    assert (done.runs, done.measured, len(samples)) == (7, 1, examples)
-    assert shards_read == {snapshot.linked_shards(name)[0][0].data for name in {"new", *samples}}
+    drawn = {sample.run.name for sample in samples.choose(snapshot, (), examples)}
+    assert (done.runs, done.measured, len(drawn)) == (7, 1, examples)
+    assert shards_read == {snapshot.linked_shards(name)[0][0].data for name in {"new", *drawn}}
 
 
 @pytest.mark.parametrize("execution", [{"workers": 2}, {"runner": "FnApiRunner", "workers": 1}])
@@ -285,6 +287,42 @@ def test_examples_give_up_frames_to_keep_the_page_small(tmp_path, report, monkey
     assert whole // 8 < report(path, examples=1).bytes - report(path).bytes < whole // 3
 
 
+def test_frames_that_must_stay_shrink_to_keep_the_page_small(tmp_path, report, monkeypatch):
+    image = np.random.default_rng(0).integers(256, size=(256, 256, 3), dtype=np.uint8)
+    path = write(tmp_path, {"a": [{"image": image}]})
+    bare = report(path).bytes
+    assert report(path, examples=1).bytes - bare > 50_000
+    monkeypatch.setattr(gallery, "BYTES", 10_000)
+    assert report(path, examples=1).bytes - bare < 20_000
+
+
+def test_previews_stop_at_their_limit_whatever_their_order(monkeypatch):
+    monkeypatch.setattr(previews, "BYTES", 8)
+    kept = previews.Previews(["r10", "r2", "r1"])
+    for name in ("r10", "r2", "r1"):
+        kept.add(name, "1234")
+    assert list(kept.within_limit()) == ["r1", "r2"]
+
+
+def test_a_repeat_report_reads_no_shard_that_it_has_found_sound(tmp_path, report, monkeypatch):
+    path = write(tmp_path, {"a": [{"n": n} for n in range(99)]}, layout="pack")
+    checked, problem = [], integrity.problem
+    monkeypatch.setattr(integrity, "problem", lambda *a: checked.append(a[0]) or problem(*a))
+    report(path)
+    assert len(checked) == 2  # Columns do not vouch for the shard and its index.
+    report(path)
+    assert len(checked) == 2
+
+
+def test_a_build_with_other_settings_does_not_blame_the_sources(project, report):
+    path = project.add("a").build().path
+    (project.source / "a/rgba_00002.png").write_bytes(b"cut")
+    for options in ({"options": {"layers": "rgba"}}, {"dry_run": True}):
+        with contextlib.suppress(runsets.BuildError):
+            project.build(**options)
+        assert report(path).flags == ()
+
+
 def test_the_rows_of_ten_thousand_suspect_runs_leave_room_for_the_examples(tmp_path):
     source = notes.write(tmp_path / "notes", "a")
     built = Snapshot(runsets.build(source, kind="notes", data_dir=tmp_path, workers=0).path)
@@ -297,7 +335,7 @@ def test_the_rows_of_ten_thousand_suspect_runs_leave_room_for_the_examples(tmp_p
     survey.flags = [Flag(name, "NaN", "x", name * 10) for name in names]
     text = rendering.render(Snapshot(built.path, manifest), survey, [], dict.fromkeys(names, 9), [])
     assert all(f'"{name}"' in text for name in names[::1000])
-    assert len(text.encode()) + gallery.BYTES < 18 * 10**6
+    assert len(text.encode()) + gallery.BYTES + previews.BYTES < 20 * 10**6
 
 
 def test_the_command_prints_a_summary_or_json(tmp_path, capsys):
@@ -316,11 +354,14 @@ def test_bad_arguments_are_refused_with_the_remedy(tmp_path, report):
     path = write(tmp_path, noise(1))
     for options, message in [
         ({"examples": -1}, "expected 0 to 32"),
+        ({"run": [f"r{i}" for i in range(33)]}, "expected at most 32"),
         ({"output": tmp_path}, "is a folder"),
         ({"output": f"{path}/manifest.json"}, "never changes"),
     ]:
         with pytest.raises(runsets.UsageError, match=message):
             report(path, **options)
+    with pytest.raises(runsets.NotFoundError, match="Did you mean r0"):
+        report(path, run="r00")
     (tmp_path / "file").touch()
     with pytest.raises(runsets.StorageError, match="Choose another --output"):
         report(path, output=tmp_path / "file/report.html")

@@ -1,37 +1,11 @@
 """The report in headless Chromium. Each test also fails on a console error or any request."""
 
-import pathlib
-
 import numpy as np
 import pytest
 
 import notes
 import runsets
-from report_samples import MARKUP, PANELS, built, chromium, write
-
-
-@pytest.fixture(scope="module")
-def browser():
-    with chromium() as started:
-        yield started
-
-
-@pytest.fixture
-def visit(browser, tmp_path):
-    page, problems = browser.new_page(), []
-    page.on("console", lambda message: problems.append(message.text))
-    page.on("pageerror", lambda error: problems.append(str(error)))
-    page.on("dialog", lambda dialog: (problems.append("a dialog"), dialog.dismiss()))
-    page.on("request", lambda r: r.url.startswith(("data:", "file:")) or problems.append(r.url))
-
-    def run(dataset, examples=1):
-        done = runsets.report(dataset, output=tmp_path / "report.html", examples=examples)
-        page.goto(pathlib.Path(done.path).as_uri())
-        return page
-
-    yield run
-    page.close()
-    assert problems == []
+from report_samples import MARKUP, PANELS, built, write
 
 
 def names(page):
@@ -103,8 +77,12 @@ def test_history_features_and_charts_are_there(visit, tmp_path):
     runs = {run: [{"mass": 1.5 * i, "speed": np.arange(i, i + 5)}] for i, run in enumerate("ab")}
     page = visit(write(tmp_path, runs))
     changes = page.locator("#history td.text").all_text_contents()
-    assert changes == ["1 added", "first snapshot"]
-    assert "mass\tfloat64\t0 to 1.5, mean 0.75" in page.inner_text("#features")
+    assert changes == ["1 added: b", "first snapshot"]
+    assert page.locator("#features td").all_inner_texts()[:3] == [
+        "mass",
+        "float64",
+        "0 to 1.5, mean 0.75",
+    ]
     page.fill("#field-search", "spe")
     assert page.locator(".chart:visible b").all_text_contents() == ["speed"]
 
@@ -120,4 +98,6 @@ def test_users_text_stays_text(visit, tmp_path):
     assert page.locator("img[src=x]").count() == 0
     assert page.locator("script").count() == 2
     page.click("#suspects .name a")
-    assert (page.input_value("#run-search"), names(page)) == (nasty, [nasty])
+    assert page.text_content("h3:visible").startswith(f"Run {nasty}")
+    page.locator(".class span", has_text="img").hover()
+    assert page.text_content("#tip b") == MARKUP

@@ -17,7 +17,7 @@ from runsets.errors import UsageError, abridged
 from runsets.executors.workers import Workers, executor_for
 from runsets.features import exactness, features_json
 from runsets.fs import files
-from runsets.pipeline import lineage, source_info, transaction
+from runsets.pipeline import failing_runs, lineage, source_info, transaction
 from runsets.pipeline.check import check
 from runsets.pipeline.checks import safeguards
 from runsets.pipeline.outcomes import Draft
@@ -126,7 +126,9 @@ def derive(
                 settings = source_info.joined(settings, credits).settings
                 draft = runs.draft(context, settings, parents)
                 draft = dataclasses.replace(draft, warnings=[*_warnings(draft, unseen), *leaks])
-                return publish(context, check(context, draft))
+                verdict = check(context, draft)
+                failing_runs.note(context, draft, verdict)
+                return publish(context, verdict)
 
 
 def _paths(depends: object) -> list[str]:

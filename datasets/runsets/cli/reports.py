@@ -21,12 +21,20 @@ _MOST_LINES = 10
     help="The page to write. Default: report.html.",
 )
 @click.option("--examples", default=6, metavar="N", help="How many examples to draw. Default: 6.")
+@click.option(
+    "--run",
+    "runs",
+    multiple=True,
+    metavar="NAME",
+    help="Draw this run in place of a sample of each split. Can be repeated.",
+)
 @output.executing
 @output.common
 def report(
     dataset: str,
     path: str,
     examples: int,
+    runs: tuple[str, ...],
     workers: int | None,
     runner: str | None,
     beam_options: tuple[str, ...],
@@ -42,6 +50,7 @@ def report(
         dataset,
         output=path,
         examples=examples,
+        run=runs,
         data_dir=data_dir,
         workers=workers,
         runner=runner,

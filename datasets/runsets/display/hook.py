@@ -68,8 +68,8 @@ class Display(abc.ABC):
     measure runs receive the display, so it must pickle.
 
     Attributes:
-      version: Raise it whenever `role`, `in_units` or `check` would answer otherwise, so that
-        stored statistics are measured again.
+      version: Raise it whenever `role`, `in_units`, `counts` or `check` would answer otherwise, so
+        that stored statistics are measured again.
     """
 
     version: ClassVar[int] = 1
@@ -195,6 +195,20 @@ class Display(abc.ABC):
           path: The field's path.
         """
         return bool(_IDENTIFIER.search(path))
+
+    def counts(self, example: Example) -> Mapping[str, Iterable[str]]:
+        """Returns the class of each thing in an example, by the title of a chart that counts them.
+
+        It is for classes that no field holds as labels or text, such as the likeliest of scores.
+
+        Example:
+          def counts(self, example):
+              return {"pings by depth": np.where(example["sonar/echo"] > 50, "deep", "shallow")}
+
+        Args:
+          example: Each example of each run, when the run is measured.
+        """
+        return {}
 
     def check(self, example: Example) -> Iterable[Finding]:
         """Returns what is wrong with an example, beyond what the report looks for in any.

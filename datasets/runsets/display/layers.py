@@ -34,6 +34,8 @@ _CHANNELS: dict[Role, tuple[int, ...]] = {
 _SMALLEST_SIDE = 8
 # Renderers give a huge depth where a ray meets nothing.
 _SKY_DEPTH = 1e9
+# JPEG noise and dithering leave black a little above zero.
+_BRIGHTEST_BLACK = 2
 
 
 @dataclasses.dataclass(frozen=True)
@@ -99,6 +101,13 @@ def is_sky(depth: Array) -> Array:
     if depth.dtype.kind == "f":
         return np.asarray(depth, np.float32) >= _SKY_DEPTH
     return depth < 0
+
+
+def is_black(frame: Array) -> bool:
+    limit = 0 if frame.dtype.kind == "f" else _BRIGHTEST_BLACK
+    # Nearly every frame shows in its middle row that it is not.
+    middle_row = frame[len(frame) // 2]
+    return all(np.abs(part[..., :3]).max() <= limit for part in (middle_row, frame))
 
 
 def _ragged_layer(field: schema.Field, value: list[object], role: Role | None) -> Layer | None:

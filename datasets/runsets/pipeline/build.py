@@ -6,7 +6,7 @@ from typing import Unpack
 from runsets.errors import NotFoundError, UsageError, suggestion
 from runsets.executors.workers import Workers, executor_for
 from runsets.fs import files
-from runsets.pipeline import carrying, growth, lineage, transaction, unlike_encodings
+from runsets.pipeline import carrying, failing_runs, growth, lineage, transaction, unlike_encodings
 from runsets.pipeline.check import check
 from runsets.pipeline.convert import convert
 from runsets.pipeline.discover import discover
@@ -125,6 +125,7 @@ def run(
                 del found, plan  # The listings of many runs are large.
                 draft = unlike_encodings.unified(context, draft, request.code)
                 verdict = check(context, draft)
+                failing_runs.note(context, draft, verdict)
                 return publish(context, verdict)
 
 

@@ -1,15 +1,11 @@
-"""What manifests alone say of a snapshot: its splits, its settings and its history."""
+"""What manifests alone say of a snapshot: its splits, its sizes and its settings."""
 
 import dataclasses
 import json
 from collections.abc import Mapping
 
-from runsets.errors import DataError, NewerFormatError
-from runsets.store.dataset import Dataset
 from runsets.store.manifest import Edits, Manifest
 from runsets.store.snapshot import Snapshot
-
-_MOST_RELEASES = 20
 
 
 @dataclasses.dataclass(frozen=True)
@@ -19,17 +15,6 @@ class Split:
     examples: int
     shards: int
     bytes: int
-
-
-@dataclasses.dataclass(frozen=True)
-class Release:
-    """A snapshot, and in `change` how its runs differ from those of the one kept before it."""
-
-    version: str
-    change: str
-    created: str = ""
-    runs: int = 0
-    examples: int = 0
 
 
 def splits(manifest: Manifest) -> list[Split]:
@@ -108,50 +93,6 @@ def _edits(edits: Edits) -> str:
     return ", ".join(flags)
 
 
-def history(dataset: Dataset, snapshot: Snapshot) -> list[Release]:
-    """Returns the last snapshots up to this one, newest first. One that was moved has no others."""
-    if snapshot.is_foreign:
-        return []
-    current = snapshot.manifest.version
-    earlier = []
-    if dataset.path(current) == snapshot.path:
-        earlier = [version for version in dataset.versions() if version < current]
-    releases = []
-    before = None
-    for version in [*earlier[-_MOST_RELEASES:], current]:
-        try:
-            manifest = (snapshot if version == current else dataset.snapshot(version)).manifest
-        except (DataError, NewerFormatError):
-            releases.append(Release(f"{version}.0.0", change="its manifest cannot be read"))
-            continue
-        release = Release(
-            f"{version}.0.0",
-            change=_change(before, manifest),
-            created=manifest.created,
-            runs=len(manifest.runs),
-            examples=sum(manifest.splits.values()),
-        )
-        releases.append(release)
-        before = manifest
-    releases.reverse()
-    return releases[:_MOST_RELEASES]
-
-
 def metadata_text(metadata: Mapping[str, object]) -> str:
     """Returns a dataset's metadata as JSON for people, or nothing if it has none."""
     return json.dumps(metadata, indent=2, ensure_ascii=False) if metadata else ""
-
-
-def _change(before: Manifest | None, after: Manifest) -> str:
-    if before is None:
-        return "first snapshot" if after.version == 1 else "earlier snapshots are not here"
-    old = {run.name: run for run in before.runs}
-    new = {run.name: run for run in after.runs}
-    kept = old.keys() & new.keys()
-    counts = {
-        "added": len(new) - len(kept),
-        "changed": sum(old[name].uuid != new[name].uuid for name in kept),
-        "moved": sum(old[name].split != new[name].split for name in kept),
-        "removed": len(old) - len(kept),
-    }
-    return ", ".join(f"{n:,} {word}" for word, n in counts.items() if n) or "the same runs"

@@ -1,6 +1,6 @@
 """An l5kit example as a scene from above."""
 
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 
 import numpy as np
 
@@ -50,6 +50,16 @@ class L5kitDisplay(Display):
             tracks=np.concatenate([agent_tracks, np.full_like(frames, _EGO_TRACK)]),
             types=np.concatenate([_agent_types(example), np.full_like(frames, UserType.EGO)]),
         )
+
+    def counts(self, example: Example) -> Mapping[str, Iterable[str]]:
+        """Counts each tracked agent once, under the label that is likeliest over its frames."""
+        if not example.has("labels", "agents/label_probabilities") or not len(example["labels"]):
+            return {}
+        labels, probabilities = example["labels"], example["agents/label_probabilities"]
+        tracks, track_of_row = np.unique(example["agents/track_id"], return_inverse=True)
+        sums = np.zeros((len(tracks), probabilities.shape[1]))
+        np.add.at(sums, track_of_row, probabilities)
+        return {"agents by label": labels[sums.argmax(1).clip(max=len(labels) - 1)]}
 
 
 def _ego_boxes(example: Example) -> Array:

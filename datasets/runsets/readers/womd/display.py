@@ -1,7 +1,7 @@
 """A Waymo Open Motion example as a scene from above, and the check that it has agents."""
 
 import itertools
-from collections.abc import Container, Iterator, Mapping
+from collections.abc import Container, Iterable, Iterator, Mapping
 
 import numpy as np
 
@@ -74,6 +74,16 @@ class WomdDisplay(Display):
             lines=_map_lines(example),
             signals=_signals(example, periods),
         )
+
+    def counts(self, example: Example) -> Mapping[str, Iterable[str]]:
+        """Counts the agents that are valid at any step. The other rows are padding."""
+        periods = _whole_periods(example.values)
+        if not periods or not example.has("state/type"):
+            return {}
+        valid = np.concatenate([example[f"state/{period}/valid"] for period in periods], 1)
+        codes = example["state/type"][(valid == 1).any(1)].tolist()
+        types = [_USER_TYPES.get(code, UserType.OTHER) for code in codes]
+        return {"agents by type": [each.name.lower() for each in types]}
 
     def check(self, example: Example) -> Iterator[Finding]:
         if example.has(_VALID_NOW) and not np.any(example[_VALID_NOW] == 1):

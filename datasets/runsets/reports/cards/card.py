@@ -8,7 +8,7 @@ from typing import Any
 from runsets import schema
 from runsets.errors import UsageError
 from runsets.fs import files
-from runsets.reports import outline, output_file, templating
+from runsets.reports import history, outline, output_file, templating
 from runsets.reports.cards import croissant
 from runsets.store import dataset as datasets
 
@@ -73,7 +73,7 @@ def card(
         splits=outline.splits(manifest),
         fields=schema.fields(snapshot.features),
         settings=outline.settings(manifest),
-        history=outline.history(datasets.home(snapshot, data_dir), snapshot),
+        history=history.releases(datasets.home(snapshot, data_dir), snapshot),
         metadata=outline.metadata_text(metadata),
         plain=_plain,
         code=_code,

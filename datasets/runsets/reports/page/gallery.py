@@ -1,37 +1,26 @@
-"""The examples that a report shows: which they are, and their frames as the page holds them."""
+"""The examples that a report shows, and their frames as the page holds them."""
 
 import dataclasses
-import itertools
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
 
 from PIL import ImageOps
 
-from runsets import digests
-from runsets.display import Display
+from runsets.display import Display, Example
 from runsets.errors import DataError
-from runsets.reports import outline
-from runsets.reports.pictures import image_files, panel_choice, view_examples
+from runsets.reports.flags import Flag, unreadable
+from runsets.reports.page.samples import Sample
+from runsets.reports.pictures import fault_panels, image_files, panel_choice, view_examples
 from runsets.reports.pictures.picture import Picture
-from runsets.reports.statistics.flags import UNREADABLE, Flag, unreadable
-from runsets.store.manifest import RunEntry
 from runsets.store.snapshot import Snapshot
 from runsets.views import view as views
 
 # What all frames together may take in the page. Beyond it, examples keep fewer of theirs.
 BYTES = 9 * 10**6
 _MOST_FRAMES = 24
-_MOST_SUSPECTS = 4
+_MOST_FAULTY_FIELDS = 8
 _THUMBNAIL_SIZE = (88, 88)
-
-
-@dataclasses.dataclass(frozen=True)
-class Sample:
-    """An example to show: its number within its run, and the frame to open it at."""
-
-    run: RunEntry
-    number: int
-    frame: int | None = None
-    suspect: bool = False
+# By how much frames shrink, where even those that must stay take too much.
+_REDUCTIONS = (2, 4, 8)
 
 
 @dataclasses.dataclass(frozen=True)
@@ -58,19 +47,6 @@ class Gallery:
     flags: list[Flag]
 
 
-def choose(snapshot: Snapshot, flags: Sequence[Flag], most: int) -> list[Sample]:
-    """Returns `most` examples, from each split in turn, and then one of each kind of suspect."""
-    if not most:
-        return []
-    damaged = {flag.run for flag in flags if flag.kind == UNREADABLE}
-    ordinary = itertools.islice(_splits_in_turn(snapshot, damaged), most)
-    samples = {(sample.run.name, sample.number): sample for sample in ordinary}
-    suspects = _suspects(snapshot, [flag for flag in flags if flag.run not in damaged])
-    for sample in suspects[:_MOST_SUSPECTS]:
-        samples[sample.run.name, sample.number] = sample
-    return list(samples.values())
-
-
 def draw(snapshot: Snapshot, samples: Sequence[Sample], display: Display) -> Gallery:
     first_indices: dict[str, int] = {}
     total = 0
@@ -86,53 +62,28 @@ def draw(snapshot: Snapshot, samples: Sequence[Sample], display: Display) -> Gal
             title = view_examples.title(view, index)
             example = view_examples.read(view, index, display)
         except DataError as error:
-            gallery.flags.append(unreadable(sample.run, str(error)))
+            gallery.flags.append(unreadable(sample.run.name, str(error)))
             continue
+        paths = dict.fromkeys(flag.field for flag in (*sample.own_flags, *sample.flags))
+        faulty = [path for path in paths if path][:_MOST_FAULTY_FIELDS]
+        frames = _faulty_frames(sample, example, faulty)
         picture = panel_choice.draw(
-            example, display, title=title, most_frames=_MOST_FRAMES, frame=sample.frame
+            example, display, title=title, most_frames=_MOST_FRAMES, frames=frames, faulty=faulty
         )
-        gallery.exhibits.append(_exhibit(sample, picture, BYTES // len(samples)))
+        gallery.exhibits.append(_exhibit(sample, picture, frames, BYTES // len(samples)))
     return gallery
 
 
-def _splits_in_turn(snapshot: Snapshot, damaged: set[str]) -> Iterator[Sample]:
-    by_split: dict[str, list[RunEntry]] = {s.name: [] for s in outline.splits(snapshot.manifest)}
-    for run in snapshot.manifest.runs:
-        if run.examples and run.name not in damaged:
-            by_split[run.split].append(run)
-    for turn in itertools.zip_longest(*map(_shuffled, by_split.values())):
-        yield from (sample for sample in turn if sample is not None)
+def _faulty_frames(sample: Sample, example: Example, faulty: list[str]) -> list[int]:
+    frames = [flag.frame for flag in sample.own_flags[:_MOST_FAULTY_FIELDS]]
+    frames.append(fault_panels.first_frame_not_finite(example, faulty))
+    return [frame for frame in frames if frame is not None]
 
 
-def _suspects(snapshot: Snapshot, flags: Sequence[Flag]) -> list[Sample]:
-    """Returns the example of the first flag of each kind."""
-    first_of_kind = {flag.kind: flag for flag in reversed(flags)}
-    samples = {}
-    # Where two flags share an example, the one that names a frame comes later, and wins.
-    for flag in sorted(first_of_kind.values(), key=lambda flag: flag.frame is not None):
-        run = snapshot.runs[flag.run]
-        samples[flag.run, flag.example] = Sample(run, flag.example, flag.frame, suspect=True)
-    return list(samples.values())
-
-
-def _shuffled(runs: list[RunEntry]) -> Iterator[Sample]:
-    """Yields every example once, one of each run first. New runs leave the old in their order."""
-    order = sorted((int(digests.of_json(run.name), 16), i) for i, run in enumerate(runs))
-    for turn in range(max((run.examples for run in runs), default=0)):
-        for start, place in order:
-            if turn < runs[place].examples:
-                yield Sample(runs[place], (start + turn) % runs[place].examples)
-
-
-def _exhibit(sample: Sample, picture: Picture, allowed_bytes: int) -> Exhibit:
-    all_sources = [list(map(image_files.webp_url, panel.frames)) for panel in picture.panels]
+def _exhibit(sample: Sample, picture: Picture, frames: list[int], allowed_bytes: int) -> Exhibit:
     still = picture.frames.index(picture.frame)
-    length = len(picture.frames)
-    for stride in range(1, length + 1):
-        places = list(range(still % stride, length, stride))
-        sources = [urls if len(urls) == 1 else [urls[i] for i in places] for urls in all_sources]
-        if sum(len(url) for urls in sources for url in urls) <= allowed_bytes:
-            break
+    needed = {still, *(place for place, frame in enumerate(picture.frames) if frame in frames)}
+    places, sources = _within(picture, needed, allowed_bytes)
     thumbnail = ""
     if picture.panels:
         image = ImageOps.fit(picture.panels[0].frame(still), _THUMBNAIL_SIZE)
@@ -146,3 +97,28 @@ def _exhibit(sample: Sample, picture: Picture, allowed_bytes: int) -> Exhibit:
         sources=sources,
         thumbnail=thumbnail,
     )
+
+
+def _within(
+    picture: Picture, needed: set[int], allowed_bytes: int
+) -> tuple[list[int], list[list[str]]]:
+    """Returns an exhibit's `places` and `sources`, with fewer frames or else coarser ones."""
+    all_sources = [list(map(image_files.webp_url, panel.frames)) for panel in picture.panels]
+    length = len(picture.frames)
+    for stride in range(1, length + 1):
+        places = sorted({*range(min(needed) % stride, length, stride), *needed})
+        sources = [urls if len(urls) == 1 else [urls[i] for i in places] for urls in all_sources]
+        if _size(sources) <= allowed_bytes:
+            return places, sources
+    for factor in _REDUCTIONS:
+        sources = []
+        for panel in picture.panels:
+            images = panel.frames if len(panel.frames) == 1 else [panel.frames[i] for i in places]
+            sources.append([image_files.webp_url(image.reduce(factor)) for image in images])
+        if _size(sources) <= allowed_bytes:
+            break
+    return places, sources
+
+
+def _size(sources: list[list[str]]) -> int:
+    return sum(len(url) for urls in sources for url in urls)

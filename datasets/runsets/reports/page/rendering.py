@@ -3,39 +3,22 @@
 import base64
 import collections
 import hashlib
-import json
 from collections.abc import Sequence
-from typing import NamedTuple
 
 from runsets import schema
-from runsets.display.wording import clipped, number
-from runsets.errors import byte_size, count
+from runsets.display.wording import class_name, number, told_apart
+from runsets.errors import count
 from runsets.reports import outline, templating
-from runsets.reports.page import charts
+from runsets.reports.flags import Flag
+from runsets.reports.history import Release
+from runsets.reports.page import charts, dimension_tables, histograms, run_table
 from runsets.reports.page.gallery import Exhibit
-from runsets.reports.statistics.flags import Flag
 from runsets.reports.statistics.survey import Survey
-from runsets.store import layout
 from runsets.store.snapshot import Snapshot
 
 # These keep the page small, however much there is to say about however many runs.
 _MOST_CHARTS = 300
 _MOST_LISTED = 50
-_NOTE_BYTES = 4 * 10**6
-_LONGEST_NOTE = 2000
-
-
-class _Row(NamedTuple):
-    """A run in the table, in the order in which report.js takes its cells."""
-
-    name: str
-    split: str = ""
-    examples: int = 0
-    bytes: int = 0
-    size_text: str = ""
-    uuid: str = ""
-    state: str = "left out"
-    note_number: int = 0
 
 
 def render(
@@ -43,7 +26,7 @@ def render(
     survey: Survey,
     exhibits: Sequence[Exhibit],
     sizes: dict[str, int],
-    history: Sequence[outline.Release],
+    history: Sequence[Release],
 ) -> str:
     manifest, fields = snapshot.manifest, schema.fields(snapshot.features)
     splits = outline.splits(manifest)
@@ -67,13 +50,18 @@ def render(
         metadata=outline.metadata_text(manifest.settings.metadata),
         history=history,
         exhibits=exhibits,
+        tab_names=told_apart([exhibit.sample.run.name for exhibit in exhibits]),
         suspects=suspects,
         kinds=runs_by_kind,
-        common=survey.common,
+        warnings=survey.warnings,
         charts=charts.charts(survey, fields, names),
-        chart_box=f"0 0 {charts.WIDTH} {charts.HEIGHT}",
-        features=[(p, field.describe(), _values_text(survey, p)) for p, field in fields.items()],
-        table=_run_table(snapshot, suspects, sizes),
+        chart_box=f"0 0 {histograms.WIDTH} {histograms.HEIGHT}",
+        dimensions=dimension_tables.tables(survey.dimensions, names),
+        has_episodes=bool(survey.dimensions),
+        features=[
+            (p, field.describe(), _values_text(survey, field)) for p, field in fields.items()
+        ],
+        table=run_table.data(snapshot, suspects, sizes, exhibits, survey.previews.within_limit()),
         most_charts=_MOST_CHARTS,
         most_listed=_MOST_LISTED,
         script=script,
@@ -81,65 +69,17 @@ def render(
     )
 
 
-def _values_text(survey: Survey, path: str) -> str:
+def _values_text(survey: Survey, field: schema.Field) -> str:
     """Returns a few words on the values that a field takes."""
+    path = field.path
     if path in survey.words:
-        return count(len(set().union(*survey.words[path].values())), "distinct value")
+        words = set().union(*survey.words[path].values())
+        if len(words) == 1:
+            return f"always {class_name(field, words.pop())}"
+        return count(len(words), "distinct value")
     if path not in survey.numbers:
         return ""
     whole = survey.numbers[path].whole
     if whole.low == whole.high:
         return f"always {number(whole.low)}"
     return f"{number(whole.low)} to {number(whole.high)}, mean {number(whole.mean)}"
-
-
-def _run_table(
-    snapshot: Snapshot, suspects: dict[str, list[Flag]], sizes: dict[str, int]
-) -> dict[str, object]:
-    """Returns the runs as the page's script takes them. Each note is stored once."""
-    notes = {name: [f.message for f in suspects.get(name, ())] for name in snapshot.runs}
-    for name, entry in snapshot.runs.items():
-        notes[name] += entry.warnings
-    for name, reason in snapshot.manifest.left_out.items():
-        notes.setdefault(name, []).append(reason)
-    texts = {name: "\n".join(lines) for name, lines in notes.items()}
-    note_numbers = {text: place for place, text in enumerate(dict.fromkeys(texts.values()))}
-    about = "" if snapshot.manifest.settings.layout == "link" else "≈ "
-    rows = []
-    for name in sorted(texts, key=layout.sort_key):
-        note_number = note_numbers[texts[name]]
-        run = snapshot.runs.get(name)
-        if run is None:
-            rows.append(_Row(name, note_number=note_number))
-            continue
-        row = _Row(
-            name,
-            split=run.split,
-            examples=run.examples,
-            bytes=sizes[name],
-            size_text=about + byte_size(sizes[name]),
-            uuid=run.uuid,
-            state=_state_text(suspect=name in suspects, has_notes=bool(texts[name])),
-            note_number=note_number,
-        )
-        rows.append(row)
-    return {"rows": rows, "notes": _within(list(note_numbers), _NOTE_BYTES)}
-
-
-def _state_text(*, suspect: bool, has_notes: bool) -> str:
-    if suspect:
-        return "suspect"
-    return "warned" if has_notes else ""
-
-
-def _within(texts: list[str], allowed: int) -> list[str]:
-    """Returns texts cut so that, escaped for the page, they take about so many bytes at most."""
-    longest = _LONGEST_NOTE
-    while True:
-        cut = [clipped(text, longest) for text in texts]
-        stored = json.dumps(cut)
-        # In the page, each of these characters becomes an escape of six.
-        size = len(stored) + 5 * sum(map(stored.count, "<>&'"))
-        if longest < 40 or size <= allowed:
-            return cut
-        longest = longest * 2 // 3

@@ -7,6 +7,8 @@ import numpy as np
 from runsets import schema
 from runsets.display import Display, Example, Layer
 from runsets.display.layers import Array
+from runsets.reports.episodes import series
+from runsets.reports.pictures import panels
 
 _ROLE_ORDER = ("colour", "mask", "depth", "flow", "vectors", "alpha")
 # These come first among the layers of their role.
@@ -32,41 +34,51 @@ def arrays(example: Example, display: Display, frames: int) -> dict[str, Array]:
     """Returns the arrays worth a plot, those that run along the example's `frames` first."""
     if not display.plots_arrays(example):
         return {}
-    found = {path: example[path] for path in example.values if _is_plotted(example, path, frames)}
+    found = {
+        path: value
+        for path, value in example.values.items()
+        if _is_plotted(example, path, frames) and not _is_dull(example, display, path)
+    }
     arrays_of_length = collections.Counter(len(value) for value in found.values())
 
     def rank(path: str) -> tuple[bool, bool, int, bool]:
         length = len(found[path])
-        dull = display.is_identifier(path) or found[path].dtype.kind != "f"
-        return length != frames, dull, -arrays_of_length[length], "action" not in path
+        is_code = display.is_identifier(path) or found[path].dtype.kind != "f"
+        return length != frames, is_code, -arrays_of_length[length], "action" not in path
 
     return {path: found[path] for path in sorted(found, key=rank)}
 
 
-def facts(example: Example) -> list[tuple[str, str]]:
-    """Returns the paths and texts of words, labels and single numbers, with JSON and XML last."""
+def facts(example: Example, display: Display) -> list[tuple[str, str]]:
+    """Returns the paths and texts of words, labels, single numbers and dull arrays.
+
+    Dull arrays come after the others, and JSON and XML last.
+    """
+    dull = {path for path in example.values if _is_dull(example, display, path)}
     found = [
         (path, example.text(path))
         for path, value in example.values.items()
-        if _is_brief(value) or _is_words(value)
+        if _is_brief(value) or _is_words(value) or path in dull
     ]
-    return sorted(found, key=lambda fact: fact[1].startswith(("{", "<")))
+    return sorted(found, key=lambda fact: (fact[1].startswith(("{", "<")), fact[0] in dull))
 
 
 def is_repeat(example: Example, path: str) -> bool:
-    """Returns whether a field is another a step later, as `next_obs/image` is of `obs/image`."""
-    if not _is_next(path):
+    return series.is_repeat(path, example.values)
+
+
+def _is_dull(example: Example, display: Display, path: str) -> bool:
+    """Returns whether a plot of an array would say no more than a line of text does."""
+    value = example[path]
+    if not isinstance(value, np.ndarray) or value.dtype.kind not in "biuf" or value.size < 2:
         return False
-    name = _name(path).removeprefix("next_")
-    return any(_name(other) == name and not _is_next(other) for other in example.values)
-
-
-def _is_next(path: str) -> bool:
-    return any(key.startswith("next_") for key in path.split("/"))
-
-
-def _name(path: str) -> str:
-    return path.rpartition("/")[2]
+    if path in example.layers or is_repeat(example, path) or len(value) < 2:
+        return False
+    width = value[0].size
+    if width == 1 and (series.is_step_flag(path) or display.is_identifier(path)):
+        return True
+    # A wide one that never changes is an instruction's embedding.
+    return (width == 1 or width > panels.MOST_CURVES) and bool((value == value[0]).all())
 
 
 def _is_opaque_alpha(layer: Layer) -> bool:

@@ -12,7 +12,11 @@ from runsets.display.layers import Array
 # Two square panels and the gap between them are as wide as a wide one.
 SIDE, GAP = 256, 12
 WIDE = 2 * SIDE + GAP
-INK, FAINT, ACCENT = "#1c2230", "#687385", "#e0447c"
+# An array with more columns is drawn as a heat map.
+MOST_CURVES = 48
+# Above a plot, for the key to its curves.
+KEY_HEIGHT = 24
+INK, FAINT = "#1c2230", "#687385"
 
 _PALETTE = "4c8dff ff8a3d 2fc48d f2547d a67cff ffd23f 35c9e8 b6e04b ff9ecd b9835a 7ee8c7 d94ad9"
 COLOURS = [f"#{code}" for code in _PALETTE.split()]

@@ -1,5 +1,7 @@
 """Arrays that are no images: curves along their first axis, or a heat map if they are wide."""
 
+import itertools
+import math
 from collections.abc import Sequence
 
 import numpy as np
@@ -10,31 +12,46 @@ from matplotlib.ticker import MaxNLocator
 from PIL import Image
 
 from runsets.display.layers import Array
+from runsets.display.wording import number
 from runsets.errors import count
 from runsets.reports.pictures import panels
-from runsets.reports.pictures.panels import WIDE, Panel
+from runsets.reports.pictures.panels import KEY_HEIGHT, MOST_CURVES, WIDE, Panel
 
-HEIGHT = 170
-_LEFT, _RIGHT = 0.09, 0.98
-_MOST_CURVES, _MOST_POINTS, _MOST_MARKS = 48, 2000, 100
+HEIGHT = 180
+_LEFT, _RIGHT, _BOTTOM = 0.09, 0.98, 0.14
+_MOST_POINTS, _MOST_MARKS = 2000, 100
 # Matplotlib cannot place ticks near the largest float.
 _LARGEST = 1e300
 
 
-def draw(path: str, values: Array, steps: Sequence[int], height: int) -> Panel:
-    """Returns the plot of an array of two or more rows, with a cursor at each of `steps`."""
+def column_groups(values: Array) -> list[range]:
+    """Returns the columns of each plot, so that no two curves of one share a colour."""
+    width = values[0].size
+    plots = 1 if width > MOST_CURVES else math.ceil(width / len(panels.COLOURS))
+    edges = [math.ceil(width * place / plots) for place in range(plots + 1)]
+    return [range(start, end) for start, end in itertools.pairwise(edges)]
+
+
+def draw(path: str, values: Array, columns: range, steps: Sequence[int], height: int) -> Panel:
+    """Returns a plot of an array of two or more rows, with a cursor at each of `steps`."""
     figure = Figure(figsize=(WIDE / 100, height / 100), dpi=200)
-    axes = figure.add_axes((_LEFT, 0.14, _RIGHT - _LEFT, 0.78))
+    axes = figure.add_axes((_LEFT, _BOTTOM, _RIGHT - _LEFT, 1 - _BOTTOM - KEY_HEIGHT / height))
     last_row = len(values) - 1
-    _plot(axes, values)
+    table = values.reshape(len(values), -1)
+    caption = " by ".join(map(str, values.shape))
+    if values.ndim == 1:
+        caption = count(len(values), "value")
+    if len(columns) > MOST_CURVES:
+        caption += _heat_map(axes, table)
+    else:
+        _curves(axes, table, columns, values.shape[1:])
+        if len(columns) < table.shape[1]:
+            caption += f", dimensions {columns[0]} to {columns[-1]}"
+    _mark_what_is_not_finite(axes, table[:, columns.start : columns.stop])
     _style(axes, last_row)
     canvas = FigureCanvasAgg(figure)
     canvas.draw()  # type: ignore[no-untyped-call]
     rgba = np.asarray(canvas.buffer_rgba())  # type: ignore[no-untyped-call]
-    if values.ndim > 1:
-        caption = " by ".join(map(str, values.shape))
-    else:
-        caption = count(len(values), "value")
     return Panel(
         title=path,
         caption=caption,
@@ -44,23 +61,56 @@ def draw(path: str, values: Array, steps: Sequence[int], height: int) -> Panel:
     )
 
 
-def _plot(axes: Axes, values: Array) -> None:
-    rows = np.array(panels.evenly_spaced(len(values), _MOST_POINTS))
-    table = values[rows].reshape(len(rows), -1)
+def _curves(axes: Axes, table: Array, columns: range, row_shape: tuple[int, ...]) -> None:
+    table = _drawable(table[:, columns.start : columns.stop])
+    # However long the array, its extremes are drawn: a spike is a single row.
+    filled = np.nan_to_num(table)
+    spaced = panels.evenly_spaced(len(table), _MOST_POINTS)
+    rows = np.unique(np.concatenate([spaced, filled.argmin(0), filled.argmax(0)]))
+    axes.set_prop_cycle(color=panels.COLOURS)
+    lines = axes.plot(rows, table[rows], linewidth=1.1)
+    axes.grid(axis="y", color="#e8ebf0", linewidth=0.6)
+    if math.prod(row_shape) > 1:
+        names = [",".join(map(str, np.unravel_index(column, row_shape))) for column in columns]
+        key = axes.legend(
+            lines,
+            names,
+            loc="lower right",
+            bbox_to_anchor=(1, 1),
+            ncols=len(names),
+            frameon=False,
+            fontsize=7,
+            labelcolor=panels.INK,
+            handlelength=0.9,
+            handletextpad=0.45,
+            columnspacing=0.9,
+            borderaxespad=0.2,
+        )
+        for line in key.get_lines():
+            line.set_linewidth(3)
+
+
+def _heat_map(axes: Axes, table: Array) -> str:
+    """Returns the words that say what its colours mean."""
+    rows = panels.evenly_spaced(len(table), _MOST_POINTS)
     columns = panels.evenly_spaced(table.shape[1], _MOST_POINTS)
-    table = table[:, columns].astype(np.float64)
-    finite = np.abs(table) < _LARGEST
-    table[~finite] = np.nan
-    if len(columns) > _MOST_CURVES:
-        extent = (0, len(values) - 1, values[0].size, 0)
-        axes.imshow(table.T, "magma", aspect="auto", extent=extent, interpolation="nearest")
-    else:
-        axes.set_prop_cycle(color=panels.COLOURS)
-        axes.plot(rows, table, linewidth=1.1)
-        axes.grid(axis="y", color="#e8ebf0", linewidth=0.6)
-    faulty_rows = rows[~finite.all(1)]
-    for row in faulty_rows[:_MOST_MARKS]:
-        axes.axvline(row, color="#ff00ff", linewidth=0.8)
+    shown = _drawable(table[np.ix_(rows, columns)])
+    extent = (0, len(table) - 1, table.shape[1], 0)
+    axes.imshow(shown.T, "magma", aspect="auto", extent=extent, interpolation="nearest")
+    if np.isnan(shown).all():
+        return ""
+    return f", from {number(np.nanmin(shown))} in black to {number(np.nanmax(shown))} in yellow"
+
+
+def _drawable(table: Array) -> Array:
+    table = table.astype(np.float64)
+    return np.where(np.abs(table) < _LARGEST, table, np.nan)
+
+
+def _mark_what_is_not_finite(axes: Axes, table: Array) -> None:
+    if table.dtype.kind == "f":
+        for row in np.flatnonzero(np.isnan(_drawable(table)).any(1))[:_MOST_MARKS]:
+            axes.axvline(float(row), color="#ff00ff", linewidth=1.2, clip_on=False)
 
 
 def _style(axes: Axes, last_row: int) -> None:

@@ -1,12 +1,13 @@
 """Laying out a title, panels and lines of text as one image."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from typing import NamedTuple
 
 from PIL import Image, ImageDraw, ImageFont
 
+from runsets.display.wording import clipped, clipped_inside
 from runsets.reports.pictures import panels
-from runsets.reports.pictures.panels import ACCENT, FAINT, GAP, INK, WIDE, Panel
+from runsets.reports.pictures.panels import FAINT, GAP, INK, WIDE, Panel
 
 _MARGIN = 20
 _TITLE_HEIGHT, _CAPTION_HEIGHT, _LINE_HEIGHT = 30, 24, 20
@@ -78,7 +79,7 @@ def _draw_surround(
     _draw_caption(pen, caption_corner, panel.title, panel.caption, width=width, size=12)
     if panel.cursor:
         x = left + panel.cursor[place] * width
-        pen.line((x, top + 8, x, top + 0.86 * height), ACCENT, 2)
+        pen.line((x, top + panels.KEY_HEIGHT, x, top + 0.86 * height), INK)
 
 
 def _draw_caption(
@@ -91,7 +92,7 @@ def _draw_caption(
     size: int,
 ) -> None:
     bold, plain = panels.font(size, bold=True), panels.font(size - 1)
-    title = _fitted(title, bold, width)
+    title = _fitted(title, bold, width, clipped_inside)
     pen.text(corner, title, INK, bold)
     note_offset = bold.getlength(title) + 8
     if note_offset + plain.getlength(note) <= width:
@@ -107,16 +108,20 @@ def _draw_facts(
     text_width = width - name_width - 16
     for row, (name, text) in enumerate(facts):
         y = top + _LINE_HEIGHT * row
-        pen.text((_MARGIN, y), _fitted(name, font, name_width), FAINT, font)
-        pen.text((_MARGIN + name_width + 16, y), _fitted(text, font, text_width), INK, font)
+        pen.text((_MARGIN, y), _fitted(name, font, name_width, clipped_inside), FAINT, font)
+        pen.text(
+            (_MARGIN + name_width + 16, y), _fitted(text, font, text_width, clipped), INK, font
+        )
 
 
-def _fitted(text: str, font: ImageFont.FreeTypeFont, width: float) -> str:
-    text = printable(text)
+def _fitted(
+    text: str, font: ImageFont.FreeTypeFont, width: float, cut: Callable[[str, int], str]
+) -> str:
+    text = whole = printable(text)
     while len(text) > 1:
         length = font.getlength(text)
         if length <= width:
             break
         kept = min(len(text) - 2, int(len(text) * width / length))
-        text = text[:kept] + "…"
+        text = cut(whole, kept + 1)
     return text

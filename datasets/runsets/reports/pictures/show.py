@@ -53,7 +53,7 @@ def show(
         display,
         title=view_examples.title(view, index),
         most_frames=_MOST_FRAMES if frame is None else 1,
-        frame=frame,
+        frames=[] if frame is None else [frame],
     )
     if path:
         picture.save(path)

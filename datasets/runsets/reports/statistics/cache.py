@@ -16,6 +16,7 @@ from runsets.executors.workers import Workers
 from runsets.features import features_json
 from runsets.fs import documents, files
 from runsets.reports import displays
+from runsets.reports.episodes.measuring import EpisodeStatistics
 from runsets.reports.statistics import column_meter
 from runsets.reports.statistics.meter import Fault, Meter, Statistics
 from runsets.reports.statistics.summary import Summary
@@ -27,7 +28,7 @@ from runsets.views.columns.run_columns import RunColumns
 from runsets.views.table import Address, load_table
 
 # Raise this whenever a run would be measured differently: files of another version are redone.
-FORMAT_VERSION = 1
+FORMAT_VERSION = 2
 
 # One job measures runs up to this size or number, so that tiny ones do not cost a job each.
 _JOB_BYTES, _JOB_RUNS = 2**24, 128
@@ -104,6 +105,13 @@ def batches(snapshot: Snapshot, sizes: dict[str, int]) -> list[list[RunEntry]]:
     return groups
 
 
+def read_whole(snapshot: Snapshot, groups: list[list[RunEntry]], display: Display) -> list[str]:
+    """Returns the runs of which `measured` reads every record, and not just the columns."""
+    is_plain = column_meter.applies(snapshot.features, display)
+    from_records = [group for group in groups if not (is_plain and _is_worth_columns(group))]
+    return [run.name for group in from_records for run in group]
+
+
 def measured(
     workers: Workers,
     data_dir: str,
@@ -118,7 +126,7 @@ def measured(
 
     def job(group: list[RunEntry]) -> Job[list[bytes | Failure]]:
         runs = [(run.name, _path(data_dir, run) if keep else None) for run in group]
-        if is_plain and sum(run.examples for run in group) >= _FEWEST_FOR_COLUMNS * len(group):
+        if is_plain and _is_worth_columns(group):
             return MeasureColumns(table.address, display, runs)
         picked = [(snapshot.picks(name), path) for name, path in runs]
         return Measure(snapshot.manifest.features, display, picked)
@@ -132,6 +140,10 @@ def measured(
                 yield run, result
             else:
                 yield run, _parsed(result) or Failure("its worker has another release of runsets")
+
+
+def _is_worth_columns(group: list[RunEntry]) -> bool:
+    return sum(run.examples for run in group) >= _FEWEST_FOR_COLUMNS * len(group)
 
 
 def _measured(meter: Callable[[_T], Statistics], source: _T, path: str | None) -> bytes | Failure:
@@ -159,7 +171,9 @@ def _parsed(data: bytes) -> Statistics | None:
             return None
         numbers = {path: Summary(*row) for path, row in found["numbers"].items()}
         faults = [Fault(*row) for row in found["faults"]]
-        # A file without the key was measured with a built-in display.
-        return Statistics(numbers, found["words"], faults, display=found.get("display", ""))
+        episodes = EpisodeStatistics.from_json(found["episodes"])
+        return Statistics(
+            numbers, found["words"], faults, found["display"], episodes, found["preview"]
+        )
     except (OSError, EOFError, zlib.error, ValueError, KeyError, TypeError):
         return None

@@ -6,15 +6,13 @@ import numpy as np
 
 from runsets import schema
 from runsets.display import NO_OBJECTS, Display, Example, Finding
-from runsets.display.layers import Array
+from runsets.display.layers import Array, is_black
 
 BLACK_FRAMES = "black frames"
 NAN = "NaN"
 INFINITY = "infinity"
 NON_FINITE = ((NAN, np.isnan), (INFINITY, np.isinf))
 
-# JPEG noise and dithering leave black a little above zero.
-_BRIGHTEST_BLACK = 2
 _OBJECT_GROUPS = ("instances", "agents", "objects")
 _SEGMENTATIONS = ("segmentations", "segmentation")
 
@@ -43,16 +41,9 @@ def lists_objects(field: schema.Field) -> bool:
 def _black_frames(example: Example) -> Iterator[Finding]:
     for path, layer in example.layers.items():
         if layer.role == "colour":
-            black = [number for number, frame in enumerate(layer.frames) if _is_black(frame)]
+            black = [number for number, frame in enumerate(layer.frames) if is_black(frame)]
             if black:
                 yield Finding(BLACK_FRAMES, path, times=len(black), frame=black[0])
-
-
-def _is_black(frame: Array) -> bool:
-    limit = 0 if frame.dtype.kind == "f" else _BRIGHTEST_BLACK
-    # Nearly every frame shows in its middle row that it is not.
-    middle_row = frame[len(frame) // 2]
-    return all(np.abs(part[..., :3]).max() <= limit for part in (middle_row, frame))
 
 
 def _field_without_objects(example: Example) -> str | None:

@@ -9,6 +9,7 @@ from runsets import schema
 from runsets.display import NO_OBJECTS, Display, Finding
 from runsets.display.layers import Array, role_by_name
 from runsets.reports.displays import GeneralDisplay
+from runsets.reports.episodes import series
 from runsets.reports.statistics import checks, meter, summary
 from runsets.reports.statistics.meter import Statistics, Tally
 from runsets.views.columns import arrow_values
@@ -17,10 +18,12 @@ from runsets.views.columns import arrow_values
 def applies(features: schema.Features, display: Display) -> bool:
     """Returns whether the columns give all that `Meter` would find in the examples.
 
-    A kind's own display, a field that may be a picture, and `valid` each need whole examples.
+    A kind's own display, episodes, a possible picture and `valid` each need whole examples.
     """
-    fields = schema.fields(features).values()
-    return type(display) is GeneralDisplay and all(map(_is_plain, fields))
+    fields = schema.fields(features)
+    if type(display) is not GeneralDisplay or series.find(fields, display):
+        return False
+    return all(map(_is_plain, fields.values()))
 
 
 class ColumnMeter:

@@ -14,12 +14,14 @@ from runsets.codecs.records import WholeRecord
 from runsets.display import Display, Example, Finding
 from runsets.display.layers import Array, arrays_in, is_sky
 from runsets.reports import displays
-from runsets.reports.statistics import checks, summary
+from runsets.reports.episodes import series
+from runsets.reports.episodes.measuring import EpisodeStatistics, EpisodeTally
+from runsets.reports.statistics import checks, previews, summary
 from runsets.reports.statistics.summary import Summary
 
 # Text counts as a label while it has this few values, none longer than this.
-MOST_WORDS = 32
-_LONGEST_WORD = 40
+MOST_WORDS = 100
+_LONGEST_WORD = 80
 
 
 class Fault(NamedTuple):
@@ -39,13 +41,17 @@ class Statistics:
     Attributes:
       numbers: By field, and as `len(FIELD)` the length of a first axis that varies.
       words: The counts of labels, booleans and short texts; None for text that is no label.
+        Also those of the display's `counts`, by their titles.
       display: The `displays.stamp` of the display with which the run was measured.
+      preview: A few frames of its first example as a data URL, if that has images.
     """
 
     numbers: dict[str, Summary]
     words: dict[str, dict[str, int] | None]
     faults: list[Fault]
     display: str
+    episodes: EpisodeStatistics = dataclasses.field(default_factory=EpisodeStatistics)
+    preview: str = ""
 
 
 class Meter:
@@ -57,13 +63,20 @@ class Meter:
         self._decoder = decoding.Decoder(wanted)
         self._display = display
         self._lengths = varying_lengths(wanted)
+        self._series = series.find(self._fields, display)
 
     def __call__(self, records: Iterable[bytes]) -> Statistics:
         tally = Tally(self._display)
-        for record in records:
+        episodes = EpisodeTally(self._series, self._display)
+        preview = ""
+        for number, record in enumerate(records):
             values = self._decoder.values(WholeRecord(record))
-            tally.add_example(Example(values, self._fields, self._display.role), self._lengths)
-        return tally.result()
+            example = Example(values, self._fields, self._display.role)
+            tally.add_example(example, self._lengths)
+            episodes.add(example, number)
+            if number == 0:
+                preview = previews.draw(example, self._display)
+        return dataclasses.replace(tally.result(), episodes=episodes.result(), preview=preview)
 
 
 class _RunningSummary:
@@ -111,6 +124,10 @@ class Tally:
             self._add_field(example, path)
         for name, path in lengths.items():
             self._numbers[name].add(np.array([len(example[path])]))
+        for title, classes in self._display.counts(example).items():
+            counts = collections.Counter(self._words.get(title))
+            counts.update(map(str, classes))
+            self._words[title] = dict(counts)
         for finding in checks.findings(example, self._display):
             self.add_finding(finding, self._examples)
         self._examples += 1

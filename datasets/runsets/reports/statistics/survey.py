@@ -4,26 +4,23 @@ import array
 import collections
 import dataclasses
 import marshal
-import math
-from collections.abc import Mapping, Sequence
-
-import numpy as np
+from collections.abc import Iterable, Mapping, Sequence
 
 from runsets import schema
 from runsets.display import Display
-from runsets.display.wording import number
+from runsets.errors import abridged
 from runsets.executors.jobs import Failure
-from runsets.reports.statistics import flags, summary
-from runsets.reports.statistics.flags import Flag
+from runsets.reports import flags
+from runsets.reports.episodes import series
+from runsets.reports.episodes.judging import EpisodeSurvey
+from runsets.reports.episodes.moments import Moments
+from runsets.reports.flags import Flag
+from runsets.reports.statistics import fault_flags, outliers, summary
 from runsets.reports.statistics.meter import MOST_WORDS, Statistics
+from runsets.reports.statistics.previews import Previews
 from runsets.reports.statistics.summary import Summary
 from runsets.store import layout
 from runsets.store.manifest import RunEntry
-
-# A far outlier lies this many spreads beyond the middle 80% of runs.
-_FAR_SPREADS = 10
-# With fewer runs, nothing is an outlier, and no fault is common to all.
-_FEWEST_RUNS = 8
 
 
 @dataclasses.dataclass(frozen=True)
@@ -32,50 +29,106 @@ class Numbers:
 
     Attributes:
       whole: Over all runs.
-      splits: Without the far outliers, which would squeeze the rest into one bin.
-      outliers: How many runs are far outliers.
+      splits: Without far outliers, which would squeeze the rest into one bin, but for those that
+        are half of their split or more.
+      outliers: How many runs are left out so.
+      shifted: The splits that lie far from the largest as a whole.
       fixed: Whether it is a setting, such as gravity, that several runs have alike.
     """
 
     whole: Summary
     splits: dict[str, Summary]
     outliers: int
+    shifted: tuple[str, ...]
     fixed: bool
 
 
 class Survey:
-    """Takes each run's statistics, in any order. Call `finish` after the last.
+    """Takes the statistics of the runs with these `names`, in any order. Then call `finish`.
 
     Attributes:
       numbers: By field, or by `len(FIELD)`.
-      words: The counts of each label field, by split.
-      common: What would be a flag, were it not so in every run.
+      words: The counts of each label field, and of each chart that the display adds, by split.
+      name_lists: The fields that hold the same words once in each example, as names of columns do.
+      dimensions: For robot episodes, the figures of each series by split.
+      unreadable: What is wrong with each damaged run, by name.
+      warnings: What is wrong with most runs or with a whole split, and so is no flag.
     """
 
-    def __init__(self, fields: Mapping[str, schema.Field], display: Display) -> None:
+    def __init__(
+        self, fields: Mapping[str, schema.Field], display: Display, names: Iterable[str] = ()
+    ) -> None:
         self.display = display
         self.numbers: dict[str, Numbers] = {}
         self.words: dict[str, dict[str, collections.Counter[str]]] = {}
+        self.name_lists: set[str] = set()
+        self.dimensions: dict[str, dict[str, Moments]] = {}
+        self.previews = Previews(names)
+        self.unreadable: dict[str, str] = {}
         self.flags: list[Flag] = []
-        self.common: list[str] = []
+        self.warnings: list[str] = []
         self._fields = fields
         self._runs: list[RunEntry] = []
         self._columns: dict[str, _Column] = collections.defaultdict(_Column)
+        self._episodes = EpisodeSurvey(series.find(fields, display))
         self._free_text: set[str] = set()
 
     def add(self, run: RunEntry, found: Statistics | Failure) -> None:
         if isinstance(found, Failure):
-            self.flags.append(flags.unreadable(run, found.reason))
+            self.unreadable[run.name] = found.reason
             return
         for path, numbers in found.numbers.items():
             self._columns[path].add(len(self._runs), numbers)
         for path, counts in found.words.items():
             self._add_words(path, run.split, counts)
-        self.flags += [flags.of_fault(run, fault) for fault in found.faults]
+        self.flags += [fault_flags.of_fault(run, fault) for fault in found.faults]
+        self._episodes.add(run, found.episodes)
+        self.previews.add(run.name, found.preview)
         self._runs.append(run)
 
     def finish(self) -> None:
+        judgement = self._episodes.judge()
+        self.dimensions = judgement.dimensions
+        # That every run of many episodes has a bad one is no reason to stop naming them.
+        alone = {run.name for run in self._runs if run.examples == 1}
+        self.flags += [flag for flag in judgement.flags if flag.run in alone]
         self._set_common_apart()
+        self.flags += [flag for flag in judgement.flags if flag.run not in alone]
+        self.flags += [flags.unreadable(name, why) for name, why in self.unreadable.items()]
+        self._merge_numbers()
+        self.warnings += [*judgement.warnings, *self._shift_warnings()]
+        self.name_lists = set(filter(self._is_name_list, self.words))
+        self.flags.sort(key=lambda flag: (flag.kind, flag.example))
+        self.flags.sort(key=lambda f: (layout.sort_key(f.run), f.kind == flags.OUTLIER, f.field))
+
+    def _add_words(self, path: str, split: str, counts: dict[str, int] | None) -> None:
+        if path in self._free_text:
+            return
+        splits = self.words.setdefault(path, {})
+        splits.setdefault(split, collections.Counter()).update(counts or {})
+        is_text = self._is_text(path)
+        if counts is None or (is_text and len(set().union(*splits.values())) > MOST_WORDS):
+            self._free_text.add(path)
+            del self.words[path]
+
+    def _is_text(self, path: str) -> bool:
+        return path in self._fields and self._fields[path].leaf.dtype == "string"
+
+    def _is_name_list(self, path: str) -> bool:
+        if not self._is_text(path):
+            return False
+        total = sum(self.words[path].values(), collections.Counter[str]())
+        return set(total.values()) == {sum(run.examples for run in self._runs)}
+
+    def _set_common_apart(self) -> None:
+        if len(self._runs) < outliers.FEWEST_RUNS:
+            return
+        times = collections.Counter((flag.kind, flag.field) for flag in self.flags if flag.field)
+        common = {key for key, runs in times.items() if runs == len(self._runs)}
+        self.warnings += [f"Every run has {kind} in {path}." for kind, path in sorted(common)]
+        self.flags = [flag for flag in self.flags if (flag.kind, flag.field) not in common]
+
+    def _merge_numbers(self) -> None:
         seen_lengths = set()
         for path in sorted(self._columns):
             rows = self._columns.pop(path).rows(self._runs)
@@ -85,40 +138,41 @@ class Survey:
                     continue
                 seen_lengths.add(lengths)
             self.numbers[path] = self._merged(path, rows)
-        self.flags.sort(key=lambda flag: flag.kind)
-        self.flags.sort(key=lambda f: (layout.sort_key(f.run), f.kind == flags.OUTLIER, f.field))
-
-    def _add_words(self, path: str, split: str, counts: dict[str, int] | None) -> None:
-        if path in self._free_text:
-            return
-        splits = self.words.setdefault(path, {})
-        splits.setdefault(split, collections.Counter()).update(counts or {})
-        is_text = self._fields[path].leaf.dtype == "string"
-        if counts is None or (is_text and len(set().union(*splits.values())) > MOST_WORDS):
-            self._free_text.add(path)
-            del self.words[path]
-
-    def _set_common_apart(self) -> None:
-        if len(self._runs) < _FEWEST_RUNS:
-            return
-        times = collections.Counter((flag.kind, flag.field) for flag in self.flags if flag.field)
-        common = {key for key, runs in times.items() if runs == len(self._runs)}
-        self.common = [f"Every run has {kind} in {path}." for kind, path in sorted(common)]
-        self.flags = [flag for flag in self.flags if (flag.kind, flag.field) not in common]
 
     def _merged(self, path: str, rows: list[tuple[RunEntry, Summary]]) -> Numbers:
-        far = {} if self.display.is_identifier(path) else _outliers([row for _, row in rows])
+        splits = [run.split for run, _ in rows]
+        far = outliers.Outliers()
+        if not self.display.is_identifier(path):
+            far = outliers.find([row for _, row in rows], splits)
+        for place, text in far.runs.items():
+            self.flags.append(Flag(rows[place][0].name, flags.OUTLIER, path, f"{path} {text}"))
+        sizes = collections.Counter(splits)
+        far_sizes = collections.Counter(splits[place] for place in far.runs)
         by_split: dict[str, list[Summary]] = {}
+        left_out = []
         for place, (run, row) in enumerate(rows):
-            if place in far:
-                self.flags.append(Flag(run.name, flags.OUTLIER, path, f"{path} {far[place]}"))
+            if place in far.runs and 2 * far_sizes[run.split] < sizes[run.split]:
+                left_out.append(row)
             else:
                 by_split.setdefault(run.split, []).append(row)
-        splits = {split: summary.merge(parts) for split, parts in by_split.items()}
-        far_rows = [rows[place][1] for place in far]
-        whole = summary.merge(list(splits.values()) + far_rows)
-        fixed = len(rows) > 2 and all(row == rows[0][1] for _, row in rows)
-        return Numbers(whole=whole, splits=splits, outliers=len(far), fixed=fixed)
+        merged = {split: summary.merge(parts) for split, parts in by_split.items()}
+        return Numbers(
+            whole=summary.merge([*merged.values(), *left_out]),
+            splits=merged,
+            outliers=len(left_out),
+            shifted=far.splits,
+            fixed=len(rows) > 2 and all(row == rows[0][1] for _, row in rows),
+        )
+
+    def _shift_warnings(self) -> list[str]:
+        paths: dict[str, list[str]] = {}
+        for path, numbers in self.numbers.items():
+            for split in numbers.shifted:
+                paths.setdefault(split, []).append(path)
+        return [
+            f"The split {split} lies far from the largest split in {abridged(each)}."
+            for split, each in sorted(paths.items())
+        ]
 
 
 class _Column:
@@ -139,22 +193,3 @@ class _Column:
             for run_number, data in zip(self._run_numbers, self._packed, strict=True)
         ]
         return sorted(rows, key=lambda row: row[0].name)
-
-
-def _outliers(rows: list[Summary]) -> dict[int, str]:
-    """Returns how each far outlier differs, by its place among the runs' summaries."""
-    if len(rows) < _FEWEST_RUNS:
-        return {}
-    means = np.array([row.mean for row in rows])
-    trim = math.ceil(len(rows) / 10)
-    low, high = np.sort(means)[[trim, -1 - trim]].tolist()
-    spread = max(high - low, float(np.median([row.deviation for row in rows])))
-    reach = max(_FAR_SPREADS * spread, 1e-3 * max(-low, high))
-    far = np.flatnonzero((means < low - reach) | (means > high + reach)).tolist()
-    # Where most runs agree exactly, more than a few others are a second class of runs.
-    if not spread and len(far) > max(1, len(rows) // 100):
-        return {}
-    usual = number(low)
-    if number(high) != usual:
-        usual += f" to {number(high)}"
-    return {place: f"averages {number(means[place])}; most runs, {usual}" for place in far}

@@ -6,12 +6,17 @@ const all = (selector, inside = document) => [...inside.querySelectorAll(selecto
 const words = (text) => text.trim().toLowerCase().split(/\s+/);
 const digits = (number) => number.toLocaleString("en");
 
+const data = JSON.parse(one("#run-data").textContent);
+const tints = new Map(data.tints);
+
 function element(tag, className, ...children) {
   const made = document.createElement(tag);
   made.className = className;
   made.append(...children);
   return made;
 }
+
+const splitChip = (split, text = split) => element("span", `split tint${tints.get(split) ?? 0}`, text);
 
 // Returns a function that stops the example's playback.
 function setUpSlider(exhibit) {
@@ -79,31 +84,99 @@ function setUpCharts() {
   draw();
 }
 
+// Shows what `describe` returns beside the pointer, while that is over the target.
+function addTip(target, describe) {
+  const tip = one("#tip");
+  target.addEventListener("pointermove", (event) => {
+    const [heading, lines] = describe(event);
+    tip.replaceChildren(element("b", "", heading), ...lines.map(([split, text]) => splitChip(split, `${split}: ${text}`)));
+    tip.hidden = false;
+    tip.style.left = `${Math.max(0, Math.min(event.clientX + 14, innerWidth - tip.offsetWidth - 20))}px`;
+    tip.style.top = `${Math.min(event.clientY + 14, innerHeight - tip.offsetHeight - 4)}px`;
+  });
+  target.addEventListener("pointerleave", () => (tip.hidden = true));
+}
+
+function setUpTips() {
+  const percent = (share) => `${Number((100 * share).toPrecision(3))}%`;
+  for (const chart of all(".chart svg")) {
+    addTip(chart, (event) => {
+      const bins = JSON.parse(chart.dataset.bins);
+      const box = chart.getBoundingClientRect();
+      const across = Math.floor(((event.clientX - box.left) / box.width) * bins.length);
+      const bin = Math.max(0, Math.min(across, bins.length - 1));
+      return [bins[bin], JSON.parse(chart.dataset.shares).map(([split, row]) => [split, percent(row[bin])])];
+    });
+  }
+  for (const row of all(".class")) {
+    addTip(row, () => [row.dataset.name, JSON.parse(row.dataset.counts).map(([split, n]) => [split, digits(n)])]);
+  }
+}
+
 function readRuns() {
-  const data = JSON.parse(one("#run-data").textContent);
-  const tints = new Map(data.tints);
-  return data.rows.map(([name, split, examples, bytes, size, uuid, state, number], place) => {
+  const [drawn, previews, damaged] = [new Map(data.drawn), new Map(data.previews), new Set(data.damaged)];
+  return data.rows.map(([name, split, examples, bytes, size, uuid, state, number, word], place) => {
     const note = data.notes[number];
     const text = `${name} ${split} ${state} ${note}`.toLowerCase();
-    const tint = tints.get(split) ?? 0;
-    return { place, name, split, tint, examples, bytes, size, uuid, state, note, text };
+    const leads = { exhibit: drawn.get(name), preview: previews.get(name), damaged: damaged.has(name) };
+    return { place, name, split, examples, bytes, size, uuid, state, note, text, word: word || name, ...leads };
   });
 }
 
+function showExhibit(number) {
+  const tab = all(".tabs button")[number];
+  tab.click();
+  tab.focus({ preventScroll: true });
+  all(".exhibit")[number].scrollIntoView();
+}
+
+// Returns the row that says how to see a run that is not drawn.
+function wayRow(run) {
+  const say = (text) => element("p", "", text);
+  const command = (text) => element("code", "load", `runsets ${text}`);
+  const cell = element("td", "");
+  cell.colSpan = 7;
+  if (!run.examples) {
+    cell.append(say(run.uuid ? "This run has no examples to draw." : "This run was left out, so there is nothing to draw."));
+  } else if (run.damaged) {
+    cell.append(say("This run cannot be drawn, since its files are damaged. To restore them:"), command(`verify ${data.snapshot} --repair`));
+  } else {
+    if (run.preview) cell.append(Object.assign(new Image(), { src: run.preview, alt: "Frames of its first example" }));
+    cell.append(
+      say(`To write this page with the run drawn${run.preview ? " in full" : ""}:`),
+      command(`report ${data.snapshot} --run ${run.word}`),
+      say("Or for one example as an image file:"),
+      command(`show ${data.snapshot} --run ${run.word}`),
+    );
+  }
+  return element("tr", "way", cell);
+}
+
 function runRow(run) {
-  const name = element("td", "name", run.name);
+  const button = element("button", "", run.name);
   const uuid = element("td", "uuid", run.uuid.slice(0, 8));
-  name.title = run.name;
   uuid.title = run.uuid;
   const badge = run.state && element("span", `badge ${run.state}`, run.state);
-  return element(
-    "tr", "", name,
-    element("td", "", run.split && element("span", `split tint${run.tint}`, run.split)),
+  const isDrawn = run.exhibit !== undefined;
+  const row = element(
+    "tr", "run", element("td", "name", button),
+    element("td", "", run.split && splitChip(run.split)),
     element("td", "n", run.uuid && digits(run.examples)),
     element("td", "n", run.size),
     uuid,
     element("td", "text", badge, run.note),
+    element("td", "leads", isDrawn ? "drawn ↑" : ""),
   );
+  row.addEventListener("click", (event) => {
+    if (event.target !== button && !getSelection().isCollapsed && row.contains(getSelection().anchorNode)) return;
+    if (isDrawn) return showExhibit(run.exhibit);
+    const wasOpen = row.nextElementSibling?.matches(".way");
+    if (wasOpen) row.nextElementSibling.remove();
+    else row.after(wayRow(run));
+    button.setAttribute("aria-expanded", !wasOpen);
+    if (!wasOpen) row.nextElementSibling.scrollIntoView({ block: "nearest" });
+  });
+  return row;
 }
 
 function setUpRuns() {
@@ -125,18 +198,24 @@ function setUpRuns() {
     one("#run-count").textContent = `${digits(found.length)} of ${digits(runs.length)}`;
     more.hidden = found.length <= most;
   };
-  const restart = () => ((most = FIRST), draw());
-  search.addEventListener("input", restart);
-  state.addEventListener("input", restart);
+  const find = (text, wantedState) => {
+    [search.value, state.value, most] = [text, wantedState, FIRST];
+    draw();
+  };
+  for (const input of [search, state]) input.addEventListener("input", () => ((most = FIRST), draw()));
   more.addEventListener("click", () => ((most += Math.max(most, 100)), draw()));
   for (const button of all("[data-sort]")) {
     button.addEventListener("click", () => (sortRuns(runs, button), draw()));
   }
-  for (const link of all("[data-find], [data-state]")) {
-    link.addEventListener("click", () => {
-      search.value = link.dataset.find ?? "";
-      state.value = link.dataset.state ?? "";
-      restart();
+  for (const link of all("[data-state]")) link.addEventListener("click", () => find("", link.dataset.state));
+  for (const link of all("[data-run]")) {
+    link.addEventListener("click", (event) => {
+      event.preventDefault();
+      const run = runs.find((each) => each.name === link.dataset.run);
+      if (run?.exhibit !== undefined) return showExhibit(run.exhibit);
+      find(link.dataset.run, "");
+      one("#runs").scrollIntoView();
+      one("#runs .name button")?.click();
     });
   }
   draw();
@@ -152,4 +231,5 @@ function sortRuns(runs, button) {
 
 setUpExamples();
 setUpCharts();
+setUpTips();
 setUpRuns();

@@ -1,47 +1,17 @@
-"""Flags: the reasons to look at a run, in words."""
-
-import dataclasses
+"""The faults that show in a run without other runs, in words."""
 
 from runsets.display import NO_OBJECTS
 from runsets.errors import count
+from runsets.reports.flags import Flag
 from runsets.reports.statistics import checks
 from runsets.reports.statistics.meter import Fault
 from runsets.store.manifest import RunEntry
-
-OUTLIER = "outlier"
-UNREADABLE = "unreadable"
 
 _NOUNS = {
     checks.BLACK_FRAMES: "all-black frame",
     checks.NAN: "NaN",
     checks.INFINITY: "infinite value",
 }
-
-
-@dataclasses.dataclass(frozen=True)
-class Flag:
-    """A reason to look at a run.
-
-    Attributes:
-      run: The run's name.
-      kind: `black frames`, `NaN`, `infinity`, `no objects`, `outlier`, `unreadable`, or that of
-        a `runsets.display.Finding`.
-      field: The field in which it was seen, if any.
-      message: What was seen, for people.
-      example: The example of the run in which it first shows, as far as that is known.
-      frame: Likewise, the frame of that example.
-    """
-
-    run: str
-    kind: str
-    field: str
-    message: str
-    example: int = 0
-    frame: int | None = None
-
-
-def unreadable(run: RunEntry, reason: str) -> Flag:
-    return Flag(run.name, UNREADABLE, field="", message=f"Cannot be read: {reason}")
 
 
 def of_fault(run: RunEntry, fault: Fault) -> Flag:

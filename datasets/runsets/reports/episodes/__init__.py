@@ -1,0 +1,1 @@
+"""Robot episodes: figures for each dimension, and the faults that only they have."""

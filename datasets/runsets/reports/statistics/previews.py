@@ -1,0 +1,47 @@
+"""A few small frames of each run, made while it is measured and kept with its statistics."""
+
+from collections.abc import Iterable
+
+from PIL import Image
+
+from runsets.display import Display, Example
+from runsets.reports.pictures import field_choice, image_files, layer_panels, panels
+from runsets.store import layout
+
+# What all previews together may take in the page.
+BYTES = 2 * 10**6
+_MOST_RUNS = 1000
+_FRAMES, _SIDE, _GAP, _QUALITY = 4, 112, 4, 60
+
+
+def draw(example: Example, display: Display) -> str:
+    """Returns frames of the most telling layer side by side as a data URL; nothing without one."""
+    layers = field_choice.layers(example)
+    if not layers:
+        return ""
+    steps = panels.evenly_spaced(len(layers[0].frames), _FRAMES)
+    panel = layer_panels.draw(example, display, layers[0], steps, side=_SIDE)
+    width, height = panel.size
+    strip = Image.new("RGB", (len(panel.frames) * (width + _GAP) - _GAP, height), "white")
+    for place, frame in enumerate(panel.frames):
+        strip.paste(frame, (place * (width + _GAP), 0))
+    return image_files.webp_url(strip, quality=_QUALITY)
+
+
+class Previews:
+    """Keeps those of the runs that come first by name, in whatever order they arrive."""
+
+    def __init__(self, names: Iterable[str]) -> None:
+        self._urls = dict.fromkeys(sorted(names, key=layout.sort_key)[:_MOST_RUNS], "")
+
+    def add(self, name: str, url: str) -> None:
+        if name in self._urls:
+            self._urls[name] = url
+
+    def within_limit(self) -> dict[str, str]:
+        kept, size = {}, 0
+        for name, url in self._urls.items():
+            size += len(url)
+            if url and size <= BYTES:
+                kept[name] = url
+        return kept
