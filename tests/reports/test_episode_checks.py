@@ -94,6 +94,11 @@ def actions_are_noise(episodes):
         each["action"][:] = np.random.default_rng(number).laplace(size=(40, 7))
 
 
+def live_camera_sees_nothing_move(episodes):
+    noise = np.random.default_rng(0).integers(2, size=(40, 24, 32, 3), dtype=np.uint8)
+    episodes[1]["observation"]["front"][:] = 99 + noise
+
+
 def goal_image_is_repeated(episodes):
     for each in episodes:
         each["goal_image"] = each["observation"]["front"][[-1] * 40]
@@ -112,6 +117,7 @@ def goal_image_is_repeated(episodes):
         first_action_is_always_zero,
         keys_drive_the_arm,
         actions_are_noise,
+        live_camera_sees_nothing_move,
         goal_image_is_repeated,
     ],
 )
@@ -149,6 +155,14 @@ def test_each_bad_episode_of_a_run_is_named_in_the_form_of_rlds(report):
         ("frozen camera", "steps/observation/front", 5),
         ("NaN", "steps/action", 6),
     }
+
+
+def test_a_still_arm_is_seen_among_many_joints_that_only_ever_show_noise(report):
+    rng = np.random.default_rng(0)
+    episodes = [{"state": rng.normal(0, 0.001, (40, 44))} for _ in range(5)]
+    for number in (0, 1, 3, 4):
+        episodes[number]["state"][:, :7] += episode(number)["action"]
+    assert found(report(episodes)) == {("no motion", "state", 2)}
 
 
 def test_a_single_episode_is_judged_by_itself(report):

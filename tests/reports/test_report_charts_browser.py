@@ -123,7 +123,9 @@ def test_waymo_counts_its_valid_agents_by_type(visit, tmp_path_factory):
     path = built("womd", tmp_path_factory)
     state = runsets.open(path)[0]
     valid = np.hstack([state[f"state/{each}/valid"] for each in ("past", "current", "future")]) == 1
-    rows = chart(visit(path, examples=0), "agents by type").locator(".class")
+    page = visit(path, examples=0)
+    assert page.locator("#dimensions").count() == 0  # A traffic light's `state` is no robot's.
+    rows = chart(page, "agents by type").locator(".class")
     counts = rows.evaluate_all("all => all.map(row => JSON.parse(row.dataset.counts)[0][1])")
     assert sum(counts) == valid.any(1).sum()
 

@@ -1,5 +1,6 @@
 """Cameras that repeat one frame while the robot moves."""
 
+import itertools
 from collections.abc import Iterator, Sequence
 from typing import NamedTuple
 
@@ -11,8 +12,12 @@ from runsets.display.layers import Array, is_black
 
 # A freeze lasts this many frames or, in a short episode, half of it but at least the fewer.
 _LONG, _FEWEST_FRAMES = 30, 8
-# A video codec gives one frame back a little differently each time, but not in the means of blocks.
-_BLOCKS_ACROSS, _LARGEST_BLOCK, _TOLERANCE = 32, 8, 2
+# A video codec changes a frozen picture at each key frame, but hardly the means of its blocks.
+_BLOCKS_ACROSS, _LARGEST_BLOCK = 32, 8
+_MOST_IN_A_BLOCK, _MOST_ON_AVERAGE = 12, 1.5
+# Between key frames it repeats the picture, as a live sensor never does: in this share of the
+# frames, at least this share of the values.
+_REPEATED_FRAMES, _REPEATED_VALUES = 1 / 3, 0.98
 # A simulator's frames are all alike while nothing moves, so the robot must cover this much of its
 # range in the episode.
 _LEAST_MOTION = 0.2
@@ -35,19 +40,17 @@ def find(layer: Layer, motion: Sequence[Array], example: int) -> Freeze | None:
     for start, end in _stretches_alike(layer.frames):
         if end - start < shortest or is_black(layer.frames[start]):
             continue
-        if any(_moves(table, start / length, end / length) for table in motion):
+        moves = any(_moves(table, start / length, end / length) for table in motion)
+        if moves and _repeats(layer.frames[start:end]):
             return Freeze(example, start, end - 1)
     return None
 
 
 def _stretches_alike(frames: Array | list[Array]) -> Iterator[tuple[int, int]]:
-    tolerance = _TOLERANCE if frames[0].dtype == np.uint8 else 0
     start, first = 0, _coarse(frames[0])
     for number in range(1, len(frames)):
         frame = _coarse(frames[number])
-        with np.errstate(all="ignore"):
-            differs = frame.shape != first.shape or (np.abs(frame - first) > tolerance).any()
-        if differs:
+        if frames[number].shape != frames[start].shape or not _are_alike(frame, first):
             yield start, number
             start, first = number, frame
     yield start, len(frames)
@@ -56,9 +59,24 @@ def _stretches_alike(frames: Array | list[Array]) -> Iterator[tuple[int, int]]:
 def _coarse(frame: Array) -> Array:
     block = min(max(min(frame.shape[:2]) // _BLOCKS_ACROSS, 1), _LARGEST_BLOCK)
     if frame.dtype != np.uint8 or block == 1:
-        return frame[::block, ::block].astype(np.float32)
+        return frame[::block, ::block]
     pixels = frame[..., 0] if frame.shape[-1] == 1 else frame[..., :3]
-    return np.asarray(Image.fromarray(pixels).reduce(block), np.float32)
+    return np.asarray(Image.fromarray(pixels).reduce(block))
+
+
+def _are_alike(first: Array, second: Array) -> bool:
+    if first.dtype != np.uint8:
+        return np.array_equal(first, second, equal_nan=True)
+    change = np.abs(first.astype(np.int16) - second)
+    return bool(change.max() <= _MOST_IN_A_BLOCK and change.mean() <= _MOST_ON_AVERAGE)
+
+
+def _repeats(frames: Array | list[Array]) -> bool:
+    if frames[0].dtype != np.uint8:
+        return True  # Only equal ones are alike.
+    pairs = itertools.pairwise(frames)
+    repeated = sum(np.mean(first == second) >= _REPEATED_VALUES for first, second in pairs)
+    return bool(repeated >= _REPEATED_FRAMES * (len(frames) - 1))
 
 
 def _moves(table: Array, start: float, end: float) -> bool:

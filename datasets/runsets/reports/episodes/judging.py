@@ -26,9 +26,16 @@ _FEWEST_EPISODES = 4
 
 @dataclasses.dataclass(frozen=True)
 class Judgement:
-    """`dimensions` has each series' figures by split. `warnings` are faults of most episodes."""
+    """What the episodes show.
+
+    Attributes:
+      dimensions: Each series' figures by split.
+      checked: How many episodes were long enough to check.
+      warnings: The faults of most episodes.
+    """
 
     dimensions: dict[str, dict[str, Moments]]
+    checked: int
     flags: list[Flag]
     warnings: list[str]
 
@@ -81,7 +88,8 @@ class EpisodeSurvey:
                 )
             else:
                 found += [_freeze_flag(run, path, freeze) for run, freeze in freezes]
-        return Judgement({path: _by_split(rows) for path, rows in by_path.items()}, found, warnings)
+        dimensions = {path: _by_split(rows) for path, rows in by_path.items()}
+        return Judgement(dimensions, self._episodes, found, warnings)
 
 
 def _row(run: RunEntry, found: SeriesStatistics) -> _Row:

@@ -78,7 +78,8 @@ class EpisodeTally:
         self._frozen = collections.Counter[str]()
 
     def add(self, example: Example, number: int) -> None:
-        observed, commanded = [], []
+        observed: list[Array] = []
+        commanded: list[Array] = []
         for each, tally in self._tallies.items():
             table, steps = self._table(example, each.path)
             if not len(table):

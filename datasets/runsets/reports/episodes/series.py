@@ -10,7 +10,9 @@ from runsets.readers.episodes import names
 
 # Anything wider is an embedding or a scan, whose single dimensions say little.
 _WIDEST = 64
-_STATES = ("state", "states", "qpos", "proprio", "joint_pos", "joint_positions")
+# Inside a group, the first two may be the state of anything, such as a traffic light.
+_STATES = ("state", "states")
+_ROBOT_STATES = ("qpos", "proprio", "joint_pos", "joint_positions")
 _POSE = re.compile(r"state|pos|proprio|joint|eef|tcp")
 # These rest in many a healthy episode.
 _NOT_THE_ARM = re.compile(r"obj|goal|target|env|gripper|finger|hand|base|force|torque|effort")
@@ -95,8 +97,9 @@ def _is_action(path: str) -> bool:
 def _marks_an_episode(field: schema.Field) -> bool:
     if len(field.shape) == 1 and field.shape[0] is not None:
         return False  # More likely the vector of a single step.
-    is_observed = names.is_in(field.path.removeprefix("steps/"), names.OBSERVATIONS)
-    return _is_action(field.path) or is_observed or _name(field.path) in _STATES
+    path = field.path.removeprefix("steps/")
+    is_state = path in _STATES or _name(path) in _ROBOT_STATES
+    return is_state or _is_action(path) or names.is_in(path, names.OBSERVATIONS)
 
 
 def _runs_along(field: schema.Field, steps: int | None) -> bool:

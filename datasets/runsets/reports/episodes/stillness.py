@@ -44,5 +44,6 @@ def is_still(widths: Array, usual_widths: Array) -> bool:
     if widths.max() > _NOISE * usual_widths.max():
         return False
     # Otherwise one dimension in large units, such as a gripper's percent, would decide alone.
-    resting = widths <= 2 * _NOISE * usual_widths
-    return bool(3 * resting.sum() >= len(resting))
+    moving = usual_widths > 0
+    resting = np.count_nonzero(widths[moving] <= 2 * _NOISE * usual_widths[moving])
+    return bool(resting >= min(3, moving.sum() / 3))

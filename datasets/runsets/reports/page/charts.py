@@ -17,7 +17,10 @@ def charts(
     survey: Survey, fields: Mapping[str, schema.Field], splits: list[str]
 ) -> list[Histogram | LabelChart]:
     """Returns a chart of each field that varies: those that differ by split first, then labels."""
-    found = [*_label_charts(survey, fields, splits), *_histograms(survey, fields, splits)]
+    found: list[Histogram | LabelChart] = [
+        *_label_charts(survey, fields, splits),
+        *_histograms(survey, fields, splits),
+    ]
     wanted = [
         chart
         for chart in found

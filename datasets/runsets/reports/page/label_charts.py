@@ -9,12 +9,12 @@ from runsets.display import wording
 from runsets.errors import abridged, count
 
 _FIRST_CLASSES, _MOST_CLASSES = 8, 24
-_LONGEST_NAME = 200
+_LONGEST_NAME, _LONGEST_IN_NOTE = 200, 60
 
 
 @dataclasses.dataclass(frozen=True)
 class Row:
-    """One class, or all the rest. `shares` and `counts` are by split."""
+    """One class, or all the rest, by split. It is held out if the largest split lacks it."""
 
     name: str
     short_name: str
@@ -25,9 +25,7 @@ class Row:
 
 @dataclasses.dataclass(frozen=True)
 class LabelChart:
-    """The first `rows` show at once, and `more` on request. A class is held out if the largest
-    split lacks it.
-    """
+    """`rows` show at once, and `more` on request. It `differs` if any class is held out."""
 
     path: str
     note: str
@@ -52,7 +50,7 @@ def chart(
     order = list(dict.fromkeys(word for turn in turns for word in turn if word is not None))
     first = sorted(order[:_FIRST_CLASSES], key=lambda word: (-total[word], word))
     shown = first + order[_FIRST_CLASSES:_MOST_CLASSES]
-    names = [wording.clipped_inside(name_of(word), _LONGEST_NAME) for word in shown]
+    names = [_shown(name_of(word), _LONGEST_NAME) for word in shown]
     rows = [
         _row(name, short_name, [word], counts, is_held_out=word not in counts[largest])
         for word, name, short_name in zip(shown, names, wording.told_apart(names), strict=True)
@@ -63,9 +61,13 @@ def chart(
         rows.append(_row(name, name, rest, counts, is_held_out=False))
     note = ""
     if held_out:
-        listed = abridged(wording.clipped_inside(name_of(word), 60) for word in held_out)
+        listed = abridged(_shown(name_of(word), _LONGEST_IN_NOTE) for word in held_out)
         note = f"not in {largest}: {listed}"
     return LabelChart(path, note, rows[:_FIRST_CLASSES], rows[_FIRST_CLASSES:], bool(held_out))
+
+
+def _shown(name: str, most: int) -> str:
+    return wording.clipped_inside(name, most) or '""'
 
 
 def _commonest_first(counts: collections.Counter[str]) -> list[str]:

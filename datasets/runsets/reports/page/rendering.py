@@ -57,7 +57,7 @@ def render(
         charts=charts.charts(survey, fields, names),
         chart_box=f"0 0 {histograms.WIDTH} {histograms.HEIGHT}",
         dimensions=dimension_tables.tables(survey.dimensions, names),
-        has_episodes=bool(survey.dimensions),
+        checked_episodes=survey.checked_episodes,
         features=[
             (p, field.describe(), _values_text(survey, field)) for p, field in fields.items()
         ],

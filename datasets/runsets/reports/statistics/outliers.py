@@ -51,7 +51,7 @@ def find(rows: Sequence[Summary], splits: Sequence[str]) -> Outliers:
     shifted = _shifted({split: [rows[i] for i in each] for split, each in places.items()})
     groups = [places[split] for split in shifted]
     groups.append([place for place, split in enumerate(splits) if split not in shifted])
-    far = {}
+    far: dict[int, str] = {}
     for group in groups:
         far |= _far_runs({place: rows[place] for place in group})
     return Outliers(far, shifted)

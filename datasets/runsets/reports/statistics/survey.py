@@ -63,6 +63,7 @@ class Survey:
         self.words: dict[str, dict[str, collections.Counter[str]]] = {}
         self.name_lists: set[str] = set()
         self.dimensions: dict[str, dict[str, Moments]] = {}
+        self.checked_episodes = 0
         self.previews = Previews(names)
         self.unreadable: dict[str, str] = {}
         self.flags: list[Flag] = []
@@ -89,6 +90,7 @@ class Survey:
     def finish(self) -> None:
         judgement = self._episodes.judge()
         self.dimensions = judgement.dimensions
+        self.checked_episodes = judgement.checked
         # That every run of many episodes has a bad one is no reason to stop naming them.
         alone = {run.name for run in self._runs if run.examples == 1}
         self.flags += [flag for flag in judgement.flags if flag.run in alone]

@@ -153,7 +153,8 @@ function wayRow(run) {
 }
 
 function runRow(run) {
-  const button = element("button", "", run.name);
+  const parts = run.name.split(/(?<=\/)/).flatMap((part) => [part, element("wbr", "")]);
+  const button = element("button", "", ...parts);
   const uuid = element("td", "uuid", run.uuid.slice(0, 8));
   uuid.title = run.uuid;
   const badge = run.state && element("span", `badge ${run.state}`, run.state);
