@@ -9,18 +9,22 @@ from report_samples import chromium
 
 
 @pytest.fixture(scope="module")
-def browser():
-    with chromium() as started:
-        yield started
+def watched_page():
+    """One page and its problems, for a whole module, since each new page starts a process."""
+    with chromium() as browser:
+        page, problems = browser.new_page(), []
+        page.on("console", lambda message: problems.append(message.text))
+        page.on("pageerror", lambda error: problems.append(str(error)))
+        page.on("dialog", lambda dialog: (problems.append("a dialog"), dialog.dismiss()))
+        page.on("request", lambda r: r.url.startswith(("data:", "file:")) or problems.append(r.url))
+        yield page, problems
 
 
 @pytest.fixture
-def visit(browser, tmp_path):
-    page, problems = browser.new_page(), []
-    page.on("console", lambda message: problems.append(message.text))
-    page.on("pageerror", lambda error: problems.append(str(error)))
-    page.on("dialog", lambda dialog: (problems.append("a dialog"), dialog.dismiss()))
-    page.on("request", lambda r: r.url.startswith(("data:", "file:")) or problems.append(r.url))
+def visit(watched_page, tmp_path):
+    page, problems = watched_page
+    problems.clear()
+    page.set_viewport_size({"width": 1280, "height": 720})
 
     def run(dataset, examples=1, **options):
         output = tmp_path / "report.html"
@@ -29,5 +33,4 @@ def visit(browser, tmp_path):
         return page
 
     yield run
-    page.close()
     assert problems == []

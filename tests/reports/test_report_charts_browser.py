@@ -34,8 +34,8 @@ def tip_at(page, plot, across):
 
 
 def classes(found):
-    rows = found.locator(".class:visible").all()
-    return {row.get_attribute("data-name"): row.locator("em").inner_text() for row in rows}
+    read = "all => all.map(row => [row.dataset.name, row.querySelector('em').textContent])"
+    return dict(found.locator(".class:visible").evaluate_all(read))
 
 
 def shifted_runs(test_runs):
@@ -148,7 +148,7 @@ def test_each_curve_has_a_colour_of_its_own_in_the_key(visit, tmp_path):
 
 
 def test_a_frozen_camera_a_still_arm_and_a_spike_lead_to_their_fields(visit, faulty_robots):
-    page = visit(faulty_robots)
+    page = visit(faulty_robots, run="ep2")
     expected = {
         "ep2": ("frozen camera", "observation/wrist", "frame 15"),
         "ep4": ("no motion", "observation/state", "frame 20"),

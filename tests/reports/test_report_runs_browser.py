@@ -15,6 +15,7 @@ import runsets
 from report_samples import write
 from runsets import schema
 from runsets.cli import main
+from runsets.reports.page import gallery
 from runsets.store.snapshot import Snapshot
 
 
@@ -30,8 +31,10 @@ def heading_in_view(page):
 
 
 def suspects(page):
-    rows = page.locator("#suspects tr").all()
-    return {row.locator(".name").inner_text(): row.locator(".text").inner_text() for row in rows}
+    names, texts = (
+        page.locator(f"#suspects .{each}").all_inner_texts() for each in ("name", "text")
+    )
+    return dict(zip(names, texts, strict=True))
 
 
 def marked_as_faulty(page):
@@ -69,21 +72,23 @@ def test_named_runs_share_the_examples_and_each_gets_one(visit, tmp_path):
 def test_every_drawn_suspect_is_marked_and_one_not_drawn_leads_to_its_command(visit, tmp_path):
     runs = {f"r{i}": [{"x": np.nan if i else 1.0}] for i in range(18)}
     page = visit(write(tmp_path, runs), examples=3)
-    tabs = {tab.get_attribute("title"): tab for tab in page.locator(".tabs button").all()}
+    read = "all => all.map(tab => [tab.title, tab.querySelector('.badge')?.textContent ?? null])"
+    tabs = dict(page.locator(".tabs button").evaluate_all(read))
     assert len(tabs) > 12
-    for name, tab in tabs.items():
-        assert tab.locator(".badge").all_text_contents() == ([] if name == "r0" else ["NaN"])
+    assert tabs == {name: None if name == "r0" else "NaN" for name in tabs}
     absent = min(suspects(page).keys() - tabs.keys())
     page.click(f"#suspects [data-run={absent}]")
     assert page.locator(".way code").first.inner_text().endswith(f"--run {absent}")
 
 
-def test_a_suspect_leads_to_its_example_with_the_faulty_field_drawn(visit, tmp_path):
+def test_a_suspect_leads_to_its_example_with_the_faulty_field_drawn(visit, tmp_path, monkeypatch):
+    monkeypatch.setattr(gallery, "_MOST_FRAMES", 1)
+
     def example(seed):
         rng = np.random.default_rng(seed)
         curves = {f"curve{i}": rng.normal(size=12) for i in range(7)}
         cameras = {f"cam{i:02}": np.full((4, 8, 8, 3), 99, np.uint8) for i in range(13)}
-        return curves | cameras | {"depth": np.ones((30, 8, 8, 1)), "mass": rng.random()}
+        return curves | cameras | {"depth": np.ones((9, 8, 8, 1)), "mass": rng.random()}
 
     runs = {f"r{i}": [example(2 * i), example(2 * i + 1)] for i in range(8)}
     runs["r1"][1]["curve6"][3] = np.inf
@@ -97,7 +102,7 @@ def test_a_suspect_leads_to_its_example_with_the_faulty_field_drawn(visit, tmp_p
     assert heading_in_view(page) == "Run r1, example 1"
     assert marked_as_faulty(page) == ["cam12", "depth", "curve6"]
     assert page.inner_text("output:visible") == "frame 2"
-    assert "7" in page.get_attribute(".exhibit:visible", "data-frames").split()
+    assert page.get_attribute(".exhibit:visible", "data-frames").split() == ["2", "7"]
 
 
 def test_a_faulty_field_is_shown_where_the_kind_draws_no_arrays(visit, project):
