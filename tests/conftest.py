@@ -17,6 +17,9 @@ os.environ.update(
     GCSFS_EXPERIMENTAL_ZB_HNS_SUPPORT="false",
     AWS_EC2_METADATA_DISABLED="true",
     CUDA_VISIBLE_DEVICES="-1",
+    HF_HUB_OFFLINE="1",
+    HF_DATASETS_OFFLINE="1",
+    HF_HUB_DISABLE_TELEMETRY="1",
 )
 
 # Until a test starts a bucket server, every client is sent to a port of ours that refuses it.
@@ -29,6 +32,7 @@ os.environ.update(bucket_servers.environment(*[_CLOSED.getsockname()[1]] * 3))
 def user_cache(tmp_path_factory):
     """Keeps what belongs in the user's own cache out of the real one."""
     os.environ["XDG_CACHE_HOME"] = str(tmp_path_factory.mktemp("user_cache"))
+    os.environ["HF_HOME"] = str(tmp_path_factory.mktemp("huggingface"))
 
 
 @pytest.fixture(scope="session")

@@ -27,6 +27,7 @@ from .errors import (
     UnfinishedError as UnfinishedError,
     UsageError as UsageError,
 )
+from .exports.exporting import ExportResult as ExportResult, export as export
 from .maintenance.catalog import Info as Info, Summary as Summary, info as info, ls as ls
 from .maintenance.comparison import (
     Change as Change,

@@ -90,6 +90,8 @@ def _steps():
     yield "rm", "rm scenes:1.0.0"
     yield "gc", "gc --keep 1"
     yield "gc, bad setting", "gc --keep -1"
+    yield "export", "export scenes shared --format parquet"
+    yield "export, folder in use", "export scenes renders --format webdataset"
 
 
 def _write_run(folder, seed):

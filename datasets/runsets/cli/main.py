@@ -9,7 +9,7 @@ from collections.abc import Sequence
 
 import click
 
-from runsets.cli import build, catalog, copy, maintenance, output, query, reports
+from runsets.cli import build, catalog, copy, export, maintenance, output, query, reports
 from runsets.errors import RunsetsError, UsageError
 from runsets.fs.os_errors import access_errors
 from runsets.pipeline.results import BuildResult
@@ -17,7 +17,7 @@ from runsets.pipeline.results import BuildResult
 
 @click.group(
     commands=[
-        *(build.build, catalog.ls, catalog.info, copy.copy, query.query),
+        *(build.build, catalog.ls, catalog.info, copy.copy, export.export, query.query),
         *(maintenance.diff, maintenance.verify, maintenance.rm, maintenance.gc),
         *(reports.report, reports.show, reports.card),
     ],

@@ -3,6 +3,7 @@
 import dataclasses
 import json
 import re
+from collections.abc import Mapping, Sequence
 from typing import Any
 
 from runsets import schema
@@ -11,6 +12,7 @@ from runsets.fs import files
 from runsets.reports import history, outline, output_file, templating
 from runsets.reports.cards import croissant
 from runsets.store import dataset as datasets
+from runsets.store.snapshot import Snapshot
 
 _MARKDOWN_SUFFIXES, _JSON_SUFFIXES = (".md", ".markdown"), (".json", ".jsonld")
 
@@ -61,33 +63,63 @@ def card(
     if path and not path.lower().endswith(_MARKDOWN_SUFFIXES + _JSON_SUFFIXES):
         raise UsageError(f"--output: found {path}, expected a name ending in .md or .json.")
     snapshot = datasets.resolve(dataset, data_dir)
+    values = _values(snapshot, data_dir, license=license, url=url, citation=citation)
+    markdown = templating.render("card.md", **values)
+    json_ld = croissant.describe(
+        snapshot, license=values["license"], url=values["url"], citation=values["citation"]
+    )
+    if path and path.lower().endswith(_JSON_SUFFIXES):
+        output_file.write(path, json.dumps(json_ld, indent=2) + "\n")
+    elif path:
+        output_file.write(path, markdown)
+    return Card(dataset=snapshot.manifest.dataset, markdown=markdown, croissant=json_ld, path=path)
+
+
+def of_export(
+    snapshot: Snapshot,
+    data_dir: str,
+    *,
+    format: str,
+    splits: Sequence[outline.Split],
+    load: str,
+    stored_as: Mapping[str, str],
+) -> str:
+    """Returns the card of an export, which has its own splits, load line and form of each field."""
+    values = _values(snapshot, data_dir)
+    # The URL in the metadata is that of the snapshot's folder.
+    values.update(format=format, splits=splits, load=load, stored_as=stored_as, url="")
+    return templating.render("export_card.md", **values)
+
+
+def _values(
+    snapshot: Snapshot,
+    data_dir: files.PathLike | None,
+    *,
+    license: str | None = None,
+    url: str | None = None,
+    citation: str | None = None,
+) -> dict[str, Any]:
+    """Returns what the templates are filled with."""
     manifest = snapshot.manifest
     metadata = dict(manifest.settings.metadata)
     about = manifest.settings.about
     license = _take_text(metadata, "license", given=license) or about.license
     url = _take_text(metadata, "url", given=url)
     citation = _take_text(metadata, "citation", given=citation) or about.citation
-    markdown = templating.render(
-        "card.md",
-        manifest=manifest,
-        splits=outline.splits(manifest),
-        fields=schema.fields(snapshot.features),
-        settings=outline.settings(manifest),
-        history=history.releases(datasets.home(snapshot, data_dir), snapshot),
-        metadata=outline.metadata_text(metadata),
-        plain=_plain,
-        code=_code,
-        block=_block,
-        license=license,
-        url=url,
-        citation=citation,
-    )
-    json_ld = croissant.describe(snapshot, license=license, url=url, citation=citation)
-    if path and path.lower().endswith(_JSON_SUFFIXES):
-        output_file.write(path, json.dumps(json_ld, indent=2) + "\n")
-    elif path:
-        output_file.write(path, markdown)
-    return Card(dataset=manifest.dataset, markdown=markdown, croissant=json_ld, path=path)
+    return {
+        "manifest": manifest,
+        "splits": outline.splits(manifest),
+        "fields": schema.fields(snapshot.features),
+        "settings": outline.settings(manifest),
+        "history": history.releases(datasets.home(snapshot, data_dir), snapshot),
+        "metadata": outline.metadata_text(metadata),
+        "plain": _plain,
+        "code": _code,
+        "block": _block,
+        "license": license,
+        "url": url,
+        "citation": citation,
+    }
 
 
 def _take_text(metadata: dict[str, object], key: str, *, given: str | None) -> str:

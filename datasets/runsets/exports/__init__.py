@@ -1,0 +1,1 @@
+"""Writing a snapshot for other programs: as Parquet, as WebDataset, or under another TFDS name."""
