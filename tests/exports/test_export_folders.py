@@ -81,7 +81,7 @@ def test_another_format_replaces_an_export_and_spares_gits_files(snapshots, tmp_
 
 @every_format
 @pytest.mark.parametrize(
-    "theirs", ["notes.txt", "README.md", ".hidden", "photos/1.png", "data/x", "made/1.0.0/x"]
+    "theirs", ["notes.txt", "README.md", ".hidden", "a/x", "data/x", "made/1.0.0/x", "made/run/x"]
 )
 def test_a_folder_that_holds_something_else_is_refused(snapshots, format, theirs, tmp_path):
     (tmp_path / theirs).parent.mkdir(parents=True, exist_ok=True)
@@ -179,8 +179,8 @@ def test_splits_are_chosen_and_renamed(snapshots, format, tmp_path):
         ("--format parquet --shard-bytes 0", 2, "at least 1"),
         ("--format tfds --shard-bytes 9", 2, "same shards"),
         ("--format tfds --file-format riegeli", 2, "array_record, tfrecord"),
-        ("--format tfds --as ../x", 2, "expected a name for TFDS"),
-        ("--format tfds --as x/..", 2, "expected a name for TFDS"),
+        ("--format tfds --as ../x", 2, "Give --as one such as"),
+        ("--format tfds --as x/..", 2, "Give --as one such as"),
         ("--format tfds --as runset/x", 2, "runsets copy"),
     ],
 )
@@ -215,7 +215,8 @@ def test_a_bucket_is_a_source_and_a_destination(snapshots, format, servers, tmp_
     source = runsets.copy(snapshots[0], servers.url("gs"), progress=False).path
     folder = servers.url("gs")
     export(snapshots[1], folder, format)
-    export(source, folder, format)
+    result = export(source, folder, format)
+    assert (folder in result.load) == (format == "tfds")  # The others' loaders want a disk.
     export(source, tmp_path, format)
     assert read(tmp_path, format) == [0, 1, 2]
     assert contents(folder) == contents(tmp_path)

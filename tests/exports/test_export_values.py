@@ -111,7 +111,8 @@ AWKWARD = {
 def awkward(tmp_path_factory):
     features = {name: feature for name, (feature, _) in AWKWARD.items()}
     examples = [{name: make(n) for name, (_, make) in AWKWARD.items()} for n in range(4)]
-    runs = {"a": examples, "test_empty": examples[:1]}
+    # Enough records to be decoded together, and one that is decoded alone.
+    runs = {"a": examples * 4, "test_empty": examples[:1]}
     return report_samples.write(tmp_path_factory.mktemp("awkward"), runs, features=features)
 
 
@@ -128,7 +129,7 @@ def test_every_kind_is_read_value_for_value(kind, format, tmp_path_factory, tmp_
 def test_awkward_values_stay_exact(awkward, format, shard_bytes, tmp_path):
     result = export(awkward, tmp_path, format, shard_bytes=shard_bytes)
     CHECKS[format](tmp_path, awkward)
-    assert result.shards == (5 if shard_bytes else 2)
+    assert result.shards == (17 if shard_bytes else 2)
     arrays, jpegs, binary = result.notes
     assert "deep_colour" in arrays and ("deep_grey" in arrays) == (format == "webdataset")
     assert "jpeg, turned_jpeg. --keep-jpeg" in jpegs
@@ -189,9 +190,12 @@ def test_datasets_knows_pictures_labels_and_arrays(awkward, tmp_path):
         "blob": datasets.Value("binary"),
     }
     assert {name: rows.features[name] for name in expected} == expected
-    frames = rows.select_columns("deep_frames").with_format("numpy", dtype=None)[2]["deep_frames"]
-    wanted = runsets.open(awkward, split="train")["deep_frames", 2]
-    np.testing.assert_array_equal(frames, wanted, strict=True)
+    arrays = rows.with_format("numpy", dtype=None)
+    for number, example in enumerate(runsets.open(awkward, split="train")[:4]):
+        row = arrays[number]
+        for name in ("deep_frames", "huges", "halves", "double", "flags", "six_axes"):
+            np.testing.assert_array_equal(row[name], example[name], err_msg=name, strict=True)
+        assert row["steps"]["action"].tobytes() == example["steps"]["action"].tobytes()
     streamed = next(iter(load_dataset(tmp_path, split="train", streaming=True)))
     assert streamed["png"] == rows[0]["png"]
 
@@ -226,6 +230,6 @@ def test_the_printed_line_and_the_cards_load_the_export(awkward, format, tmp_pat
     for code in (f"import {library}\nexamples = {result.load}", in_card):
         exec(code, names := {})
         train = names["examples"]["train"] if format == "parquet" else list(names["examples"])
-        assert len(train) == 4
-    assert "| train | 1 | 4 | 4 |" in card and "cube, sphere, cone" in card
+        assert len(train) == 16
+    assert "| train | 1 | 16 | 16 |" in card and "cube, sphere, cone" in card
     assert str(tmp_path.parent) not in card

@@ -8,16 +8,19 @@ from runsets import schema
 from runsets.errors import abridged
 from runsets.executors.progress import track
 from runsets.exports import examples
+from runsets.exports.columns import Column, Form, columns_of
 from runsets.exports.destination import Destination
-from runsets.exports.examples import Column, Example, Form
+from runsets.exports.examples import Example
 from runsets.exports.source import Source
 from runsets.exports.written import Written
+from runsets.fs import files
 from runsets.fs.filesystem import Stage
 from runsets.reports import outline
 from runsets.reports.cards import card
 
 DATA = "data"
 CARD = "README.md"
+_ANY_FOLDER = "FOLDER"
 
 
 class Format(Protocol):
@@ -88,7 +91,7 @@ class Rows:
 def export(source: Source, folder: str, format: Format, options: Options) -> Written:
     """Writes the splits into a folder, in the place of an earlier export."""
     destination = Destination(folder, DATA, owns_parent=True)
-    declared = examples.columns_of(source, deep_grey=format.deep_grey)
+    declared = columns_of(source.snapshot.features, deep_grey=format.deep_grey)
     with destination.claimed():
         try:
             return _export(source, destination, format, declared, options)
@@ -122,13 +125,17 @@ def _export(
             source.data_dir,
             format=format.title,
             splits=_outline(source, shards),
-            load=format.load_line("FOLDER", columns, names),
+            load=format.load_line(_ANY_FOLDER, columns, names),
             stored_as=format.stored_as(columns),
         )
         all_shards = {name: size for each in shards.values() for name, size in each.items()}
         destination.publish(stage, all_shards, beside=format.beside(columns, names, markdown))
-    load = format.load_line(destination.parent, columns, names)
-    return Written(shards, load, notes=_picture_notes(columns, reader.decoded_jpegs, options))
+    notes = _picture_notes(columns, reader.decoded_jpegs, options)
+    folder = destination.parent
+    if files.is_url(folder):
+        notes += (f"To load it, download {folder} to a folder, and put that for {_ANY_FOLDER}.",)
+        folder = _ANY_FOLDER
+    return Written(shards, format.load_line(folder, columns, names), notes=notes)
 
 
 def _write_split(
@@ -179,7 +186,7 @@ def _picture_notes(
         )
     if decoded_jpegs and not options.keep_jpeg:
         notes.append(
-            f"JPEG became PNG, so that every decoder gives the same values: "
+            "JPEG became PNG, so that every decoder gives the same values: "
             f"{abridged(sorted(decoded_jpegs))}. --keep-jpeg keeps the smaller files."
         )
     return tuple(notes)

@@ -105,7 +105,7 @@ class Destination:
             inventory = documents.read(_Inventory, self._inventory_path, version=_FORMAT_VERSION)
             # The names are about to be deleted, so each must be one that lies here.
             present = {
-                name: sum_ for name, sum_ in inventory.checksums.items() if name in there.files
+                name: each for name, each in inventory.checksums.items() if name in there.files
             }
             inventory = _Inventory(inventory.sizes, present)
         others = [f"{self.name}/{name}" for name in self._others_inside(inventory)]

@@ -1,21 +1,25 @@
 """A snapshot's examples, with each field in the form in which Parquet and WebDataset take it."""
 
 import dataclasses
-import enum
 import functools
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from typing import Any, TypeAlias, cast
 
 import numpy as np
 
 from runsets import schema
 from runsets.codecs import jpeg, notes, threads
+from runsets.codecs.block_decoding import Values
 from runsets.codecs.decoding import Decoder
+from runsets.codecs.example_block import ExampleBlock
+from runsets.codecs.leaves.registry import codec_for
 from runsets.codecs.records import Record, WholeRecord
 from runsets.errors import DataError
 from runsets.exports import pictures
+from runsets.exports.columns import Column, Form
 from runsets.exports.source import Source
 from runsets.features import features_json
+from runsets.views.projection import Projection, Projector, feature_of
 
 # Each field's value, by path.
 Example: TypeAlias = dict[str, Any]
@@ -23,35 +27,13 @@ Example: TypeAlias = dict[str, Any]
 _RUN = "origin/run"
 _FILE = features_json.with_description(schema.Text(), notes.Note.BINARY.value)
 _RECORDS_AT_ONCE = 256
-
-
-class Form(enum.StrEnum):
-    """What a field's values are. Numbers come as a view gives them, the rest in nested lists."""
-
-    NUMBERS = "numbers"
-    TEXT = "text"
-    BYTES = "bytes"
-    PICTURES = "pictures"  # The bytes of PNG or JPEG files.
+_BLOCK_BYTES = 2**20
+# With fewer records, NumPy's calls cost more than they save.
+_FEWEST_IN_BLOCK = 16
 
 
 class NotTextError(Exception):
     """A field of the form TEXT holds bytes that are not UTF-8."""
-
-
-@dataclasses.dataclass(frozen=True)
-class Column:
-    """A field, and its form in an export."""
-
-    field: schema.Field
-    form: Form
-
-
-def columns_of(source: Source, *, deep_grey: bool) -> dict[str, Column]:
-    """Returns each field's column, by path. `deep_grey` says if 16-bit grey can be a picture."""
-    return {
-        path: Column(field, _form(field.leaf, deep_grey=deep_grey))
-        for path, field in schema.fields(source.snapshot.features).items()
-    }
 
 
 def with_bytes_found(source: Source, columns: Mapping[str, Column]) -> dict[str, Column]:
@@ -93,22 +75,49 @@ class ExampleReader:
         self._columns = columns
         self._keep_jpeg = keep_jpeg
         self._decoder = _decoder(columns)
+        # These could fill a thousand times a block's size, so they are decoded record by record.
+        compressed = {
+            path: column
+            for path, column in columns.items()
+            if codec_for(_stored_field(column).leaf).compressed
+        }
+        self._compressed_decoder = _decoder(compressed) if compressed else None
+        plain = {path: column for path, column in columns.items() if path not in compressed}
+        self._plain_projector = Projector(_features(plain), Projection())
         self.decoded_jpegs: set[str] = set()
 
     def read(self, split: str) -> Iterator[Example]:
         """Yields a split's examples in their stored order, or raises NotTextError."""
-        for shard in self._source.shards(split):
-            for data in shard.records():
-                record = WholeRecord(data)
+        records = (record for shard in self._source.shards(split) for record in shard.records())
+        for block in _blocks(records):
+            together = self._decoded_together(block)
+            decoder = self._compressed_decoder if together else self._decoder
+            for number, data in enumerate(block):
+                example = {path: values[number] for path, values in together.items()}
                 try:
-                    example = self._example(record)
+                    if decoder is not None:
+                        example.update(decoder.values(WholeRecord(data)))
+                    example = self._in_forms(example)
                 except DataError as error:
-                    origin = _decoder({_RUN: self._columns[_RUN]}).values(record)
+                    origin = _decoder({_RUN: self._columns[_RUN]}).values(WholeRecord(data))
                     raise DataError(f"Cannot export run {run_of(origin)}: {error}") from error
                 yield example
 
-    def _example(self, record: Record) -> Example:
-        example = self._decoder.values(record)
+    def _decoded_together(self, records: Sequence[bytes]) -> dict[str, Values]:
+        """Returns the values of the fields that are not compressed, if that is the quicker way."""
+        if len(records) < _FEWEST_IN_BLOCK:
+            return {}
+        sizes = np.array([len(record) for record in records], np.int64)
+        ends = np.cumsum(sizes)
+        block = ExampleBlock(b"".join(records), ends - sizes, ends)
+        try:
+            by_keys = self._plain_projector.read_block(block).by_keys
+        except DataError:  # It comes again for a single record, whose run can be named.
+            return {}
+        return {path: values for (path,), values in by_keys.items()}
+
+    def _in_forms(self, decoded: Example) -> Example:
+        example = {path: decoded[path] for path in self._columns}
         for path, column in self._columns.items():
             if column.form is Form.TEXT:
                 example[path] = _mapped(_as_text, example[path])
@@ -136,27 +145,33 @@ class ExampleReader:
         return _mapped(lambda _: next(converted), value)
 
 
-def _form(leaf: schema.Leaf, *, deep_grey: bool) -> Form:
-    if leaf.dtype == "string":
-        return Form.BYTES if notes.is_binary(leaf) else Form.TEXT
-    if not isinstance(leaf, schema.Image) or len(leaf.shape) != 3:
-        return Form.NUMBERS
-    # Pillow would cut 16-bit colour to 8 bits, and take a float's four bytes for colours.
-    is_deep_grey = leaf.dtype == "uint16" and leaf.shape[2] == 1
-    if leaf.dtype == "uint8" or (deep_grey and is_deep_grey):
-        return Form.PICTURES
-    return Form.NUMBERS
+def _stored_field(column: Column) -> schema.Field:
+    """Returns the field as which a column is decoded. Pictures stay their files' bytes."""
+    if column.form is Form.PICTURES:
+        return dataclasses.replace(column.field, leaf=_FILE)
+    return column.field
+
+
+def _features(columns: Mapping[str, Column]) -> schema.Features:
+    """Returns features whose keys are the columns' paths."""
+    return {path: feature_of(_stored_field(column)) for path, column in columns.items()}
 
 
 def _decoder(columns: Mapping[str, Column]) -> Decoder:
-    """Returns a decoder of these fields, which leaves pictures as their files' bytes."""
-    features: dict[str, schema.Feature] = {}
-    for path, column in columns.items():
-        feature: schema.Feature = _FILE if column.form is Form.PICTURES else column.field.leaf
-        for length in reversed(column.field.lengths):
-            feature = schema.Sequence(feature, length)
-        features[path] = feature
-    return Decoder(features)
+    return Decoder(_features(columns))
+
+
+def _blocks(records: Iterator[bytes]) -> Iterator[list[bytes]]:
+    block: list[bytes] = []
+    size = 0
+    for record in records:
+        block.append(record)
+        size += len(record)
+        if size >= _BLOCK_BYTES:
+            yield block
+            block, size = [], 0
+    if block:
+        yield block
 
 
 def _lazy_records(source: Source) -> Iterator[Record]:

@@ -14,8 +14,9 @@ from runsets import digests, schema
 from runsets.codecs.decoding import nest
 from runsets.errors import DataError, UsageError
 from runsets.exports import examples
+from runsets.exports.columns import Column, Form
 from runsets.exports.conversion import CARD, DATA, Rows
-from runsets.exports.examples import Column, Example, Form
+from runsets.exports.examples import Example
 from runsets.exports.source import Source
 from runsets.exports.written import literal
 from runsets.views.columns import arrow_values
@@ -28,6 +29,8 @@ _OBJECT_OVERHEAD, _NUMBER_OVERHEAD = 128, 4
 _MOST_IN_VALUE = 2**31 - 2 * _GROUP_BYTES
 _PICTURE = pa.struct({"bytes": pa.binary(), "path": pa.string()})
 _ARRAY_RANKS = range(2, 6)
+# `datasets` makes a name for each class. With more, a label is a plain number.
+_MOST_CLASSES = 10**6
 
 
 @dataclasses.dataclass(frozen=True)
@@ -189,7 +192,7 @@ def _feature(column: Column) -> dict[str, Any]:
     feature: dict[str, Any] = {"_type": "Value", "dtype": _dtype(column)}
     if column.form is Form.PICTURES:
         feature = {"_type": "Image"}
-    elif isinstance(leaf, schema.Label) and leaf.num_classes:
+    elif isinstance(leaf, schema.Label) and 0 < leaf.num_classes <= _MOST_CLASSES:
         names = leaf.names or map(str, range(leaf.num_classes))
         feature = {"_type": "ClassLabel", "names": list(names)}
     for _ in axes:

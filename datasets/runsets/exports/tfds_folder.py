@@ -1,9 +1,10 @@
 """A stock TFDS dataset under a chosen name. Its records are the snapshot's, shard for shard."""
 
+import contextlib
 import fnmatch
 import json
-import os
 import re
+import tempfile
 from collections.abc import Callable
 
 from runsets.errors import UsageError
@@ -17,6 +18,7 @@ from runsets.exports.written import Written, literal
 from runsets.fs import files, markers
 from runsets.fs.filesystem import Stage
 from runsets.fs.os_errors import access_errors
+from runsets.shards.shard_reader import ShardReader
 from runsets.shards.shard_writer import ShardWriter
 from runsets.store import layout, snapshot_files
 
@@ -79,14 +81,23 @@ def _write_split(
     sizes = {}
     for number, shard in enumerate(source.shards(split)):
         file_name = layout.shard_names(name.builder, split, file_format, number, count).data
-        # TFDS has no use for our index.
-        with ShardWriter(stage.local_path(file_name), os.devnull, file_format=file_format) as out:
-            for record in shard.records():
-                out.write(record)
-                advance()
-            sizes[file_name] = out.finish().size
+        sizes[file_name] = _write_shard(shard, stage.local_path(file_name), file_format, advance)
         stage.set_aside(file_name)
     return sizes
+
+
+def _write_shard(
+    shard: ShardReader, path: str, file_format: str, advance: Callable[[], None]
+) -> int:
+    """Returns the new file's size. Its index is thrown away, since TFDS has no use for one."""
+    with (
+        tempfile.TemporaryDirectory() as folder,
+        ShardWriter(path, f"{folder}/index", file_format=file_format) as writer,
+    ):
+        for record in shard.records():
+            writer.write(record)
+            advance()
+        return writer.finish().size
 
 
 def _check_data_dir(folder: str, name: TfdsName) -> None:
@@ -98,16 +109,35 @@ def _check_data_dir(folder: str, name: TfdsName) -> None:
     others = sorted({*there.files, *there.folders} - {name.builder, _DOWNLOADS})
     if others and not any(_holds_dataset(f"{folder}/{child}") for child in there.folders):
         raise destinations.occupied(folder, others)
+    others = _not_versions(f"{folder}/{name.builder}")
+    if others:
+        raise destinations.occupied(f"{folder}/{name.builder}", others)
+
+
+def _not_versions(builder_folder: str) -> list[str]:
+    """Returns what lies in a builder's folder, or in its configs', that TFDS did not put there."""
+
+    def is_foreign(child: str) -> bool:
+        # A version's unfinished folder has more to its name.
+        return not child.startswith(".") and not _VERSION.search(child)
+
+    there = destinations.listing(builder_folder)
+    found = list(filter(is_foreign, there.files))
+    for config in filter(is_foreign, there.folders):
+        children = files.system(builder_folder).names(f"{builder_folder}/{config}")
+        found += [f"{config}/{child}" for child in children if is_foreign(child)]
+    return found
 
 
 def _holds_dataset(builder_folder: str) -> bool:
     system = files.system(builder_folder)
-    for child in system.names(builder_folder):
-        path = f"{builder_folder}/{child}"
-        if _is_version_folder(path):
-            return True
-        if any(_is_version_folder(f"{path}/{version}") for version in system.names(path)):
-            return True
+    with contextlib.suppress(PermissionError):  # As for a disk's lost+found.
+        for child in system.names(builder_folder):
+            path = f"{builder_folder}/{child}"
+            if _is_version_folder(path):
+                return True
+            if any(_is_version_folder(f"{path}/{version}") for version in system.names(path)):
+                return True
     return False
 
 

@@ -9,7 +9,6 @@ import os
 import re
 import tempfile
 from collections.abc import Mapping
-from typing import Any
 
 from runsets import schema
 from runsets.codecs.leaves.registry import codec_for
@@ -57,8 +56,8 @@ def resolve(given: str) -> TfdsName:
     match = _NAME.fullmatch(given)
     if not match:
         raise UsageError(
-            f"--as: found {given!r}, expected a name for TFDS such as movi_e, movi_e/256x256 or "
-            "movi_e/256x256:1.0.0."
+            f"TFDS cannot load a dataset by the name {given!r}. Give --as one such as movi_e, "
+            "movi_e/256x256 or movi_e/256x256:1.0.0."
         )
     import tensorflow_datasets as tfds
 
@@ -72,6 +71,11 @@ def resolve(given: str) -> TfdsName:
         cls = tfds.builder_cls(builder)
     except tfds.core.DatasetNotFoundError:
         cls = None
+    except (ImportError, TypeError, AssertionError) as error:  # The last two mean abstract.
+        raise UsageError(
+            f"TFDS has a builder class for {builder}, and cannot load it here ({error}). "
+            "Install what it lacks, or give --as another name."
+        ) from error
     if cls and cls.BUILDER_CONFIGS and not config:
         config = cls.default_builder_config.name
     if wanted:
@@ -90,7 +94,7 @@ def check_class(
 ) -> None:
     """Raises UsageError if TFDS's builder class for a name would misread the records."""
     remedy = (
-        f"Make the dataset fit with --rename and the other edits. Or give a version, here and in "
+        "Make the dataset fit with --rename and the other edits. Or give a version, here and in "
         f"the script, as in {name}; TFDS then uses the dataset's own features."
     )
     try:
@@ -137,7 +141,7 @@ def _reads_as(found: schema.Field, expected: schema.Field) -> bool:
     return all(wanted in (None, size) for size, wanted in sizes)
 
 
-def _stored_form(field: schema.Field) -> Any:
+def _stored_form(field: schema.Field) -> object:
     """Returns what decides how a field lies in a record."""
     leaf, codec = field.leaf, codec_for(field.leaf)
     coding = (isinstance(leaf, schema.Image), codec.tensor_encoding, codec.stores_shapes)

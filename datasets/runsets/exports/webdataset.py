@@ -15,8 +15,8 @@ from runsets import schema
 from runsets.codecs import jpeg
 from runsets.codecs.arrays import Array
 from runsets.codecs.leaves.registry import codec_for
+from runsets.exports.columns import Column, Form
 from runsets.exports.conversion import CARD, DATA, Rows
-from runsets.exports.examples import Column, Form
 from runsets.exports.written import literal
 
 FIELDS = "fields.json"
