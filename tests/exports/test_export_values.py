@@ -190,7 +190,8 @@ def test_datasets_knows_pictures_labels_and_arrays(awkward, tmp_path):
         "blob": datasets.Value("binary"),
     }
     assert {name: rows.features[name] for name in expected} == expected
-    arrays = rows.with_format("numpy", dtype=None)
+    # In this format, `datasets` fails on lists of lists of pictures.
+    arrays = rows.remove_columns("clips").with_format("numpy", dtype=None)
     for number, example in enumerate(runsets.open(awkward, split="train")[:4]):
         row = arrays[number]
         for name in ("deep_frames", "huges", "halves", "double", "flags", "six_axes"):
