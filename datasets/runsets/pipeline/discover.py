@@ -114,6 +114,7 @@ def _ignored(settings: Settings, searches: Sequence[Search]) -> dict[str, list[s
 def _search(settings: Settings, code: Code, context: Context) -> tuple[Settings, list[Search]]:
     """Returns each source's runs, and the settings with the kinds that were detected."""
     data_dir = context.dataset.data_dir
+    executor = context.workers.executor
     without_kind = [source for source in settings.sources if not source.kind]
     detects = not settings.kind
     if without_kind:
@@ -129,14 +130,14 @@ def _search(settings: Settings, code: Code, context: Context) -> tuple[Settings,
             source = source if own == settings.kind else dataclasses.replace(source, kind=own)
         try:
             reader = reader_for(source, settings, code)
-            found = search.search(source, reader, data_dir, number, known)
+            found = search.search(source, reader, data_dir, number, known, executor)
         except NotFoundError:
             if not detects or source.kind:
                 raise
             # It holds another kind than the first source, or no runs at all.
             source = dataclasses.replace(source, kind=search.detect(source, data_dir))
             reader = reader_for(source, settings, code)
-            found = search.search(source, reader, data_dir, number, known)
+            found = search.search(source, reader, data_dir, number, known, executor)
         sources.append(source)
         searches.append(found)
     settings = dataclasses.replace(settings, sources=tuple(sources))

@@ -52,13 +52,16 @@ def statistics_folder(data_dir: str) -> str:
     return f"{private_folder(data_dir)}/statistics"
 
 
-def shard_names(builder: str, split: str, file_format: str, number: int, count: int) -> ShardPaths:
-    """Returns the file names of a shard, as TFDS expects it, and of its index."""
+def shard_names(
+    builder: str, split: str, file_format: str, number: int, count: int, folder: str = ""
+) -> ShardPaths:
+    """Returns the names of a shard, as TFDS expects it, and of its index; or paths in `folder`."""
     width = max(5, len(str(count)))
     digits = str(number).zfill(width)
-    data = f"{builder}-{split}.{file_format}-{digits}-of-{count:05}"
+    prefix = f"{folder}/" if folder else ""
+    data = f"{prefix}{builder}-{split}.{file_format}-{digits}-of-{count:05}"
     # Not the shard's name plus a suffix, which users' globs for shards would match.
-    return ShardPaths(data, f"{split}-{digits}.index", file_format)
+    return ShardPaths(data, f"{prefix}{split}-{digits}.index", file_format)
 
 
 def sort_key(name: str) -> tuple[str, str]:

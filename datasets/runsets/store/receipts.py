@@ -73,11 +73,12 @@ class Receipt:
         run = self.run
         count = len(self.shards)
         folder = run.folder(data_dir)
-        names = [
-            layout.shard_names(run.builder, layout.RUN_SPLIT, run.file_format, number, count)
+        return [
+            layout.shard_names(
+                run.builder, layout.RUN_SPLIT, run.file_format, number, count, folder
+            )
             for number in range(count)
         ]
-        return [shard.inside(folder) for shard in names]
 
 
 def find(folder: str) -> Receipt | None:

@@ -63,19 +63,14 @@ class Snapshot:
     def shard_paths(self, split: str, number: int) -> ShardPaths:
         file_format = self.manifest.settings.file_format
         count = len(self.manifest.shards[split])
-        names = layout.shard_names(layout.MASTER, split, file_format, number, count)
-        return names.inside(self.path)
+        return layout.shard_names(layout.MASTER, split, file_format, number, count, self.path)
 
     def shard(self, split: str, number: int) -> tuple[ShardPaths, ShardInfo]:
         return self.shard_paths(split, number), self.manifest.shards[split][number]
 
     def all_shards(self) -> list[tuple[ShardPaths, ShardInfo]]:
         """Returns the shards of all splits, in order."""
-        return [
-            self.shard(split, number)
-            for split, infos in self.manifest.shards.items()
-            for number in range(len(infos))
-        ]
+        return [shard for shards in self._shards_by_split.values() for shard in shards]
 
     def shard_starts(self, split: str) -> list[int]:
         """Returns the position in its split of each shard's first example, then the total."""
@@ -85,7 +80,7 @@ class Snapshot:
         """Returns a run's own shards, in a snapshot of layout `link`."""
         run = self.runs[name]
         first = self._run_starts[name].shard
-        return [self.shard(run.split, number) for number in range(first, first + run.shards)]
+        return self._shards_by_split.get(run.split, [])[first : first + run.shards]
 
     def positions(self, name: str) -> Sequence[int]:
         """Returns where a run's examples lie in its split, in the run's own order."""
@@ -118,6 +113,13 @@ class Snapshot:
         return scattered_read.pick(
             self.positions(name), starts, functools.partial(self.shard, split)
         )
+
+    @functools.cached_property
+    def _shards_by_split(self) -> dict[str, list[tuple[ShardPaths, ShardInfo]]]:
+        return {
+            split: [(self.shard_paths(split, number), info) for number, info in enumerate(infos)]
+            for split, infos in self.manifest.shards.items()
+        }
 
     @functools.cached_property
     def _start_arrays(self) -> "dict[str, NDArray[np.int64]]":

@@ -6,12 +6,14 @@ import itertools
 from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
 
 from runsets.errors import DataError, NotFoundError, RunsetsError, abridged
+from runsets.executors.executor import Executor
 from runsets.executors.jobs import Failure
 from runsets.fs import files
 from runsets.fs.os_errors import access_errors
 from runsets.pipeline.finding import last_resort, sources, stamps, survey
 from runsets.pipeline.finding.found import Found
 from runsets.pipeline.finding.leftovers import Leftovers, relative
+from runsets.pipeline.finding.list_ahead import ListAhead, Listed
 from runsets.pipeline.finding.survey import Survey
 from runsets.readers import registry
 from runsets.readers.files import formats
@@ -90,11 +92,17 @@ def detect(source: Source, data_dir: str, options: Mapping[str, object] | None =
 
 @access_errors()
 def search(
-    source: Source, reader: Reader, data_dir: str, number: int = 0, known: Collection[str] = ()
+    source: Source,
+    reader: Reader,
+    data_dir: str,
+    number: int = 0,
+    known: Collection[str] = (),
+    executor: Executor | None = None,
 ) -> Search:
     """Returns the runs of a dataset's source of this number. A source without any is an error.
 
     `known` are files that the build reads for another purpose, and folders that it writes to.
+    An `executor` helps to list a large source.
     """
     with files.system(source.path).walking():
         where = sources.expand(source.path)
@@ -103,7 +111,7 @@ def search(
             Found(relative(path, where.root), path, failure=missing, source=number)
             for path in where.missing
         ]
-        walk = _Walk(reader, data_dir, known)
+        walk = _Walk(reader, data_dir, known, executor)
         for item in walk.over(where):
             if item.path in known:
                 continue
@@ -154,8 +162,15 @@ class _Walk:
       passed_over: The files of data that a built-in kind saw and did not take.
     """
 
-    def __init__(self, reader: Reader, data_dir: str, known: Collection[str] = ()) -> None:
+    def __init__(
+        self,
+        reader: Reader,
+        data_dir: str,
+        known: Collection[str] = (),
+        executor: Executor | None = None,
+    ) -> None:
         self._reader = reader
+        self._ahead = ListAhead(executor)
         self._seen: set[str] = set()
         # The data directory may lie inside the source; what runsets wrote there is not a run.
         self._data_dir = files.system(data_dir).identity(data_dir) if files.exists(data_dir) else ""
@@ -179,8 +194,7 @@ class _Walk:
 
     def over(self, where: sources.Expansion) -> Iterator[Run | Found]:
         self.leftovers.dead_links += where.dead_links
-        for path in where.folders:
-            yield from self._folder(path, (), where.root)
+        yield from self._folders(where.folders, (), where.root)
         for parent, paths in itertools.groupby(sorted(where.files, key=files.parent), files.parent):
             if parent in self._seen:
                 continue
@@ -192,15 +206,23 @@ class _Walk:
             if len(wanted) > 1 and not where.missing:
                 self.warnings += folder.warnings
 
-    def _folder(self, path: str, above: tuple[str, ...], root: str) -> Iterator[Run | Found]:
+    def _folders(
+        self, paths: Sequence[str], above: tuple[str, ...], root: str
+    ) -> Iterator[Run | Found]:
+        for path, listed in zip(paths, self._ahead.each(paths), strict=True):
+            yield from self._folder(path, above, root, listed)
+
+    def _folder(
+        self, path: str, above: tuple[str, ...], root: str, listed: Listed | None = None
+    ) -> Iterator[Run | Found]:
         if path in self._seen:
             return
         self._seen.add(path)
         try:
-            identity = files.system(path).identity(path)
+            identity = listed.identity if listed else files.system(path).identity(path)
             if identity in above or identity in self._own or (above and identity == self._data_dir):
                 return
-            folder = Folder(path)
+            folder = Folder(path, listed.listing if listed else None)
             folder._root = root
             for hidden in self._hidden:
                 folder.files.pop(hidden.removeprefix(f"{path.rstrip('/')}/"), None)
@@ -218,12 +240,14 @@ class _Walk:
         self.leftovers.note(folder, runs)
         yield from runs
         holds_runs = bool(runs)
-        for name in folder.folders:
-            if name in folder.claimed or sources.is_hidden(name):
-                continue
-            for item in self._folder(f"{path.rstrip('/')}/{name}", (*above, identity), root):
-                holds_runs = True
-                yield item
+        below = [
+            f"{path.rstrip('/')}/{name}"
+            for name in folder.folders
+            if name not in folder.claimed and not sources.is_hidden(name)
+        ]
+        for item in self._folders(below, (*above, identity), root) if below else ():
+            holds_runs = True
+            yield item
         if not holds_runs:
             self.leftovers.without_runs[path] = not folder.files and not folder.folders
 
