@@ -120,19 +120,18 @@ def awkward(tmp_path_factory):
 @pytest.mark.parametrize("kind", report_samples.PANELS)
 def test_every_kind_is_read_value_for_value(kind, format, tmp_path_factory, tmp_path):
     snapshot = report_samples.built(kind, tmp_path_factory)
-    export(snapshot, tmp_path, format)
+    export(snapshot, tmp_path, format, jpeg_as_png=True)
     CHECKS[format](tmp_path, snapshot)
 
 
 @both_formats
 @pytest.mark.parametrize("shard_bytes", [None, 1])
 def test_awkward_values_stay_exact(awkward, format, shard_bytes, tmp_path):
-    result = export(awkward, tmp_path, format, shard_bytes=shard_bytes)
+    result = export(awkward, tmp_path, format, shard_bytes=shard_bytes, jpeg_as_png=True)
     CHECKS[format](tmp_path, awkward)
     assert result.shards == (17 if shard_bytes else 2)
-    arrays, jpegs, binary = result.notes
+    arrays, binary = result.notes
     assert "deep_colour" in arrays and ("deep_grey" in arrays) == (format == "webdataset")
-    assert "jpeg, turned_jpeg. --keep-jpeg" in jpegs
     assert binary.endswith("not UTF-8: mostly_text, mostly_texts.")
 
 
@@ -166,7 +165,7 @@ def test_images_that_only_tfds_stores_keep_their_values(format, tmp_path):
     examples = [{"colour": data, "grey": PNG} for data in stored]
     source = tfds_samples.write_dataset(tmp_path / "pets", {"train": examples}, features)
     snapshot = runsets.build(source, data_dir=tmp_path / "data", workers=0, progress=False).path
-    export(snapshot, tmp_path / "out", format, keep_jpeg=True)
+    export(snapshot, tmp_path / "out", format)
     CHECKS[format](tmp_path / "out", snapshot)
 
 
@@ -201,15 +200,16 @@ def test_datasets_knows_pictures_labels_and_arrays(awkward, tmp_path):
     assert streamed["png"] == rows[0]["png"]
 
 
-@pytest.mark.parametrize("keep_jpeg", [False, True])
-def test_pictures_are_not_encoded_again(awkward, keep_jpeg, tmp_path):
+@pytest.mark.parametrize("jpeg_as_png", [False, True])
+def test_pictures_are_not_encoded_again(awkward, jpeg_as_png, tmp_path):
     for format in CHECKS:
-        export(awkward, tmp_path / format, format, keep_jpeg=keep_jpeg)
+        notes = export(awkward, tmp_path / format, format, jpeg_as_png=jpeg_as_png).notes
+        assert any("as they are: jpeg." in note for note in notes) != jpeg_as_png
     row = pq.read_table(tmp_path / "parquet/data/train-00000-of-00001.parquet").to_pylist()[1]
     sample = tar_samples(tmp_path / "webdataset", "train")[1]
     assert row["png"]["bytes"] == row["frames"][0]["bytes"] == PNG
     assert sample["png.png"] == sample["frames.000000.png"] == PNG
-    assert (row["jpeg"]["bytes"] == JPEG) == (sample.get("jpeg.jpg") == JPEG) == keep_jpeg
+    assert (row["jpeg"]["bytes"] == JPEG) == (sample.get("jpeg.jpg") == JPEG) != jpeg_as_png
     assert row["turned_jpeg"]["bytes"].startswith(b"\x89PNG")
 
 

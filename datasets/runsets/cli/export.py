@@ -29,9 +29,9 @@ from runsets.errors import byte_size, count
     help="Export this split, perhaps under a new name. Repeatable. Default: all.",
 )
 @click.option(
-    "--keep-jpeg",
+    "--jpeg-as-png",
     is_flag=True,
-    help="Keep JPEG files, which decoders round differently. Default: exact but larger PNG.",
+    help="Store JPEG pictures as larger PNG files, which every decoder reads alike.",
 )
 @click.option(
     "--shard-bytes",
@@ -51,7 +51,7 @@ def export(
     format: str,
     name: str | None,
     split: tuple[str, ...],
-    keep_jpeg: bool,
+    jpeg_as_png: bool,
     shard_bytes: int | None,
     file_format: str | None,
     data_dir: str | None,
@@ -68,7 +68,7 @@ def export(
         format=format,
         name=name,
         split=split,
-        keep_jpeg=keep_jpeg,
+        jpeg_as_png=jpeg_as_png,
         shard_bytes=shard_bytes,
         file_format=file_format,
         data_dir=data_dir,

@@ -130,7 +130,7 @@ def _export(
         )
         all_shards = {name: size for each in shards.values() for name, size in each.items()}
         destination.publish(stage, all_shards, beside=format.beside(columns, names, markdown))
-    notes = _picture_notes(columns, reader.decoded_jpegs, options)
+    notes = _picture_notes(columns, reader.kept_jpegs)
     folder = destination.parent
     if files.is_url(folder):
         notes += (f"To load it, download {folder} to a folder, and put that for {_ANY_FOLDER}.",)
@@ -171,9 +171,7 @@ def _outline(source: Source, shards: Mapping[str, Mapping[str, int]]) -> list[ou
     ]
 
 
-def _picture_notes(
-    columns: Mapping[str, Column], decoded_jpegs: set[str], options: Options
-) -> tuple[str, ...]:
+def _picture_notes(columns: Mapping[str, Column], kept_jpegs: set[str]) -> tuple[str, ...]:
     notes = []
     arrays = [
         path
@@ -184,9 +182,9 @@ def _picture_notes(
         notes.append(
             f"Exported as arrays, since the reader would alter such pictures: {abridged(arrays)}."
         )
-    if decoded_jpegs and not options.keep_jpeg:
+    if kept_jpegs:
         notes.append(
-            "JPEG became PNG, so that every decoder gives the same values: "
-            f"{abridged(sorted(decoded_jpegs))}. --keep-jpeg keeps the smaller files."
+            f"JPEG files are kept as they are: {abridged(sorted(kept_jpegs))}. Decoders round "
+            "their pixels differently. For a view's very values, use --jpeg-as-png."
         )
     return tuple(notes)

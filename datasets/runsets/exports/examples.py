@@ -67,7 +67,7 @@ class ExampleReader:
     """Reads examples in the columns' forms.
 
     Attributes:
-      decoded_jpegs: The fields in which a JPEG has become a PNG so far.
+      kept_jpegs: The fields in which a JPEG has been passed on so far.
     """
 
     def __init__(self, source: Source, columns: Mapping[str, Column], *, keep_jpeg: bool) -> None:
@@ -84,7 +84,7 @@ class ExampleReader:
         self._compressed_decoder = _decoder(compressed) if compressed else None
         plain = {path: column for path, column in columns.items() if path not in compressed}
         self._plain_projector = Projector(_features(plain), Projection())
-        self.decoded_jpegs: set[str] = set()
+        self.kept_jpegs: set[str] = set()
 
     def read(self, split: str) -> Iterator[Example]:
         """Yields a split's examples in their stored order, or raises NotTextError."""
@@ -134,8 +134,8 @@ class ExampleReader:
         def convert(number: int) -> None:
             stored = images[number]
             images[number] = pictures.portable(leaf, stored, keep_jpeg=self._keep_jpeg)
-            if images[number] is not stored and stored.startswith(jpeg.SIGNATURE):
-                self.decoded_jpegs.add(field.path)
+            if images[number] is stored and stored.startswith(jpeg.SIGNATURE):
+                self.kept_jpegs.add(field.path)
 
         try:
             threads.run([functools.partial(convert, number) for number in range(len(images))])

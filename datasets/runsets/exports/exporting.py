@@ -49,7 +49,7 @@ def export(
     format: str,
     name: str | None = None,
     split: arguments.Pairs | None = None,
-    keep_jpeg: bool = False,
+    jpeg_as_png: bool = False,
     shard_bytes: int | None = None,
     file_format: str | None = None,
     data_dir: files.PathLike | None = None,
@@ -71,8 +71,8 @@ def export(
       format: `parquet` for Hugging Face's `datasets`, `webdataset` for tar shards, or `tfds`.
       name: With `tfds`, the name that a script gives to `tfds.load`. By default the dataset's.
       split: The splits to export, by default all. `test=validation`, or a dict, also renames.
-      keep_jpeg: Whether JPEG files stay as they are. Pillow then gives slightly other values than
-        TensorFlow and views do. By default they become PNG, which is exact but larger.
+      jpeg_as_png: Stores the pixels that views give for a JPEG, as a larger PNG. By default the
+        file stays as it is, and Pillow rounds its pixels otherwise than TensorFlow and views do.
       shard_bytes: The size at which a Parquet or WebDataset shard is closed. By default 256 MiB.
       file_format: With `tfds`, `tfrecord` (the default) or, for `tfds.data_source`, `array_record`.
       data_dir: Where datasets live. By default $TFDS_DATA_DIR, else ~/tensorflow_datasets.
@@ -86,10 +86,10 @@ def export(
     path = files.normalize(folder)
     snapshot = datasets.resolve(dataset, data_dir)
     source = Source(snapshot, choose_splits(snapshot, split), layout.data_dir(data_dir))
-    options = conversion.Options(keep_jpeg, shard_bytes or layout.SHARD_BYTES, progress)
+    options = conversion.Options(not jpeg_as_png, shard_bytes or layout.SHARD_BYTES, progress)
     if format == "parquet":
         source = parquet.with_valid_split_names(source)
-        chosen = parquet.format_for(source, keep_jpeg=keep_jpeg)
+        chosen = parquet.format_for(source, keep_jpeg=options.keep_jpeg)
         written = conversion.export(source, path, chosen, options)
     elif format == "webdataset":
         written = conversion.export(source, path, webdataset.WebDataset(), options)

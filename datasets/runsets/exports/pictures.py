@@ -21,7 +21,7 @@ _UPRIGHT = 1
 def portable(leaf: schema.Image, data: bytes, *, keep_jpeg: bool) -> bytes:
     """Returns the stored file if Pillow reads it rightly, and otherwise a PNG of its values.
 
-    Pillow and TensorFlow round a JPEG's pixels differently, so one is kept only if asked for.
+    Pillow and TensorFlow round a JPEG's pixels differently, so a caller may refuse to keep one.
     """
     if _can_be_kept(leaf, data, keep_jpeg=keep_jpeg):
         return data
