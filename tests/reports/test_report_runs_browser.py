@@ -51,7 +51,7 @@ def test_a_row_leads_to_its_pictures_or_to_a_command_that_draws_them(
     click_run(page, drawn)
     assert heading_in_view(page) == f"Run {drawn}"
     click_run(page, other)
-    page.wait_for_function("() => document.querySelector('.way img').naturalWidth > 400")
+    page.wait_for_function("() => document.querySelector('.way img').naturalWidth > 4 * 64")
     monkeypatch.chdir(tmp_path)
     for line in page.locator(".way code").all_text_contents():
         assert main.run(shlex.split(line)[1:]) == 0

@@ -200,6 +200,7 @@ class Display(abc.ABC):
         """Returns the class of each thing in an example, by the title of a chart that counts them.
 
         It is for classes that no field holds as labels or text, such as the likeliest of scores.
+        A title must not be the path of a field.
 
         Example:
           def counts(self, example):

@@ -22,9 +22,9 @@ def png_url(image: Image.Image) -> str:
     return _data_url(png(image), "png")
 
 
-def webp_url(image: Image.Image, *, quality: int = 88) -> str:
+def webp_url(image: Image.Image) -> str:
     """Returns an image in lossy compression."""
-    return _data_url(_encoded(image, "WEBP", quality=quality, method=2), "webp")
+    return _data_url(_encoded(image, "WEBP", quality=88, method=2), "webp")
 
 
 def animated_webp_url(frames: Iterable[Image.Image]) -> str:

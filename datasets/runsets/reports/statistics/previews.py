@@ -11,7 +11,7 @@ from runsets.store import layout
 # What all previews together may take in the page.
 BYTES = 2 * 10**6
 _MOST_RUNS = 1000
-_FRAMES, _SIDE, _GAP, _QUALITY = 4, 112, 4, 60
+_FRAMES, _SIDE, _GAP = 4, 112, 1
 
 
 def draw(example: Example, display: Display) -> str:
@@ -20,12 +20,14 @@ def draw(example: Example, display: Display) -> str:
     if not layers:
         return ""
     steps = panels.evenly_spaced(len(layers[0].frames), _FRAMES)
-    panel = layer_panels.draw(example, display, layers[0], steps, side=_SIDE)
+    # The page enlarges small frames, which costs less than encoding them large.
+    side = min(_SIDE, len(layers[0].frames[0]))
+    panel = layer_panels.draw(example, display, layers[0], steps, side=side)
     width, height = panel.size
     strip = Image.new("RGB", (len(panel.frames) * (width + _GAP) - _GAP, height), "white")
     for place, frame in enumerate(panel.frames):
         strip.paste(frame, (place * (width + _GAP), 0))
-    return image_files.webp_url(strip, quality=_QUALITY)
+    return image_files.webp_url(strip)
 
 
 class Previews:
