@@ -3,13 +3,14 @@
 import json
 import os
 import pty
+import re
 import subprocess
 import sys
 
 import pytest
 
 from projects import DUMMY_DATA, command
-from runsets.cli import main
+from runsets.cli import build, main
 
 
 @pytest.fixture
@@ -106,6 +107,23 @@ def test_a_library_s_logging_does_not_repeat_a_message(project):
 def test_help_shows_each_summary_whole(capsys):
     assert main.run(["--help"]) == 0
     assert "..." not in capsys.readouterr().out.partition("Commands:")[2]
+
+
+def test_the_help_of_build_has_the_usual_flags_first_and_each_flag_under_one_heading(capsys):
+    assert main.run(["build", "--help"]) == 0
+    sections = re.findall(r"^(\w[\w ]+):\n((?:  .*\n)+)", capsys.readouterr().out, re.MULTILINE)
+    flags = {
+        heading: re.findall(r"^  (?:-h, )?(--[\w-]+)", rows, re.MULTILINE)
+        for heading, rows in sections
+    }
+    assert sections[0][0] == "Usual options"
+    assert not any("SOURCE" in rows for _, rows in sections)
+    assert flags["Usual options"][:3] == ["--name", "--data-dir", "--kind"]
+    assert max(map(len, flags.values())) <= 8
+    assert flags["Other options"] == ["--json", "--help"], "Give a new flag a heading."
+    declared = [opt for param in build.build.params for opt in param.opts if opt.startswith("--")]
+    shown = [flag for section in flags.values() for flag in section]
+    assert sorted(shown) == sorted([*declared, "--help"])
 
 
 def test_ls_and_info(cli, project):

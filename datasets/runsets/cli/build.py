@@ -14,6 +14,34 @@ from runsets.pipeline import results
 from runsets.pipeline.results import BuildError, BuildResult, ConfirmationError
 from runsets.pipeline.settings import SETTINGS, Takes
 
+# The flags under each heading of `--help`, in order. Any that is not here comes last.
+_HEADINGS = {
+    "Usual options": "--name --data-dir --kind --option --preset --split --dry-run",
+    "Choosing runs": "--add --exclude --exclude-where --on-error --ready --min-age",
+    "Choosing splits": "--group-by --assign --assign-where --hold --balance-by",
+    "Editing examples": "--rename --table --set --map --drop --cast --resize --encode",
+    "Your own code": "--depends --code-version",
+    "Storing": "--layout --seed --reshuffle --file-format --supervised-keys --keep",
+    "Building again": "--file --reset --reset-features --rehash --yes",
+    "Where the work is done": "--workers --runner --beam-option",
+}
+
+
+class _GroupedCommand(click.Command):
+    """A command whose help lists its flags under `_HEADINGS`."""
+
+    def format_options(self, ctx: click.Context, formatter: click.HelpFormatter) -> None:
+        rows = {}
+        for parameter in self.get_params(ctx):
+            row = parameter.get_help_record(ctx)
+            if row is not None and isinstance(parameter, click.Option):
+                rows[parameter.opts[0]] = row
+        for heading, flags in _HEADINGS.items():
+            with formatter.section(heading):
+                formatter.write_dl([rows.pop(flag) for flag in flags.split()])
+        with formatter.section("Other options"):
+            formatter.write_dl(list(rows.values()))
+
 
 def _settings(command: Callable[..., None]) -> Callable[..., None]:
     """Adds a flag for each of the build's settings."""
@@ -31,7 +59,7 @@ def _settings(command: Callable[..., None]) -> Callable[..., None]:
     return command
 
 
-@click.command()
+@click.command(cls=_GroupedCommand)
 @click.argument("source", nargs=-1)
 @click.option(
     "--name", metavar="NAME", help="The dataset's name. Default: the source's folder name."
@@ -44,11 +72,16 @@ def _settings(command: Callable[..., None]) -> Callable[..., None]:
 def build(as_json: bool, **arguments: Any) -> None:
     """Convert new and changed runs, and publish a snapshot.
 
-    A SOURCE is a run, a folder of runs at any depth, a glob or a bucket URL. LABEL=PATH prefixes
-    its runs' names.
+    A run is one render or recording, and a snapshot is one version of the dataset. A SOURCE is a
+    run, a folder of runs at any depth, a glob or a bucket URL. LABEL=PATH prefixes its runs' names.
 
     The sources and the settings that shape the data are inherited from the dataset's last
     build, so `runsets build --name NAME` refreshes it.
+
+    \b
+      runsets build renders/ --name scenes
+      runsets build episodes/ --name kitchen --preset vla
+      runsets build recordings/ --kind my_builder.py
     """
     # The report below says all that is logged, in order.
     logging.getLogger("runsets").addHandler(logging.NullHandler())

@@ -76,8 +76,8 @@ class Keywords(TypedDict, total=False):
         files.PathLike | type | None,
         Setting(
             "--kind KIND",
-            "kubric, movi_a to movi_f, klevr, l5kit, womd, hdf5, lerobot, tfds or files. "
-            "Default: detected. "
+            "The runs' format: kubric, movi_a to movi_f, klevr, l5kit, womd, hdf5, lerobot, tfds "
+            "or files. Default: detected. "
             "Or your own TFDS builder or Reader, as FILE.py, FILE.py:CLASS or MODULE:CLASS.",
             merge=lambda given, old: given or old,
         ),
@@ -86,7 +86,7 @@ class Keywords(TypedDict, total=False):
         Pairs | None,
         Setting(
             "--option KEY=VALUE",
-            "A setting of the kind's reader; KEY= unsets it.",
+            "An option of that kind, such as clip=16; KEY= unsets it.",
             takes=Takes.TEXT_EACH_TIME,
             merge=values.merge_options,
         ),
@@ -201,7 +201,7 @@ class Keywords(TypedDict, total=False):
         Pairs | None,
         Setting(
             "--split RATIOS",
-            "Default: the source's own splits, else train=0.9,test=0.1.",
+            "The splits' shares. Default: the source's own splits, else train=0.9,test=0.1.",
             merge=lambda given, old: values.ratios(given) if given else old,
         ),
     ]
@@ -217,7 +217,7 @@ class Keywords(TypedDict, total=False):
         Pairs | None,
         Setting(
             "--assign SPLIT=GLOB",
-            "Put the runs so named in a split.",
+            "Put the runs whose names match in a split.",
             takes=Takes.TEXT_EACH_TIME,
             merge=values.merge_assign,
         ),
@@ -226,7 +226,7 @@ class Keywords(TypedDict, total=False):
         str | Sequence[str] | None,
         Setting(
             "--exclude GLOB",
-            "Leave out the runs so named.",
+            "Leave out the runs whose names match.",
             takes=Takes.TEXT_EACH_TIME,
             merge=values.merge_exclude,
         ),
@@ -253,7 +253,7 @@ class Keywords(TypedDict, total=False):
         Pairs | None,
         Setting(
             "--hold SPLIT=N",
-            "Pin N groups that are not yet published to a split.",
+            "Choose N unpublished runs, or groups of runs, and keep them in a split.",
             takes=Takes.TEXT_EACH_TIME,
             merge=rule_values.merge_hold,
         ),
@@ -262,7 +262,7 @@ class Keywords(TypedDict, total=False):
         str | None,
         Setting(
             "--balance-by SQL",
-            "Spread the groups that --hold pins evenly over this expression's values.",
+            "Spread the groups that --hold chooses evenly over this expression's values.",
             merge=lambda given, old: rule_values.balance_by(given),
         ),
     ]
@@ -270,7 +270,7 @@ class Keywords(TypedDict, total=False):
         str | None,
         Setting(
             "--ready GLOB",
-            "A run without such a file is waiting, and no failure.",
+            "Leave a run for a later build until it has such a file.",
             merge=lambda given, old: values.ready_glob(given),
         ),
     ]
@@ -278,7 +278,7 @@ class Keywords(TypedDict, total=False):
         str | float | datetime.timedelta | None,
         Setting(
             "--min-age DURATION",
-            "A run written to more lately, as in 10m, is waiting.",
+            "Leave a run for a later build until it has been unchanged this long, such as 10m.",
             merge=lambda given, old: values.min_age(given),
         ),
     ]
