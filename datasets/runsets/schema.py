@@ -206,7 +206,7 @@ class Label(_Leaf):
         features = {"kind": schema.Label(["cube", "sphere"]), "digit": schema.Label(num_classes=10)}
 
     Args:
-      names: Of the classes, in order: distinct single lines with no space at either end.
+      names: The classes' names, in order: distinct single lines with no space at either end.
       num_classes: How many classes there are, if they have no names.
     """
 
@@ -281,7 +281,7 @@ class Sequence(_Node):
         features = {"video": schema.Sequence(schema.Image((64, 64, 3)), 24)}
 
     Args:
-      feature: Of each item. A sequence of dicts is read back as a dict of sequences.
+      feature: The feature of each item. A sequence of dicts is read back as a dict of sequences.
       length: How many items every example has, or None if that differs.
       dataset: Whether tf.data reads it as a nested dataset, as RLDS's `steps`.
     """
@@ -292,7 +292,7 @@ class Sequence(_Node):
 
 
 class StockDict(dict[str, "Feature"]):
-    """A dict of features that remembers its JSON, as the classes above do.
+    """A dict of features that remembers, in `stock`, the TFDS JSON that it was read from.
 
     A dataset's features come in these. To declare features, use a plain dict.
 
@@ -313,16 +313,16 @@ ORIGIN: Features = {"key": Text(), "run": Text(), "uuid": Text()}
 
 @dataclasses.dataclass(frozen=True)
 class Field:
-    """One leaf of the features, with the sequences around it.
+    """One tensor, image, text, label or box in the features, with the sequences around it.
 
     Example:
         field = schema.Field(("objects", "box"), schema.BBox(), (None,))
         field.path, field.shape  # "objects/box", (None, 4)
 
     Args:
-      keys: Of the dicts that lead to it, outermost first.
+      keys: The keys of the dicts that lead to it, outermost first.
       leaf: Its feature, without the sequences.
-      lengths: Of the sequences, outermost first.
+      lengths: The lengths of the sequences, outermost first.
     """
 
     keys: tuple[str, ...]
@@ -336,12 +336,12 @@ class Field:
 
     @property
     def shape(self) -> Shape:
-        """The sequences' lengths, then the leaf's shape."""
+        """The sequences' lengths, then the shape of one item."""
         return self.lengths + self.leaf.shape
 
     @property
     def optional(self) -> bool:
-        """Whether a record may lack the field. Only a dataset that TFDS built has such."""
+        """Whether a record may lack the field. That happens only in a dataset that TFDS built."""
         return bool(self.leaf._stock_setting("tensor", "optional"))
 
     def describe(self) -> str:
@@ -382,7 +382,7 @@ class Difference:
         str(schema.Difference("x", "int64", None))  # "x: found int64, expected nothing"
 
     Args:
-      path: Of the field.
+      path: The field's path.
       found: Its type, with its storage if the types agree; None where it is absent.
       expected: The same, in the other features.
     """
@@ -397,7 +397,7 @@ class Difference:
 
 
 def fields(features: Feature) -> dict[str, Field]:
-    """Returns every leaf by its path, in sorted order.
+    """Returns every field by its path, in sorted order. Dicts and sequences are opened up.
 
     Example:
         list(schema.fields({"b": {"c": schema.Text()}, "a": schema.BBox()}))  # ["a", "b/c"]

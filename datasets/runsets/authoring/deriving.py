@@ -65,7 +65,7 @@ def derive(
     Args:
       view: The examples, as `runsets.open` gives them.
       function: Takes an example. Returns a dict, None to drop it, or any number of dicts.
-      name: The new dataset's.
+      name: The new dataset's name.
       version: Stands for what the function uses and runsets cannot see. Change it to redo all runs.
       depends: Files or folders that the function reads. A change in them redoes all runs.
       features: For some or all fields of the results. The others are inherited or inferred.

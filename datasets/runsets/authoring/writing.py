@@ -49,21 +49,21 @@ def write(
 ) -> BuildResult:
     """Adds a run of examples to a dataset, new or existing, and publishes a snapshot.
 
-    The run has no source, so the snapshots own it. docs/writing.md has the details.
+    The run has no source files; later builds keep it. docs/writing.md has the details.
 
     Example:
       runsets.write("squares", ({"x": x, "y": x * x} for x in range(100)), run="first")
 
     Args:
-      name: The dataset's.
+      name: The dataset's name.
       examples: Nested dicts, or (key, dict) pairs. They need not fit in memory.
       run: The run's name; by default one made from its content.
-      split: The run's. None leaves the choice to the dataset's ratios.
+      split: The run's split. None leaves the choice to the dataset's ratios.
       features: By default the dataset's, or for a new one inferred from the examples. For RLDS
         episodes they may list only some fields.
       replace: Whether other content may take the place of a written run of this name.
-      description: The dataset's, as for `annotate`.
-      metadata: The dataset's, as for `annotate`.
+      description: The dataset's description, as for `annotate`.
+      metadata: The dataset's metadata, as for `annotate`.
       data_dir: Where datasets live, as for `build`.
       layout: As for `build`.
       file_format: As for `build`.
@@ -98,9 +98,9 @@ def write_runs(
       runsets.write_runs("rollouts", runs, split=None)
 
     Args:
-      name: The dataset's.
+      name: The dataset's name.
       runs: Each run's examples by its name, as a dict or as pairs. They need not fit in memory.
-      split: That of all runs, or a dict of each one's. None leaves the choice to the dataset.
+      split: One split for all runs, or a dict by run name. None leaves it to the dataset's ratios.
       features: By default the dataset's, or for a new one inferred from all the runs.
       replace: As for `write`.
       description: As for `write`.
@@ -132,7 +132,7 @@ def annotate(
       runsets.annotate("scenes", description="Falling toys.", metadata={"fps": 12})
 
     Args:
-      name: The dataset's.
+      name: The dataset's name.
       description: Text. None keeps the present one.
       metadata: A dict of JSON values. None keeps the present one.
       data_dir: Where datasets live, as for `build`.

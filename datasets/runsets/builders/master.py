@@ -44,7 +44,7 @@ class Runset(base.Builder):
       version: A snapshot's, such as `2.0.0`.
 
     Attributes:
-      result: Of the last `download_and_prepare`, if that built.
+      result: The `BuildResult` of the last `download_and_prepare`, if that built.
     """
 
     BUILDER_CONFIGS: ClassVar[list[RunsetConfig]] = [RunsetConfig()]

@@ -23,7 +23,7 @@ from runsets.user_kinds import loading
 class RunBuilder(base.Builder, skip_registration=True):  # type: ignore[call-arg]
     """Converts one run into `<builder>/<UUID>/1.0.0`, with the one split `train`.
 
-    Making one reads the run, to work out its UUID. The master finds the result there and
+    Making one reads the run, to work out its UUID. A build finds the result there and
     reuses it. Keywords beside TFDS's own are fields of `RunConfig`.
 
     For a reader of your own, subclass this with the reader's `builder` as its TFDS name.

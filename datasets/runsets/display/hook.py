@@ -25,7 +25,7 @@ class Box:
 
     Attributes:
       corners: (top, left, bottom, right), in fractions of the image.
-      number: The object's, from 0. It has the colour of the id `number + 1` in a mask.
+      number: The object's number, from 0. It has the colour of the id `number + 1` in a mask.
       name: Written at its corner.
       frame: The frame that it is in; None for every frame.
     """

@@ -27,7 +27,7 @@ def crop(example: Example, *, top: int, left: int, height: int, width: int) -> d
       points = runsets.kubric.world_points(part)
 
     Args:
-      example: With `metadata/height` and `metadata/width`. A batch must have no `instances`.
+      example: An example with `metadata/height` and `width`. A batch must have no `instances`.
       top: The window's first row. In tf.data, each of the four may be a tensor.
       left: Its first column.
       height: Its number of rows.

@@ -12,7 +12,7 @@ def z_depth(example: Example, *, downscale: int | None = None) -> Array:
       disparity = 1 / runsets.kubric.z_depth(example)
 
     Args:
-      example: With `depth`, `camera` and `metadata`.
+      example: An example with `depth`, `camera` and `metadata`.
       downscale: The factor by which a MOVi example was shrunk. The `kubric` kind records it.
     """
     return _camera_points(example, downscale)[..., 2:]
@@ -25,7 +25,7 @@ def intrinsics(example: Example) -> Array:
       focal_pixels = runsets.kubric.intrinsics(example)[0, 0]
 
     Args:
-      example: With `camera` and `metadata`.
+      example: An example with `camera` and `metadata`.
     """
     ops = Ops(example)
     focal, x, y = lens(example, ops)
@@ -40,7 +40,7 @@ def world_to_camera(example: Example) -> Array:
       camera_to_world = np.linalg.inv(runsets.kubric.world_to_camera(example))
 
     Args:
-      example: With `camera/positions` and `camera/quaternions`.
+      example: An example with `camera/positions` and `camera/quaternions`.
     """
     ops = Ops(example)
     axes, position = _pose(example, ops)
@@ -58,7 +58,7 @@ def world_points(example: Example, *, downscale: int | None = None) -> Array:
       heights = runsets.kubric.world_points(example)[..., 2]
 
     Args:
-      example: With `depth`, `camera` and `metadata`.
+      example: An example with `depth`, `camera` and `metadata`.
       downscale: The factor by which a MOVi example was shrunk. The `kubric` kind records it.
     """
     return _to_world(example, _camera_points(example, downscale), inner=2)
@@ -72,7 +72,7 @@ def unproject(example: Example, pixels: Array, z: Array) -> Array:
       points = runsets.kubric.unproject(example, pixels, z)  # (0, 0, 1) in each frame.
 
     Args:
-      example: With `camera` and `metadata`.
+      example: An example with `camera` and `metadata`.
       pixels: Positions (x, y), (..., n, 2).
       z: Each point's distance along the camera's axis, (..., n).
     """
@@ -96,7 +96,7 @@ def project(example: Example, points: Array) -> tuple[Array, Array]:
       pixels, z = runsets.kubric.project(example, [[0.0, 0.0, 0.0]])  # The world's origin.
 
     Args:
-      example: With `camera` and `metadata`.
+      example: An example with `camera` and `metadata`.
       points: (..., n, 3). Points of shape (n, 3) are seen in every frame.
     """
     ops = Ops(example)

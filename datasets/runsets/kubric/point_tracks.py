@@ -36,7 +36,7 @@ def tracks(
       visible_xy = found["target_points"][~found["occluded"]]
 
     Args:
-      example: One, with `depth`, `segmentations`, `camera`, `metadata` and the poses of its
+      example: One example with `depth`, `segmentations`, `camera`, `metadata` and the poses of its
         `instances`. With `normal`, a point is also occluded while its surface faces away.
       count: How many different pixels to draw. Small objects are favoured; sky is never drawn.
       seed: The same seed draws the same pixels.

@@ -15,7 +15,7 @@ def flow(example: Example, layer: str = "forward_flow") -> Array:
       down, right = runsets.kubric.flow(example)[0, 20, 30]
 
     Args:
-      example: With the layer, and `metadata/LAYER_range` if that is stored as integers.
+      example: An example with the layer, and `metadata/LAYER_range` if that is stored as integers.
       layer: `forward_flow` or `backward_flow`.
     """
     return in_units(example, layer, get(example, layer))
@@ -28,7 +28,7 @@ def depth(example: Example) -> Array:
       nearest = runsets.kubric.depth(example).min()
 
     Args:
-      example: With `depth`, and `metadata/depth_range` if that is stored as integers.
+      example: An example with `depth`, and `metadata/depth_range` if that is stored as integers.
     """
     return in_units(example, "depth", get(example, "depth"))
 
@@ -40,7 +40,7 @@ def sky_mask(example: Example) -> Array:
       farthest = runsets.kubric.depth(example)[~runsets.kubric.sky_mask(example)].max()
 
     Args:
-      example: With `depth`, and `metadata/depth_range` if that is stored as integers.
+      example: An example with `depth`, and `metadata/depth_range` if that is stored as integers.
     """
     return depth(example) >= SKY
 

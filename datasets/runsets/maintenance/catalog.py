@@ -37,7 +37,7 @@ class Info:
 
     Attributes:
       features: Each field's type by its path, such as `uint8[24,256,256,3]`.
-      settings: Those it was built with.
+      settings: The settings that it was built with.
       runs: Each run's name, builder, uuid, split, examples, source and warnings.
       left_out: Each skipped run's name and reason.
       parents: The snapshots that it was derived from, such as `runset/scenes:2.0.0`.

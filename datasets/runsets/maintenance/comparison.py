@@ -33,15 +33,17 @@ class ChangedRun:
 
 @dataclasses.dataclass(frozen=True)
 class Diff:
-    """The way from the snapshot `before` to `after`. A run can be both changed and moved.
+    """What changed from the snapshot `before` to `after`. A run can be both changed and moved.
 
     Attributes:
-      added: Like `removed`, the names of runs.
+      added: The names of the runs that were added.
+      removed: The names of the runs that were removed.
+      changed: A `ChangedRun` for each run whose examples changed.
       renamed: Each run whose content left its name and arrived under another, with both names.
       moved: Runs that are in another split, also under a new name.
       splits: The splits that have another number of examples.
-      features: By the field's path.
-      settings: By name; those that are dicts key by key, as `options.layers`.
+      features: The fields that differ, by path.
+      settings: The settings that differ. A dict is compared key by key, as in `options.layers`.
     """
 
     before: str
@@ -57,7 +59,7 @@ class Diff:
 
     @property
     def same(self) -> bool:
-        """Whether they agree in all of these."""
+        """Whether the snapshots agree in their runs, splits, features and settings."""
         runs_differ = self.added or self.removed or self.changed or self.moved
         return not (runs_differ or self.splits or self.features or self.settings)
 

@@ -20,8 +20,8 @@ class Removal:
     """What `rm` or `gc` removed or, in a dry run, would.
 
     Attributes:
-      snapshots: As `runset/scenes:1.0.0`.
-      runs: Cached runs, as `kubric_run/<uuid>`.
+      snapshots: Their names, such as `runset/scenes:1.0.0`.
+      runs: Cached runs, named like `kubric_run/<uuid>`.
       temporary: The paths of what interrupted commands left, and of statistics of absent runs.
       freed_bytes: The size of the removed files to which no other hard link remains.
       warnings: Why something was left.

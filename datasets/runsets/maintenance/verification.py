@@ -32,11 +32,11 @@ class Verification:
 
     Attributes:
       ok: Whether it is intact, or has been replaced by `successor`.
-      runs: Like `examples` and `bytes`, how much was checked.
+      runs: How many runs were checked. `examples` and `bytes` count the same way.
       damage: What is still damaged.
       restored: The paths of the files that a repair restored, also in other snapshots.
       successor: The snapshot that a repair made, because it could not get the same bytes again.
-      warnings: Among them, why a run could not be repaired.
+      warnings: Messages for the user, such as why a run could not be repaired.
     """
 
     dataset: str

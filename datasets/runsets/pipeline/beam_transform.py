@@ -62,7 +62,7 @@ class BuildRunset(beam.PTransform):  # type: ignore[misc]
 
         Args:
           source: As for `runsets.build`.
-          name: The dataset's. By default the first source's folder name.
+          name: The dataset's name. By default the first source's folder name.
           data_dir: Where datasets live. The workers must be able to reach it.
           yes: Confirms dropping or moving published runs.
           **settings

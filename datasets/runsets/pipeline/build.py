@@ -61,7 +61,7 @@ def build(
     Args:
       source: A run, a folder of runs, a glob or a bucket's URL; a list of those, or a dict of
         them by label. By default the dataset's own sources.
-      name: The dataset's. By default the first source's folder name.
+      name: The dataset's name. By default the first source's folder name.
       data_dir: Where datasets live. By default $TFDS_DATA_DIR, else ~/tensorflow_datasets.
       workers: How many processes convert; by default one for each core. 0 works in this one.
       runner: An Apache Beam runner, or its name, to convert on.
@@ -74,7 +74,9 @@ def build(
     Raises:
       BuildError: Runs failed, and nothing was published. Its `result` lists every run.
       ConfirmationError: Published runs would be dropped or moved, and `yes` is not set.
-      UsageError, NotFoundError, StorageError: As their names say.
+      UsageError: An argument is wrong.
+      NotFoundError: A source, or the dataset to refresh, does not exist.
+      StorageError: The data directory cannot be written, or a bucket cannot be reached.
     """
     for keyword in settings:
         if keyword not in SETTINGS:

@@ -14,7 +14,7 @@ _RUN_KEYS = ("name", "builder", "uuid", "split", "examples", "status", "reason",
 
 
 class RunChange(enum.StrEnum):
-    """How a run stands to the snapshot before. Failing, moving and being removed are changes."""
+    """How a run compares with the previous snapshot. A failure, move or removal is a change."""
 
     NEW = enum.auto()
     UNCHANGED = enum.auto()
@@ -29,9 +29,11 @@ class RunResult:
     In a dry run, `examples` is None for a run that is yet to be converted.
 
     Attributes:
+      builder: With `uuid`, its name in the cache, as in `kubric_run/<uuid>`.
+      status: `built`, `reused`, `failed`, `waiting` or `removed`.
       reason: Why it was converted, moved or removed, why it waits, or what is wrong with it.
       change: Whether it is new, unchanged or changed, for programs.
-      problem: Of a run that failed and is left out: its reason without its name.
+      problem: For a run that failed and is left out, the reason without the run's name.
     """
 
     name: str
@@ -54,13 +56,15 @@ class BuildResult:
       dataset: What to give `tfds.load`, such as `runset/scenes:2.0.0`; None after a failure.
       path: The snapshot's folder; None after a failure.
       splits: Examples by split. In a dry run, a run yet to be converted counts as one.
-      errors: Like `warnings`, the messages that belong to no one run.
+      errors: The errors that belong to no single run.
+      warnings: The warnings that belong to no single run.
+      runs: A `RunResult` for each run.
       published: Whether this build made a new snapshot or, in a dry run, would.
-      tracebacks: Of exceptions in the user's own code, one for each line that raised any.
+      tracebacks: The exceptions in the user's own code, one for each line that raised any.
       notes: What a preset changed in the runs that this build converted.
-      trainer: With a preset, the lines that tell a trainer of the dataset.
+      trainer: With a preset, the lines to paste into the trainer's configuration.
       remarks: What the kind `files` took for a run in each source.
-      behind: For a derived dataset, what has become of each parent that has moved on.
+      behind: For a derived dataset, a message for each parent that has changed or is gone.
     """
 
     dataset: str | None = None

@@ -22,7 +22,7 @@ class Contents:
       features: A dict of `runsets.schema` or `tfds.features` features. By default they are
         inferred, which holds all the run's examples in memory.
       warnings: Messages for the user. The list may grow while `examples` is consumed.
-      checked: Whether the reader vouches that its serialized examples fit the features.
+      checked: Whether the reader guarantees that its serialized examples fit the features.
         Otherwise each is checked, down to its pictures.
 
     Example:
@@ -126,9 +126,9 @@ class Reader:
         return [run]
 
     def members(self, run: Run) -> Mapping[str, Run]:
-        """Returns the runs that a run bundles, by their parts; by default none.
+        """Returns the episodes of a run that joins several, by their parts; by default none.
 
-        `--exclude` and `--assign` then reach them, and a build sees them change split. A bundle's
+        `--exclude` and `--assign` then reach them, and a build sees them change split. Such a run's
         part ends in a range, as `dive_0-9` does, and its fingerprint has each member's digest.
 
         Example:
@@ -141,7 +141,7 @@ class Reader:
         return {}
 
     def with_members(self, run: Run, parts: Sequence[str]) -> Run:
-        """Returns a bundle that has only some of its `members`.
+        """Returns the same run with only some of its `members`.
 
         Example:
           def with_members(self, run, parts):
@@ -149,7 +149,7 @@ class Reader:
 
         Args:
           run: A run that has members.
-          parts: Those that stay.
+          parts: The parts of the members that stay.
         """
         raise NotImplementedError
 

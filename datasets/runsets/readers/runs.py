@@ -184,7 +184,7 @@ class Folder:
     Attributes:
       path: Its absolute path or URL.
       name: Its own name.
-      files: Its files' names, sorted, each with a stamp that starts with its size.
+      files: Its files' names, sorted. Each maps to values that tell a change, its size first.
       folders: Its subfolders' names, sorted.
       named: Where the source names files and not this folder, those files. Only they can be runs.
       dead_links: The paths of symlinks that lead nowhere, in it and in what was listed through it.

@@ -39,7 +39,9 @@ _MOST_DOWNLOADS = 1.1
 
 
 class ReaderContract:
-    """Subclass this under a name that starts with `Test`, set `kind`, and write `write_source`.
+    """The pytest suite that every reader should pass.
+
+    Subclass this under a name that starts with `Test`, set `kind`, and write `write_source`.
 
     Example:
       class TestImu(ReaderContract):
@@ -91,7 +93,7 @@ class ReaderContract:
               return [content[:-1]]  # In this format, an empty file is a run without examples.
 
         Args:
-          content: The sound file's.
+          content: The bytes of the undamaged file.
         """
         odd_half = len(content) // 2 | 1
         return [content[:odd_half], b"", b"\xff\x00not this format" * 9]

@@ -13,10 +13,13 @@ class FieldStatistics(Mapping[str, Any]):
     """A field's figures for each index of its last axis. It is also a mapping of them by name.
 
     Attributes:
-      std: Of the population, as NumPy's.
-      min: Like `max`, in the field's dtype.
-      q01: Like `q99`, interpolated as NumPy's default is.
-      count: How many values each figure is of.
+      mean: The mean, in float64.
+      std: The population's standard deviation, as `np.std` gives it.
+      min: The smallest value, in the field's dtype.
+      max: The largest value, in the field's dtype.
+      q01: The 1st percentile, interpolated as by `np.quantile`.
+      q99: The 99th percentile.
+      count: How many values each figure covers.
     """
 
     mean: NDArray[np.float64]

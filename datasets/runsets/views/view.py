@@ -67,9 +67,13 @@ class Origin:
 
     Attributes:
       dataset: The snapshot that holds it, such as `runset/scenes:2.0.0`.
+      split: Its split.
+      run: Its run's name.
+      uuid: Its run's UUID.
+      key: Its key, which is unique within the run.
       number: Its place among its run's examples.
       source: The run's path when it was published; None if it was written or derived in Python.
-      step: For a window, its first step, or in the form with names its step `t`.
+      step: For a window, its first step, or its step `t` if `windows` was given a dict.
     """
 
     dataset: str
@@ -376,7 +380,7 @@ class View:
     def collate(
         self, examples: Sequence[Any], *, pad: float = 0, pad_to: PadTo = None, numpy: bool = False
     ) -> Any:
-        """Is `runsets.collate` with this view's features, so every batch has the same masks.
+        """Returns a batch as `runsets.collate` does, with the same masks in every batch.
 
         Example:
             loader = torch.utils.data.DataLoader(view, batch_size=4, collate_fn=view.collate)

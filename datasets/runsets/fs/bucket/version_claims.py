@@ -2,7 +2,7 @@
 
 Create-only writes decide who may write and whether a publication counts. Clocks only decide
 when to stop waiting, so a writer that is wrongly taken for dead loses time and never data.
-docs/buckets.md describes the objects and the steps.
+docs/formats.md describes the objects and the steps.
 """
 
 import contextlib
