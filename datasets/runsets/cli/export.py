@@ -57,7 +57,7 @@ def export(
     data_dir: str | None,
     as_json: bool,
 ) -> None:
-    """Write a snapshot as Parquet, as WebDataset, or under another TFDS name.
+    """Write a snapshot as Parquet, WebDataset or a renamed TFDS dataset.
 
     FOLDER is a folder or a bucket URL that is new, is empty or holds an earlier export. With tfds
     it is a data directory, and may hold other datasets.
