@@ -1,16 +1,14 @@
 """PNG: checking a file, and fast exact coding."""
 
 import contextlib
-import functools
 import struct
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from typing import NamedTuple
 
 import imagecodecs
 import numpy as np
 
 from runsets import limits
-from runsets.codecs import quick_deflate
 from runsets.codecs.arrays import Array, contiguous_image
 from runsets.codecs.image_header import ImageHeader, check_pixel_count
 from runsets.errors import DataError
@@ -61,7 +59,11 @@ class HeaderChunk(NamedTuple):
 
 
 class Png:
-    """A checked PNG, read as the samples it stores: a palette image gives indices, not colours."""
+    """A checked PNG, read as the samples it stores: a palette image gives indices, not colours.
+
+    Attributes:
+      unfiltered: Whether its writer left every row unfiltered, which compresses badly.
+    """
 
     def __init__(self, data: bytes, header: ImageHeader | None = None) -> None:
         self.header = header or inspect(data)
@@ -71,11 +73,13 @@ class Png:
         self._rows: Array | None = None
         if self.header.bits >= 8 and self._header_chunk.methods == _IN_ORDER:
             self._rows = self._inflate()
+        self.unfiltered = self._rows is not None and not self._rows[:, 0].any()
 
     @property
-    def unfiltered(self) -> bool:
-        """Whether its writer left every row unfiltered, which compresses badly."""
-        return self._rows is not None and not self._rows[:, 0].any()
+    def compressed_bytes(self) -> int:
+        """The size of `plain`, if that needs no encoding."""
+        chunks = sum(end - start + _CHUNK_FRAMING_BYTES for start, end in self._parts)
+        return _SECOND_CHUNK_AT + chunks + _CHUNK_FRAMING_BYTES
 
     def samples(self) -> Array:
         """Returns (height, width, channels) samples, as a view that may be big-endian."""
@@ -103,7 +107,8 @@ class Png:
     def _inflate(self) -> Array:
         height, width, channels = self.header.shape
         rows = np.empty((height, 1 + width * channels * self.header.bits // 8), np.uint8)
-        stream = b"".join(self._data[start:end] for start, end in self._parts)
+        parts = [memoryview(self._data)[start:end] for start, end in self._parts]
+        stream = parts[0] if len(parts) == 1 else b"".join(parts)
         try:
             size = len(imagecodecs.deflate_decode(stream, out=rows.reshape(-1)))
         except (RuntimeError, ValueError) as error:
@@ -158,11 +163,14 @@ def check_pixels(data: bytes, header: ImageHeader) -> None:
     decode(data, header)
 
 
-def encode(pixels: Array, *, level: int = 1, quick: bool = False) -> bytes:
-    """Returns a PNG of a uint8 or uint16 array of shape (height, width, channels).
+def usual_deflate(rows: Array) -> bytes:
+    """Returns a zlib stream that is the same on every processor."""
+    stream: bytes = imagecodecs.deflate_encode(rows, level=1)
+    return stream
 
-    With `quick`, its bytes may differ between processors.
-    """
+
+def encode(pixels: Array, deflate: Callable[[Array], bytes] = usual_deflate) -> bytes:
+    """Returns a PNG of a uint8 or uint16 array of shape (height, width, channels)."""
     height, width, channels = pixels.shape
     big_endian = pixels.dtype.newbyteorder(">")
     if pixels[0].flags.c_contiguous:
@@ -176,9 +184,6 @@ def encode(pixels: Array, *, level: int = 1, quick: bool = False) -> bytes:
     filtered[:, 0] = _FILTER_SUB
     filtered[:, 1 : 1 + step] = rows[:, :step]
     np.subtract(rows[:, step:], rows[:, :-step], out=filtered[:, 1 + step :])
-    deflate: quick_deflate.Deflate = functools.partial(imagecodecs.deflate_encode, level=level)
-    if quick:
-        deflate = quick_deflate.instead_of(deflate)
     stream = deflate(filtered)
     header = HeaderChunk(width, height, 8 * pixels.itemsize, _COLOUR_TYPE[channels], _IN_ORDER)
     return _file(header, [_chunk(b"IDAT", stream)])

@@ -10,6 +10,7 @@ from runsets import schema
 from runsets.codecs import png, quick_deflate
 from runsets.codecs.arrays import contiguous_image
 from runsets.codecs.checked import Checked
+from runsets.codecs.quick_deflate import Deflate
 from runsets.errors import DataError
 from runsets.readers.kubric import file_names
 from runsets.readers.kubric.conversion import columns, downscaling
@@ -22,6 +23,7 @@ from runsets.readers.kubric.loading.render import Render
 # Above this share of its samples' size, an image counts as badly compressed.
 _POOR_RATIO = 0.4
 _TRIAL_ROW_STEP = 32
+_STORE = functools.partial(imagecodecs.deflate_encode, level=0)
 _IMAGE_CHANNELS = {"uint8": (1, 3, 4), "uint16": (1, 3, 4), "float32": (1,)}
 
 
@@ -31,6 +33,7 @@ def colour(render: Render, frames: Frames, *, alpha: bool) -> tuple[Column, Colu
     if frames.form.channels == 3 and render.downscale == 1:
         return stored(render, frames), None
     with_alpha = alpha and frames.form.channels == 4
+    deflate, deflate_alpha = _deflate(frames.form.dtype), _deflate(frames.form.dtype)
 
     # The two columns ask for a clip in turn, and its frames are decoded once for both.
     @functools.lru_cache(maxsize=1)
@@ -39,9 +42,9 @@ def colour(render: Render, frames: Frames, *, alpha: bool) -> tuple[Column, Colu
         alphas = []
         for number in clip:
             pixels = downscaling.box_mean(frames.samples(number), render.downscale)
-            colours.append(Checked(png.encode(pixels[..., :3], quick=True)))
+            colours.append(Checked(png.encode(pixels[..., :3], deflate)))
             if with_alpha:
-                alphas.append(Checked(png.encode(pixels[..., 3:], quick=True)))
+                alphas.append(Checked(png.encode(pixels[..., 3:], deflate_alpha)))
         return colours, alphas
 
     def column(channels: int, images: Callable[[range], list[Checked]]) -> Column:
@@ -58,11 +61,12 @@ def stored(render: Render, frames: Frames) -> Column:
     """Returns a layer with its own channels and dtype."""
     form = frames.form
     is_image = isinstance(_feature(render, form.channels, form.dtype), schema.Image)
+    deflate = _deflate(form.dtype)
 
     def frame(number: int) -> np.ndarray | Checked:
         if render.downscale > 1 or not is_image:
             return downscaling.nearest(frames.samples(number), render.downscale)
-        return _without_decoding(frames, number)
+        return _without_decoding(frames, number, deflate)
 
     return computed(render, form.channels, form.dtype, frame)
 
@@ -93,9 +97,10 @@ def computed(
 ) -> Column:
     """Returns the layer whose frames a function gives, each encoded as soon as it is made."""
     feature = _feature(render, channels, dtype)
+    deflate = _deflate(dtype) if isinstance(feature, schema.Image) else _deflate_tensors()
 
     def encode(clip: range) -> list[np.ndarray | Checked]:
-        return [_encode(frame(number), feature) for number in clip]
+        return [_encode(frame(number), feature, deflate) for number in clip]
 
     return columns.frame_sequence(feature, encode, render.timeline)
 
@@ -135,6 +140,16 @@ def expect_one_channel(frames: Frames) -> None:
         raise json_values.unexpected(frames.first_file, str(frames.form), "one channel")
 
 
+def _deflate(dtype: str) -> Deflate:
+    return quick_deflate.for_frames(png.usual_deflate, is_smooth=dtype == "uint16")
+
+
+def _deflate_tensors() -> Deflate:
+    # Flow is mostly long runs of one value, which zlib-ng finds twice as fast as libdeflate.
+    usual = functools.partial(imagecodecs.zlibng_encode, level=1)
+    return quick_deflate.for_frames(usual, is_smooth=False)
+
+
 def _feature(render: Render, channels: int, dtype: str) -> schema.Image | schema.Tensor:
     shape = (*render.declared_size, channels)
     if channels in _IMAGE_CHANNELS.get(dtype, ()):
@@ -154,43 +169,42 @@ def _range(recorded: json_values.JsonObject, layer: str, *, divisor: int) -> Col
     return columns.tensor(json_values.array(scaled.tolist(), where, (2,)))
 
 
-def _without_decoding(frames: Frames, number: int) -> np.ndarray | Checked:
+def _without_decoding(frames: Frames, number: int, deflate: Deflate) -> np.ndarray | Checked:
     """Returns a PNG frame's own bytes, unless encoding it again is cheap and saves much."""
     image = frames.image(number)
     if not isinstance(image, png.Png):
         return image
-    try:
-        data = image.plain()
-    except DataError as error:
-        raise frames.fault(number, str(error)) from error
     if image.unfiltered:
         samples = image.samples()
-        if len(data) > _POOR_RATIO * samples.nbytes:
-            data = min(data, png.encode(samples, quick=True), key=len)
-    return Checked(data)
+        if image.compressed_bytes > _POOR_RATIO * samples.nbytes:
+            again = png.encode(samples, deflate)
+            if len(again) < image.compressed_bytes:
+                return Checked(again)
+    try:
+        return Checked(image.plain())
+    except DataError as error:
+        raise frames.fault(number, str(error)) from error
 
 
 def _encode(
-    pixels: np.ndarray | Checked, feature: schema.Image | schema.Tensor
+    pixels: np.ndarray | Checked, feature: schema.Image | schema.Tensor, deflate: Deflate
 ) -> np.ndarray | Checked:
     if isinstance(pixels, Checked):
         return pixels
     if isinstance(feature, schema.Image):
         if feature.dtype == "float32":
-            return Checked(_float_png(pixels))
-        return Checked(png.encode(pixels, quick=True))
+            return Checked(_float_png(pixels, deflate))
+        return Checked(png.encode(pixels, deflate))
     pixels = contiguous_image(pixels, feature.dtype)
     if feature.dtype == "uint32" or None in feature.shape:
         return pixels
-    # Flow is mostly long runs of one value, which zlib-ng finds twice as fast as libdeflate.
-    deflate = quick_deflate.instead_of(functools.partial(imagecodecs.zlibng_encode, level=1))
     return Checked(deflate(pixels))
 
 
-def _float_png(pixels: np.ndarray) -> bytes:
+def _float_png(pixels: np.ndarray, deflate: Deflate) -> bytes:
     # TFDS stores a float32 image as its four bytes a pixel. The low two are mostly noise, which
     # is slow to deflate and to inflate, so a few rows decide whether that is worth the time.
     as_bytes = np.ascontiguousarray(pixels, "<f4").view(np.uint8)
     trial_rows = as_bytes[::_TRIAL_ROW_STEP]
     shrinks = len(png.encode(trial_rows)) < _POOR_RATIO * trial_rows.nbytes
-    return png.encode(as_bytes, level=1 if shrinks else 0, quick=shrinks)
+    return png.encode(as_bytes, deflate if shrinks else _STORE)

@@ -117,7 +117,9 @@ def _depth(render: Render, frames: Frames) -> tuple[Column, Column]:
         )
 
     def frame(number: int) -> np.ndarray:
-        scaled = (distances(number) - low) / span * _UINT16_MAX
+        scaled = distances(number) - low
+        scaled /= span
+        scaled *= _UINT16_MAX
         codes: np.ndarray = np.rint(scaled, out=scaled).astype(np.uint16)
         return codes
 
