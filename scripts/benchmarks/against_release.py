@@ -56,8 +56,9 @@ class Sides:
         """The first turn only warms up."""
         turns = [turn() for _ in range(1 + self.flags.turns)][1:]
         old, new = map(statistics.median, zip(*turns, strict=True))
-        speed = statistics.median(before / after for before, after in turns)
-        return title, f"{old:.2f} s", f"{new:.2f} s", f"{speed:.2f}x the speed"
+        speeds = sorted(before / after for before, after in turns)
+        speed = f"{statistics.median(speeds):.2f}x the speed ({speeds[0]:.2f} to {speeds[-1]:.2f})"
+        return title, f"{old:.2f} s", f"{new:.2f} s", speed
 
 
 def renders(sides: Sides) -> Iterator[Row]:

@@ -36,7 +36,9 @@ def main() -> None:
     logging.getLogger("runsets").propagate = False
     # By default, the objects of 100,000 runs are searched for cycles again and again.
     gc.set_threshold(100_000)
-    sys.exit(run(sys.argv[1:]))
+    status = run(sys.argv[1:])
+    gc.freeze()  # Nor need they be searched on the way out.
+    sys.exit(status)
 
 
 def run(arguments: Sequence[str]) -> int:

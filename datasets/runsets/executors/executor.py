@@ -1,6 +1,6 @@
 """What an executor is: something that runs jobs, wherever it likes."""
 
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Sequence
 from typing import Protocol, TypeVar
 
 from runsets.executors.jobs import Failure, Job
@@ -22,6 +22,9 @@ class Executor(Protocol):
 
     def check_visible(self, what: str, path: str) -> None:
         """Raises UsageError if the workers cannot reach a path. `what` names its role."""
+
+    def warm_up(self, modules: Sequence[str]) -> None:
+        """Says that jobs which import these modules are sure to come. It may do nothing."""
 
     def run(self, jobs: Iterable[Job[_T]]) -> Iterator[tuple[int, _T | Failure]]:
         """Yields each job's number and result, once and in any order.

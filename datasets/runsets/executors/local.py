@@ -1,7 +1,9 @@
 """Running jobs on this machine's cores."""
 
 import contextlib
+import dataclasses
 import gc
+import importlib
 import itertools
 import os
 import re
@@ -9,7 +11,7 @@ import signal
 import sys
 import threading
 import time
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Sequence
 from typing import Any, TypeVar
 
 from runsets.errors import UsageError
@@ -19,6 +21,8 @@ from runsets.fs import download_folder
 
 _T = TypeVar("_T")
 
+# More might never get a job.
+_MOST_WARMED_UP = 2
 _WORKER_ENVIRONMENT = {
     # The workers already fill the cores.
     "OPENBLAS_NUM_THREADS": "1",
@@ -49,6 +53,14 @@ class LocalExecutor:
 
     def check_visible(self, what: str, path: str) -> None:
         """The workers see all that this process does."""
+
+    def warm_up(self, modules: Sequence[str]) -> None:
+        if self._workers == 0 or self._pools:
+            return
+        import loky
+
+        for _ in range(min(self._workers or loky.cpu_count(), _MOST_WARMED_UP)):
+            self._submit(Batch([(0, _Import(tuple(modules)))]), [])
 
     def run(self, jobs: Iterable[Job[_T]]) -> Iterator[tuple[int, _T | Failure]]:
         waiting = enumerate(jobs)
@@ -129,6 +141,15 @@ class LocalExecutor:
         )
         self._pools.append(pool)
         return pool
+
+
+@dataclasses.dataclass(frozen=True)
+class _Import(Job[None]):
+    modules: tuple[str, ...]
+
+    def __call__(self) -> None:
+        for module in self.modules:
+            importlib.import_module(module)
 
 
 def _allow_children() -> None:

@@ -12,7 +12,7 @@ from concurrent import futures
 
 from runsets.fs import disk_writes, files
 
-_SECONDS_BETWEEN = 0.5
+_SECONDS_BETWEEN = 0.25
 _FEWEST_FOR_SYNCFS = 8
 # ext4, XFS, Btrfs and overlayfs. On others, such as FUSE, syncfs may return with nothing stored.
 _TRUSTED = (0xEF53, 0x58465342, 0x9123683E, 0x794C7630)

@@ -22,6 +22,7 @@ from runsets.store.dataset import Dataset, datasets
 from runsets.store.manifest import Settings
 from runsets.user_kinds import loading
 
+_IMPORTED_TO_CONVERT = ("runsets.pipeline.convert_job", "runsets.store.cache")
 _CHOOSING_SPLITS = (
     "split",
     "group_by",
@@ -119,6 +120,8 @@ def run(
                 if not settings.sources:
                     return _refresh_without_sources(context, settings)
 
+                if not context.previous:
+                    workers.executor.warm_up(_IMPORTED_TO_CONVERT)
                 found = discover(context, settings, request.code, rehash=request.rehashes)
                 plan = make_plan(context, found, reset=request.resets_features)
                 _ask_before_converting(context, plan)

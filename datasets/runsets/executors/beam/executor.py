@@ -4,7 +4,7 @@ import contextlib
 import logging
 import sys
 import threading
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Sequence
 from typing import Any, TypeVar
 
 import apache_beam as beam
@@ -53,6 +53,9 @@ class BeamExecutor:
         self._data_dir = data_dir
         self._dry_run |= dry_run
         return self._dry_run
+
+    def warm_up(self, modules: Sequence[str]) -> None:
+        """Beam starts its workers with the pipeline."""
 
     def check_visible(self, what: str, path: str) -> None:
         if self._on_dataflow:
