@@ -19,7 +19,7 @@ PADDED_JPEG = JPEG[:-2] + bytes(20) + JPEG[-2:]
 
 
 def png_of(*chunks):
-    return PNG[:33] + b"".join(png._chunk(*chunk) for chunk in [*chunks, (b"IEND", b"")])
+    return PNG[:33] + b"".join(b"".join(png._chunk(*chunk)) for chunk in [*chunks, (b"IEND", b"")])
 
 
 STREAM = PNG[41:-16]

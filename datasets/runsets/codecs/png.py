@@ -186,7 +186,7 @@ def encode(pixels: Array, deflate: Callable[[Array], bytes] = usual_deflate) -> 
     np.subtract(rows[:, step:], rows[:, :-step], out=filtered[:, 1 + step :])
     stream = deflate(filtered)
     header = HeaderChunk(width, height, 8 * pixels.itemsize, _COLOUR_TYPE[channels], _IN_ORDER)
-    return _file(header, [_chunk(b"IDAT", stream)])
+    return _file(header, _chunk(b"IDAT", stream))
 
 
 def decode(data: bytes, header: ImageHeader) -> Array:
@@ -250,12 +250,13 @@ def _unfilter(filtered: Array, row_filter: int, out: Array) -> None:
 def _file(header: HeaderChunk, pixel_chunks: list[bytes]) -> bytes:
     form = _SIZE_AND_FORM.pack(header.width, header.height, header.bits, header.colour_type)
     header_chunk = _chunk(b"IHDR", form + header.methods)
-    return b"".join([SIGNATURE, header_chunk, *pixel_chunks, _chunk(b"IEND", b"")])
+    return b"".join([SIGNATURE, *header_chunk, *pixel_chunks, *_chunk(b"IEND", b"")])
 
 
-def _chunk(kind: bytes, content: bytes) -> bytes:
+def _chunk(kind: bytes, content: bytes) -> list[bytes]:
+    """Returns a chunk in parts, so that its content is copied only once."""
     crc = imagecodecs.deflate_crc32(content, imagecodecs.deflate_crc32(kind))
-    return b"".join((_CHUNK_START.pack(len(content), kind), content, struct.pack(">I", crc)))
+    return [_CHUNK_START.pack(len(content), kind), content, struct.pack(">I", crc)]
 
 
 def _chunks(data: bytes) -> Iterator[tuple[bytes, int, int]]:

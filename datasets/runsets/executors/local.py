@@ -30,6 +30,9 @@ _WORKER_ENVIRONMENT = {
     # By default glibc returns each large buffer to the kernel, and faults the next one in anew.
     "MALLOC_MMAP_THRESHOLD_": str(2**25),
     "MALLOC_TRIM_THRESHOLD_": str(2**27),
+    # A heap in huge pages spares page faults, which cost most on a virtual machine.
+    "GLIBC_TUNABLES": "glibc.malloc.hugetlb=1",
+    "MALLOC_TOP_PAD_": str(2**23),
 }
 
 

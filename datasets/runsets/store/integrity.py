@@ -1,5 +1,6 @@
 """Whether stored files still hold the bytes that were written to them."""
 
+import os
 from collections.abc import Iterable, Iterator, Mapping
 
 from runsets import digests, json_text
@@ -52,7 +53,8 @@ def cached(run: RunId, data_dir: str, *, checksums: bool = True) -> Receipt | No
     sizes stand for their content.
     """
     folder = run.folder(data_dir)
-    receipt = receipt_of(run, data_dir)
+    is_new = not files.is_url(folder) and not os.access(folder, os.F_OK)  # It raises nothing.
+    receipt = None if is_new else receipt_of(run, data_dir)
     if not receipt:
         return None
     try:

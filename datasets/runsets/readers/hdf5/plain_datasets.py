@@ -23,6 +23,8 @@ _DATASPACE, _LAYOUT = 0x01, 0x08
 _TYPE_AND_FILL = (0x03, 0x04, 0x05)
 _PADDING_AND_TIME = (0x00, 0x12)
 _MOST_MODELS = 32
+# An episode's headers and values lie close together.
+_PAGE_BYTES, _MOST_PAGES = 2**16, 8
 _FURTHEST = 2**62
 
 
@@ -55,6 +57,7 @@ class PlainDatasets:
     def __init__(self, stream: IO[bytes]) -> None:
         self._stream = stream
         self._models: dict[re.Pattern[bytes], _Model] = {}
+        self._pages: dict[int, bytes] = {}
 
     def read(self, address: int, *, most_bytes: int) -> np.ndarray | None:
         """Returns a dataset's values; None if the library must be asked."""
@@ -85,6 +88,16 @@ class PlainDatasets:
     def _bytes(self, offset: int, size: int) -> bytes:
         if offset > _FURTHEST:  # A dataset that was never written has the largest offset.
             return b""
+        page, start = divmod(offset, _PAGE_BYTES)
+        if start + size > _PAGE_BYTES:
+            return self._read(offset, size)
+        if page not in self._pages:
+            if len(self._pages) == _MOST_PAGES:
+                del self._pages[next(iter(self._pages))]
+            self._pages[page] = self._read(page * _PAGE_BYTES, _PAGE_BYTES)
+        return self._pages[page][start : start + size]
+
+    def _read(self, offset: int, size: int) -> bytes:
         self._stream.seek(offset)
         return self._stream.read(size)
 

@@ -1,5 +1,7 @@
 """JSON values as arrays, with errors that name the file and the key."""
 
+import itertools
+import struct
 from collections.abc import Mapping, Sequence
 from typing import Any, TypeAlias, TypeGuard, TypeVar
 
@@ -38,7 +40,9 @@ def column(
 ) -> np.ndarray:
     """Returns one key of every row as a single array."""
     try:
-        return array([row[key] for row in rows], f"{where}.{key}", (len(rows), *shape), dtype)
+        values = [row[key] for row in rows]
+        numbers = _vectors(values, shape) if dtype == "float32" else values
+        return array(numbers, f"{where}.{key}", (len(rows), *shape), dtype)
     except (KeyError, DataError):
         # Going through the rows singly is slow, but finds the one at fault.
         for index, row in enumerate(rows):
@@ -82,6 +86,19 @@ def describe(shape: schema.Shape, dtype: str) -> str:
     """Returns a type as messages show it."""
     leaf = schema.Text() if dtype == "string" else schema.Tensor((), dtype)
     return schema.Field((), leaf, shape).describe()
+
+
+def _vectors(values: list[Any], shape: schema.Shape) -> object:
+    """Returns lists of numbers as an array, in half NumPy's time; anything else as it is."""
+    if len(shape) != 1 or not shape[0] or not values:
+        return values
+    row = struct.Struct(f"{shape[0]}d")
+    try:
+        packed = b"".join(itertools.starmap(row.pack, values))
+    except (struct.error, TypeError, OverflowError):
+        return values
+    is_flag = isinstance(values[0][0], bool)  # Booleans alone are no numbers.
+    return values if is_flag else np.frombuffer(packed).reshape(len(values), -1)
 
 
 def _cast(found: np.ndarray, value: object, where: str, dtype: str) -> np.ndarray:
