@@ -4,7 +4,7 @@ import contextlib
 import dataclasses
 from collections.abc import Generator, Mapping
 
-from runsets import digests
+from runsets import digests, pickling
 from runsets.edits.misses import Miss, MissError
 from runsets.errors import DataError, abridged
 from runsets.executors.jobs import Failure, Job
@@ -31,6 +31,7 @@ class Deferred:
     misses: tuple[Miss, ...]
 
 
+@pickling.by_fields
 @dataclasses.dataclass(frozen=True, slots=True)
 class Convert(Job[Outcome | Deferred]):
     """Hashes one run and, unless that shows it to be published or cached, converts it.

@@ -4,12 +4,14 @@ import dataclasses
 import enum
 from collections.abc import Mapping, Sequence
 
+from runsets import pickling
 from runsets.errors import UserCodeError
 from runsets.pipeline.results import RunChange, Status
 from runsets.store.manifest import RunEntry, Settings
 from runsets.store.receipts import Receipt
 
 
+@pickling.by_fields
 @dataclasses.dataclass(frozen=True, slots=True)
 class Outcome:
     """One run of a build. `status`, `change` and `reason` are as in `RunResult`.

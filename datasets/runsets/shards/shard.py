@@ -2,7 +2,10 @@
 
 import dataclasses
 
+from runsets import pickling
 
+
+@pickling.by_fields
 @dataclasses.dataclass(frozen=True, slots=True)
 class ShardInfo:
     """What a manifest or a receipt records of one shard. `size` is the file's, in bytes."""

@@ -48,6 +48,8 @@ class _KeyedFeatures:
 
 def _key(feature: schema.Feature) -> Hashable:
     """Returns a value that, unlike ==, tells apart features that differ only in their JSON."""
+    if type(feature) is dict:
+        return _children_key(feature)
     if isinstance(feature, schema.Leaf):
         values = vars(feature)
         return type(feature).__name__, repr(values) if feature.stock else tuple(values.items())

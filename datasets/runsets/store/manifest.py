@@ -5,6 +5,7 @@ import itertools
 import re
 from typing import Any
 
+from runsets import pickling
 from runsets.fs.document_format import since, version_needed
 from runsets.shards.shard import ShardInfo
 from runsets.store import layout
@@ -175,6 +176,7 @@ class Settings(Edits):
             raise ValueError(f"unknown layout {self.layout!r} or format {self.file_format!r}")
 
 
+@pickling.by_fields
 @dataclasses.dataclass(frozen=True, slots=True)
 class RunEntry:
     """One published run. `builder`, `digest` and `recipe` are as in `RunId`.

@@ -6,6 +6,7 @@ import json
 import uuid
 from typing import Any
 
+from runsets import pickling
 from runsets.fs import documents, markers
 from runsets.shards.shard import ShardInfo, ShardPaths
 from runsets.store import layout
@@ -15,6 +16,7 @@ FORMAT_VERSION = 2
 _NAMESPACE = uuid.UUID("6f1d3c0e-5b7a-4d52-9a38-7c2e8b41f0d6")
 
 
+@pickling.by_fields
 @dataclasses.dataclass(frozen=True, slots=True)
 class RunId:
     """All that shapes a run's output. Paths, clocks and worker counts play no part.
@@ -41,6 +43,7 @@ class RunId:
         return layout.run_folder(data_dir, self.builder, self.uuid)
 
 
+@pickling.by_fields
 @dataclasses.dataclass(frozen=True, slots=True)
 class Receipt:
     """A cached run's account of itself.
@@ -89,6 +92,7 @@ def find(folder: str) -> Receipt | None:
         return None
 
 
-@functools.lru_cache(maxsize=16)
+# The driver asks for the UUID of each new run several times.
+@functools.lru_cache(maxsize=2**13)
 def _uuid(*parts: str) -> str:
     return str(uuid.uuid5(_NAMESPACE, json.dumps(parts)))

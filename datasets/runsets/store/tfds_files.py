@@ -12,6 +12,8 @@ from runsets.store.about import About, to_info
 
 FEATURES = "features.json"
 
+_SORTED_JSON = json.JSONEncoder(sort_keys=True)
+
 
 def contents(
     *,
@@ -70,4 +72,4 @@ def _split_info(name: str, shards: Sequence[ShardInfo]) -> dict[str, object]:
 
 
 def _dumps(value: object) -> bytes:
-    return json.dumps(value, sort_keys=True).encode()
+    return _SORTED_JSON.encode(value).encode()
