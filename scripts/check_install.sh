@@ -1,31 +1,54 @@
 #!/usr/bin/env bash
-# Installs the committed package away from the checkout, with no extras, from a wheel and from
-# a git URL, and does the main job with each. Run scripts/test.sh first: it installs uv.
+# Installs the committed package away from the checkout, in each way that docs/install.md gives,
+# and does the main job with each. Run scripts/test.sh first: it installs uv.
+# The arguments choose among: plain old colab light. By default all are checked.
 set -euo pipefail
 root="$(cd "$(dirname "$0")/.." && pwd)"
+python="$root/.venv/bin/python"
 work="$(mktemp -d)"
 trap 'rm -rf "$work"' EXIT
 cd "$work"
 uv() { "$root/.venv/bin/uv" --quiet "$@"; }
-unset PYTHONDONTWRITEBYTECODE
-export EPATH_USE_TF=0 NO_GCE_CHECK=true TF_CPP_MIN_LOG_LEVEL=2
+unset PYTHONDONTWRITEBYTECODE PYTHONPATH
+export EPATH_USE_TF=0 NO_GCE_CHECK=true TF_CPP_MIN_LOG_LEVEL=2 CUDA_VISIBLE_DEVICES=-1
 
 git clone --quiet "$root" clone
 cp -r clone/dummy_data renders
-uv build --wheel --python "$root/.venv/bin/python" --out-dir dist clone
+cp clone/requirements-light.txt clone/tests/installs/main_job.py .
+uv build --wheel --python "$python" --out-dir dist clone
 rm -rf clone
-uv venv --python "$root/.venv/bin/python" env
+wheel="$(echo "$work"/dist/runsets-*.whl)"
 
-for package in dist/runsets-*.whl "runsets @ git+file://$root"; do
-  uv pip install --python env --reinstall-package runsets "$package"
-  rm -rf data
-  load="$(env/bin/runsets build renders --data-dir data | tail -n 1)"
-  env/bin/python -c "import tensorflow_datasets as tfds; assert len(list($load)) == 7"
-  echo "$package: $load"
+# Runs a command, and shows its output only if it fails.
+quietly() { "$@" >log 2>&1 || { cat log; exit 1; }; }
+
+plain() {
+  uv pip install --python env "runsets @ git+file://$root"
+  quietly env/bin/python main_job.py
+}
+
+# Installs the wheel into an environment that has these exact versions, which must stay.
+beside() {
+  uv pip install --python env "$@"
+  uv pip install --python env "$wheel" "$@"
+  quietly env/bin/python main_job.py "$@"
+}
+
+old() { beside tensorflow==2.15.0 tensorflow-datasets==4.9.3 tensorflow-metadata==1.14.0 numpy==1.26.4; }
+
+colab() { beside tensorflow==2.20.0 fsspec==2025.3.0 datasets==4.0.0; }
+
+light() {
+  uv pip install --python env -r requirements-light.txt
+  uv pip install --python env --no-deps "$wheel"
+  quietly env/bin/python main_job.py --light
+}
+
+[ $# -gt 0 ] || set -- plain old colab light
+for way in "$@"; do
+  rm -rf env data
+  uv venv --python "$python" env
+  began=$SECONDS
+  "$way"
+  echo "The $way install does the main job ($((SECONDS - began)) s)."
 done
-
-env/bin/tfds build runset --imports runsets --data_dir data \
-  --config '{"name": "scenes", "source": "renders", "kind": "movi_a"}' >tfds.log 2>&1 ||
-  { cat tfds.log; exit 1; }
-env/bin/runsets verify scenes --deep --data-dir data
-env/bin/runsets report scenes --output report.html --data-dir data

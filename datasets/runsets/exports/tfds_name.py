@@ -10,7 +10,7 @@ import re
 import tempfile
 from collections.abc import Mapping
 
-from runsets import schema
+from runsets import libraries, schema
 from runsets.codecs.leaves.registry import codec_for
 from runsets.errors import UsageError, abridged
 from runsets.features import features_json
@@ -59,6 +59,7 @@ def resolve(given: str) -> TfdsName:
             f"TFDS cannot load a dataset by the name {given!r}. Give --as one such as movi_e, "
             "movi_e/256x256 or movi_e/256x256:1.0.0."
         )
+    libraries.require("tensorflow_datasets", "`--format tfds`")
     import tensorflow_datasets as tfds
 
     builder = tfds.core.naming.camelcase_to_snakecase(match[1])

@@ -3,6 +3,7 @@
 from collections.abc import Callable, Iterable, Iterator
 from typing import TypeVar
 
+from runsets import libraries
 from runsets.fs import parallel_io
 from runsets.fs.disk import Disk
 from runsets.fs.filesystem import FileSystem
@@ -31,6 +32,8 @@ def system(path: str) -> FileSystem:
     """Returns the filesystem that holds a normalized path."""
     if is_url(path):
         # Here, since fsspec and aiohttp are slow to import, and optional.
+        libraries.require("aiohttp", "A bucket")
+        libraries.require("fsspec", "A bucket")
         from runsets.fs.bucket.filesystem import Bucket
 
         return Bucket()

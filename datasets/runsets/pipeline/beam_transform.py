@@ -6,8 +6,6 @@ import pickle
 from collections.abc import Iterable, Iterator, Sequence
 from typing import Any, TypeVar, Unpack
 
-import apache_beam as beam
-
 from runsets import digests
 from runsets.edits.code import shipping
 from runsets.errors import UsageError, suggestion
@@ -33,6 +31,10 @@ from runsets.readers.reader import Reader
 from runsets.store.dataset import Dataset
 from runsets.store.manifest import names_code
 from runsets.user_kinds import loading
+
+# isort: split
+# Last, so that `executors.beam` has said what to install if it is absent.
+import apache_beam as beam
 
 _T = TypeVar("_T")
 

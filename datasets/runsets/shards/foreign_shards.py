@@ -4,6 +4,7 @@ import contextlib
 import dataclasses
 from collections.abc import Iterator, Sequence
 
+from runsets import libraries
 from runsets.codecs.records import Record, WholeRecord
 from runsets.errors import DataError, StorageError
 from runsets.fs import files
@@ -71,6 +72,7 @@ class ArrayRecordShard:
         self._shard = shard
 
     def records(self, numbers: Sequence[int]) -> Iterator[bytes]:
+        libraries.require("array_record", "Reading ArrayRecord files that TFDS wrote")
         from array_record.python.array_record_module import ArrayRecordReader
 
         path = self._shard.data

@@ -4,8 +4,7 @@ import contextlib
 import errno
 from collections.abc import Iterator
 
-from runsets import digests
-from runsets.errors import UsageError
+from runsets import digests, libraries
 from runsets.fs import disk_writes
 from runsets.shards import array_records, tfrecord
 from runsets.shards.index import IndexWriter
@@ -81,10 +80,9 @@ class _TfRecordFile:
 
 class _ArrayRecordFile:
     def __init__(self, path: str) -> None:
-        try:
-            from array_record.python import array_record_module
-        except ImportError as error:
-            raise UsageError("This file format needs `pip install array-record`.") from error
+        libraries.require("array_record", "Writing this file format")
+        from array_record.python import array_record_module
+
         self._path = path
         with self._as_os_error():
             self._writer = array_record_module.ArrayRecordWriter(path, array_records.WRITER_OPTIONS)

@@ -11,6 +11,7 @@ import types
 from collections.abc import Callable, Iterator, Sequence
 from typing import TYPE_CHECKING, Any, NamedTuple
 
+from runsets import libraries
 from runsets.readers.reader import Reader
 
 if TYPE_CHECKING:  # They import NumPy.
@@ -97,6 +98,7 @@ class UserClass:
 @contextlib.contextmanager
 def unregistered() -> Iterator[None]:
     """Keeps builders that are defined inside out of TFDS's registry, which takes a name once."""
+    libraries.require("tensorflow_datasets", "A builder of your own")
     import tensorflow_datasets as tfds
 
     with tfds.core.registered.skip_registration():

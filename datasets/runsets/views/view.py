@@ -9,7 +9,7 @@ from typing import Any, SupportsIndex
 import numpy as np
 from numpy.typing import DTypeLike, NDArray
 
-from runsets import notebook, schema
+from runsets import libraries, notebook, schema
 from runsets.errors import NotFoundError, UsageError, suggestion
 from runsets.fs import files
 from runsets.store import run_names
@@ -405,6 +405,7 @@ class View:
           indices: A dataset of the indices to read, by default all in order. Shuffling or sharding
             that costs nothing, whereas a shuffle buffer of examples can take gigabytes.
         """
+        libraries.require("tensorflow", "`as_dataset`")
         from runsets.views import tf_data
 
         return tf_data.dataset(self._examples, indices)

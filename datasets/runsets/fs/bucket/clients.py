@@ -5,6 +5,7 @@ import os
 import threading
 from collections.abc import Callable
 
+from runsets import libraries
 from runsets.errors import StorageError
 from runsets.fs.bucket import azure, gcs, refusals, s3
 from runsets.fs.bucket.services import Service
@@ -57,7 +58,10 @@ def of(scheme: str, bucket: str) -> Client:
         if key not in _clients:
             make, requirement = _SERVICES[scheme]
             try:
+                libraries.require(requirement, f"{scheme}://")
                 _clients[key] = Client(make(is_public))
+            except libraries.MissingLibraryError as error:
+                raise StorageError(str(error)) from error
             except ImportError as error:
                 raise StorageError(
                     f"{scheme}:// needs {error.name}. Install it with: pip install {requirement}"

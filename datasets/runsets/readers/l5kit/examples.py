@@ -58,4 +58,4 @@ def _values(column: np.ndarray, name: str) -> np.ndarray:
     invalid = points[surrogates | (points > 0x10FFFF)]
     if invalid.size:
         raise DataError(f"{name}: found the code point {invalid[0]:#x}, expected valid text")
-    return np.strings.encode(column, "utf-8")
+    return np.char.encode(column, "utf-8")

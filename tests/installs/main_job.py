@@ -1,0 +1,103 @@
+"""Does the main job with an installed runsets, in a folder that holds `renders`.
+
+    python main_job.py [--light] [PACKAGE==VERSION ...]
+
+scripts/check_install.sh runs it in each environment. The named versions must be those installed.
+"""
+
+import importlib.util
+import json
+import pathlib
+import subprocess
+import sys
+from importlib import metadata
+
+import h5py
+import numpy as np
+
+import runsets
+
+PROGRAMS = pathlib.Path(sys.executable).parent
+HERE = {"data_dir": "data"}
+QUIETLY = {"progress": False, **HERE}
+
+
+def command(*words):
+    return subprocess.check_output([PROGRAMS / "runsets", *words, "--data-dir", "data"], text=True)
+
+
+def refusal(function, *arguments, **keywords):
+    try:
+        function(*arguments, **keywords)
+    except runsets.RunsetsError as error:
+        return str(error)
+    raise AssertionError(f"{function} was not refused")
+
+
+def build_and_read():
+    assert json.loads(command("build", "renders", "--json"))["splits"] == {"train": 7, "test": 1}
+    assert not runsets.build(name="renders", **QUIETLY).published
+    view = runsets.open("renders", split="train", **HERE)
+    assert view["video", 3, 2:5].shape == (3, 64, 64, 3)
+    assert len(view.where("origin.run = '0'")) == 1
+    command("verify", "renders", "--deep")
+    command("report", "renders", "--output", "report.html")
+    command("export", "renders", "data/parquet", "--format", "parquet")
+
+    actions = np.arange(28.0).reshape(4, 7)
+    with h5py.File("lift.hdf5", "w") as file:
+        for demo in ("data/demo_0", "data/demo_1"):
+            file[f"{demo}/actions"] = actions
+            file[f"{demo}/obs/agentview_image"] = np.zeros((4, 32, 32, 3), np.uint8)
+    edits = {"set": {"steps/language_instruction": "lift"}, "resize": {"*image": "16x16"}}
+    runsets.build("lift.hdf5", name="lift", preset="vla", **edits, **QUIETLY)
+    assert (runsets.open("lift", **HERE)[0]["steps"]["action"] == actions).all()
+    return view
+
+
+def through_tfds_and_beam(view):
+    import tensorflow_datasets as tfds
+
+    loaded = list(tfds.as_numpy(tfds.load("runset/renders", split="train", **HERE)))
+    videos = {example["origin"]["run"].decode(): example["video"] for example in loaded}
+    assert len(videos) == 7
+    assert all((videos[each["origin"]["run"]] == each["video"]).all() for each in view)
+    assert len(list(view.select("video").as_dataset())) == 7
+
+    source = {"source": "renders", "kind": "movi_a"}
+    assert len(tfds.load("runset", builder_kwargs=source, split="test", **HERE)) == 1
+    config = json.dumps({"name": "scenes", **source})
+    flags = ["--imports", "runsets", "--data_dir", "data", "--config", config]
+    subprocess.run([PROGRAMS / "tfds", "build", "runset", *flags], check=True)
+    assert len(runsets.open("scenes", **HERE)) == 8
+
+    on_beam = runsets.build(
+        "renders", name="small", options={"size": "32x32"}, runner="FnApiRunner", **QUIETLY
+    )
+    assert [run.status for run in on_beam.runs] == ["built"] * 8
+
+
+def without_tensorflow_and_beam(view):
+    for module in ("tensorflow", "tensorflow_datasets", "apache_beam"):
+        assert not importlib.util.find_spec(module), module
+    assert "pip install tensorflow" in refusal(view.as_dataset)
+    assert "pip install tensorflow-datasets" in refusal(getattr, runsets, "Runset")
+    assert "pip install apache-beam" in refusal(getattr, runsets, "BuildRunset")
+    assert "pip install apache-beam" in refusal(runsets.build, "renders", runner="FnApiRunner")
+    assert "pip install gcsfs" in refusal(runsets.ls, data_dir="gs://bucket")
+
+
+def main():
+    pins = dict(word.split("==") for word in sys.argv[1:] if "==" in word)
+    assert {package: metadata.version(package) for package in pins} == pins
+    view = build_and_read()
+    if "--light" in sys.argv:
+        without_tensorflow_and_beam(view)
+    else:
+        through_tfds_and_beam(view)
+    if "fsspec" in pins:
+        assert "needs gcsfs 2026.12 or later" in refusal(runsets.ls, data_dir="gs://bucket")
+
+
+if __name__ == "__main__":
+    main()
