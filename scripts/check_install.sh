@@ -11,6 +11,8 @@ cd "$work"
 uv() { "$root/.venv/bin/uv" --quiet "$@"; }
 unset PYTHONDONTWRITEBYTECODE PYTHONPATH
 export EPATH_USE_TF=0 NO_GCE_CHECK=true TF_CPP_MIN_LOG_LEVEL=2 CUDA_VISIBLE_DEVICES=-1
+export FSSPEC_GCS_TOKEN=anon FSSPEC_GS_TOKEN=anon GCSFS_NO_TELEMETRY=1
+export GCSFS_EXPERIMENTAL_ZB_HNS_SUPPORT=false STORAGE_EMULATOR_HOST=http://127.0.0.1:9
 
 git clone --quiet "$root" clone
 cp -r clone/dummy_data renders

@@ -33,7 +33,9 @@ class MovableBuilder(tfds.core.GeneratorBasedBuilder, skip_registration=True):  
     @functools.cached_property
     def info(self) -> Any:
         # TFDS memoizes this for the instance's whole life, and keeps every instance alive.
-        return self._info()
+        info = self._info()
+        info.initialize_from_bucket = lambda: None  # TFDS 4.9.3 would ask its public bucket.
+        return info
 
     @property
     def data_path(self) -> Any:
@@ -41,7 +43,7 @@ class MovableBuilder(tfds.core.GeneratorBasedBuilder, skip_registration=True):  
         path = epath.Path(self.data_dir)
         return _undeletable(path.__class__)(path)
 
-    def _create_builder_config(self, builder_config: Any, version: Any) -> Any:
+    def _create_builder_config(self, builder_config: Any, version: Any = None) -> Any:
         # TFDS would log a warning for each config that the class does not list.
         return builder_config
 

@@ -34,9 +34,9 @@ def construct(cls: Any, arguments: Mapping[str, Any], *, own_constructor: bool =
     builder = cls.__new__(cls)
     stock = builder._create_builder_config
 
-    def accept(config: Any, version: Any) -> Any:
+    def accept(config: Any, **version: Any) -> Any:  # TFDS 4.9.3 gives none.
         # TFDS refuses a config that has the name of a listed one, on which a builder may branch.
-        return config if isinstance(config, tfds.core.BuilderConfig) else stock(config, version)
+        return config if isinstance(config, tfds.core.BuilderConfig) else stock(config, **version)
 
     def own_info() -> Any:
         info = cls._info(builder)
