@@ -26,7 +26,7 @@ _LIBRARIES = {
     "array_record": _Library("array-record"),
     "fsspec": _Library("gcsfs"),
     "gcsfs": _Library("gcsfs", "2026.12", "earlier ones can wait for ever on a stalled request"),
-    "s3fs": _Library("s3fs", "2026.9", "runsets uses private functions that differ between versions"),
+    "s3fs": _Library("s3fs", "2026.9", "runsets uses private functions of it"),
     "tensorflow": _Library("tensorflow"),
     "tensorflow_datasets": _Library("tensorflow-datasets"),
 }
