@@ -122,9 +122,9 @@ def test_an_excluded_run_is_not_read_again_and_returns_unconverted(three, monkey
     runsets.annotate("scenes", description="Words.", data_dir=three.data_dir)
     assert not runsets.gc(keep=1, data_dir=three.data_dir).runs
     begun = []
-    begin = Convert.begin
+    call = Convert.__call__
     with monkeypatch.context() as patch:
-        patch.setattr(Convert, "begin", lambda job, group: begun.append(job) or begin(job, group))
+        patch.setattr(Convert, "__call__", lambda job: begun.append(job) or call(job))
         write(three, {"e1": "blue"})
         assert three.refresh().warnings == ()
     assert {job.found.name for job in begun} & {"a1.note", "e1.note"} == {"e1.note"}

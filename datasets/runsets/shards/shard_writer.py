@@ -5,7 +5,6 @@ import errno
 from collections.abc import Iterator
 
 from runsets import digests, libraries
-from runsets.fs import disk_writes
 from runsets.shards import array_records, tfrecord
 from runsets.shards.index import IndexWriter
 from runsets.shards.shard import ShardInfo
@@ -42,7 +41,8 @@ class ShardWriter:
         self._file.close()
         size, checksum = self._file.complete(self._index, self.examples)
         index = self._index.to_bytes()
-        disk_writes.create_file(self._index_path, index)
+        with open(self._index_path, "wb") as file:
+            file.write(index)
         return ShardInfo(
             examples=self.examples,
             record_bytes=self.record_bytes,

@@ -124,10 +124,9 @@ def find(group: Node, path: str, *, hops: int = 0) -> Node | None:
         if part in ("", "."):
             continue
         name = part.encode()
-        kind = _kind_of_link(node, name) if is_group(node) else None
-        if kind is None:
+        if not is_group(node) or not node.links.exists(name):
             return None
-        node = _follow(node, name, kind, hops)
+        node = _follow(node, name, hops)
     return node
 
 
@@ -154,17 +153,8 @@ def check_local(dataset: Node) -> None:
         limits.check("bytes declared but never written", unwritten_bytes, limits.ARRAY_BYTES)
 
 
-def _kind_of_link(group: Node, name: bytes) -> int | None:
-    try:
-        kind: int = group.links.get_info(name).type
-    except LIBRARY_ERRORS:
-        if group.links.exists(name):  # Asked only now, since each search of a large group is slow.
-            raise
-        return None
-    return kind
-
-
-def _follow(group: Node, name: bytes, kind: int, hops: int) -> Node:
+def _follow(group: Node, name: bytes, hops: int) -> Node:
+    kind = group.links.get_info(name).type
     if kind == h5l.TYPE_HARD:
         return h5o.open(group, name)
     if kind != h5l.TYPE_SOFT:

@@ -21,7 +21,7 @@ _PREFIX = struct.Struct("<BxH4xI4x")  # version, messages, their bytes
 _MESSAGE = struct.Struct("<HH4x")  # type, bytes
 _DATASPACE, _LAYOUT = 0x01, 0x08
 _TYPE_AND_FILL = (0x03, 0x04, 0x05)
-_PADDING_AND_TIME = (0x00, 0x12)
+_PADDING, _TIME = 0x00, 0x12
 _MOST_MODELS = 32
 # An episode's headers and values lie close together.
 _PAGE_BYTES, _MOST_PAGES = 2**16, 8
@@ -130,8 +130,10 @@ def _pattern(header: bytes, axes: int) -> re.Pattern[bytes] | None:
 def _content_pattern(kind: int, content: bytes, axes: int) -> bytes | None:
     if kind in _TYPE_AND_FILL:
         return re.escape(content)
-    if kind in _PADDING_AND_TIME:
+    if kind == _PADDING:
         return b".{%d}" % len(content)
+    if kind == _TIME:  # Its version, then the seconds.
+        return re.escape(content[:4]) + b".{4}"
     if kind == _DATASPACE:  # Eight bytes, the shape, and the largest shape that it may grow to.
         return re.escape(content[:8]) + b"(?P<shape>.{%d})(?P=shape)" % (8 * axes)
     if kind == _LAYOUT:  # Its version and class, then the offset and the size.

@@ -85,7 +85,8 @@ def _struct(columns: Sequence[tuple[list[str], pa.Array]]) -> pa.Array:
 def _leaves(values: Values, kind: pa.DataType) -> pa.Array:
     if kind == pa.string():
         return pa.array([each if type(each) is str else _text(each) for each in values], kind)
-    return pa.array(np.asarray(values, kind.to_pandas_dtype()), kind)
+    dtype = f"float{kind.bit_width}" if pa.types.is_floating(kind) else str(kind)
+    return pa.array(np.asarray(values, dtype), kind)
 
 
 def _text(value: Any) -> str | None:
