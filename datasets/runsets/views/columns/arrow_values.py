@@ -85,8 +85,14 @@ def _struct(columns: Sequence[tuple[list[str], pa.Array]]) -> pa.Array:
 def _leaves(values: Values, kind: pa.DataType) -> pa.Array:
     if kind == pa.string():
         return pa.array([each if type(each) is str else _text(each) for each in values], kind)
-    dtype = f"float{kind.bit_width}" if pa.types.is_floating(kind) else str(kind)
-    return pa.array(np.asarray(values, dtype), kind)
+    return pa.array(np.asarray(values, _numpy_dtype(kind)), kind)
+
+
+def _numpy_dtype(kind: pa.DataType) -> str:
+    """Arrow's own `to_pandas_dtype` needs pandas, which a light install lacks."""
+    if pa.types.is_floating(kind):
+        return f"float{kind.bit_width}"
+    return str(kind) if pa.types.is_integer(kind) or pa.types.is_boolean(kind) else "object"
 
 
 def _text(value: Any) -> str | None:
