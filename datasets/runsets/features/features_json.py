@@ -73,10 +73,6 @@ def with_description(leaf: _Described, description: str) -> _Described:
 
 
 def _declared(value: object) -> schema.Feature:
-    if type(value) is dict:  # Every run brings its features, and the tests below are slow.
-        return {key: _declared(child) for key, child in value.items()}
-    if type(value) is schema.Tensor and "_binary" not in vars(value):
-        return value
     if isinstance(value, schema.Tensor) and getattr(value, "_binary", False):
         return with_description(value, Note.BINARY.value)
     if isinstance(value, _READY):

@@ -120,7 +120,7 @@ def _encoder() -> json.JSONEncoder:
 
 
 def _json_of_many(items: Sequence[object]) -> bytes:
-    """Returns what `_json` does, and for runs and shards in a tenth of the time."""
+    """Returns what `_json` does, but sooner for runs and shards."""
     cls: type = type(items[0])
     if _has_only_text_and_integers(cls) and len(set(map(type, items))) == 1:
         with contextlib.suppress(orjson.JSONEncodeError):  # A file name is not UTF-8.

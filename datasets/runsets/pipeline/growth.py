@@ -90,7 +90,7 @@ def _has_video(job: Convert) -> bool:
 
 def _estimates(context: Context, jobs: Sequence[Convert]) -> list[Sizes]:
     executor = context.workers.executor
-    if not isinstance(executor, LocalExecutor):  # A cluster takes longer to start than this does.
+    if not executor.is_local:  # A cluster takes longer to start than this does.
         executor = LocalExecutor(0)
     finished = executor.run(Estimate(job) for job in jobs)
     results = dict(finished)

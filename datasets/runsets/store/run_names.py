@@ -30,7 +30,7 @@ def is_bundle(part: str) -> bool:
 
 def position(text: str, *, purpose: str = "split") -> float:
     """Returns a stable position in [0, 1) for a name. Each purpose has its own order."""
-    # This is their JSON, in a fifth of the time of `json.dumps`.
+    # This is their JSON, without the overhead of `json.dumps`.
     digest = hashlib.sha256(f"[{_quoted(purpose)}, {_quoted(text)}]".encode()).digest()
     # Six bytes are exact in a float.
     return int.from_bytes(digest[:6]) / 2**48

@@ -83,8 +83,9 @@ class BucketStage:
                 foreign.append(name)
 
         self._fill(last, add)
-        for name in [] if foreign else late:
-            add(name)
+        if not foreign:
+            for name in late:
+                add(name)
         if foreign:
             self._take_over(foreign, late, marker)
         elif not self._add(marker):

@@ -43,10 +43,8 @@ def _link(
 ) -> tuple[ShardInfo, ...]:
     count = sum(outcome.entry.shards for outcome in outcomes if outcome.entry)
     infos = []
-    pairs = []
     for number, (old, info) in enumerate(shards_of(context, outcomes)):
         new = layout.shard_names(layout.MASTER, split, old.file_format, number, count)
-        pairs += [(old.data, new.data), (old.index, new.index)]
+        stage.link([(old.data, new.data), (old.index, new.index)])
         infos.append(info)
-    stage.link(pairs)
     return tuple(infos)

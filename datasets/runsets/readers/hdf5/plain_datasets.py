@@ -1,6 +1,6 @@
 """Reading small uncompressed datasets of numbers straight from the file.
 
-Opening a dataset through the library takes ten times as long as reading it, and an episode has
+Opening a dataset through the library takes much longer than reading it, and an episode has
 many. Only what differs from one to the next is taken from its header here: the shape and the place.
 The rest must equal, byte for byte, the header of a dataset that the library has read.
 """

@@ -89,7 +89,7 @@ def describe(shape: schema.Shape, dtype: str) -> str:
 
 
 def _vectors(values: list[Any], shape: schema.Shape) -> object:
-    """Returns lists of numbers as an array, in half NumPy's time; anything else as it is."""
+    """Returns lists of numbers as an array, sooner than NumPy would; anything else as it is."""
     if len(shape) != 1 or not shape[0] or not values:
         return values
     row = struct.Struct(f"{shape[0]}d")
