@@ -124,6 +124,23 @@ def test_a_split_that_the_trainers_ignore_is_warned_of(lab):
     assert "never read the split test" in text and "last 5% of train" in text
 
 
+def test_one_run_is_not_advised_the_split_that_is_in_force(lab):
+    del lab.episodes[1:]
+    lab.save()
+    text = hdf5_builds.warnings(lab.build(**VLA))
+    assert "last 5% of train" in text and "--split" not in text
+
+
+@pytest.mark.parametrize(("size", "last"), [(7, False), (10, False), (14, True)])
+def test_octo_leaves_unnormalized_what_is_taken_for_the_gripper(lab, size, last):
+    for arrays in lab.episodes:
+        arrays["actions"] = np.zeros((len(arrays["actions"]), size))
+    lab.save()
+    text = lab.build(**VLA).trainer
+    assert f'"action_normalization_mask": {[True] * (size - 1) + [last]},' in text
+    assert ("taken for the gripper" in text) is not last
+
+
 def test_no_uint64_is_left_for_the_trainers_to_fail_on(lab):
     for arrays in lab.episodes:
         arrays["ticks"] = np.arange(len(arrays["actions"]), dtype=np.uint64)

@@ -21,9 +21,9 @@ _SPLITS = {"training": "train", "valid": "val", "validate": "val", "validation":
 
 def with_steps(reader: Reader) -> Reader:
     """Returns a reader that gives RLDS steps, if its kind has that option."""
-    fields: Any = reader
-    if any(field.name == STEPS for field in dataclasses.fields(fields)):
-        reader = dataclasses.replace(fields, steps=True)
+    options: Any = reader  # Only its subclasses are dataclasses.
+    if any(field.name == STEPS for field in dataclasses.fields(options)):
+        reader = dataclasses.replace(options, steps=True)
     return reader
 
 
@@ -57,7 +57,7 @@ def split_warnings(splits: set[str]) -> list[str]:
     elif "val" not in splits:
         warnings.append(
             "Without a split called val, OpenVLA and Octo validate on the last 5% of train. "
-            "`--split train=0.9,val=0.1` makes one."
+            "`--assign val=GLOB` places runs in it."
         )
     for split in sorted(splits - RATIOS.keys()):
         warnings.append(

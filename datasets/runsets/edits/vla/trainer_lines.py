@@ -123,6 +123,9 @@ def _octo(
     name: str, data_root: str, cameras: dict[str, str | None], state: list[str], size: int
 ) -> list[str]:
     flat = [key for key in state if "/" not in key]
+    is_normalized = [True] * size
+    if size in _EEF_ENCODINGS:
+        is_normalized[-1] = False  # The gripper.
     arguments = {
         "name": name,
         "data_dir": data_root,
@@ -130,7 +133,7 @@ def _octo(
         "proprio_obs_key": next(iter(flat), None),
         "language_key": "language_instruction",
         "action_proprio_normalization_type": "normal",
-        "action_normalization_mask": [n != size - 1 or size != 7 for n in range(size)],
+        "action_normalization_mask": is_normalized,
         "standardize_fn": None,
     }
     return [
