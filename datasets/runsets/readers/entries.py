@@ -1,7 +1,7 @@
 """Runs that are simply the files or folders of a source, for kinds that know no file names."""
 
 import fnmatch
-from collections.abc import Iterator, Sequence
+from collections.abc import Container, Iterator, Sequence
 from typing import NamedTuple
 
 from runsets.errors import UsageError
@@ -47,11 +47,11 @@ def check_glob(glob: str) -> None:
 
 def matching(folder: Folder, glob: str) -> list[Entry]:
     """Returns the entries whose path below `folder` matches. `**` stands for any folders."""
-    if glob == ITSELF:
-        return [Entry(Folder(files.parent(folder.path)), folder.name)]
     parts = [part for part in glob.split("/") if part not in ("", ITSELF)]
+    if not parts:
+        return [Entry(Folder(files.parent(folder.path)), folder.name)]
     found = {entry.path: entry for entry in _matching(folder, parts, ())}
-    return [found[path] for path in sorted(found) if not _has_ancestor(path, found)]
+    return [found[path] for path in sorted(found) if not lies_in(path, found)]
 
 
 def of(folder: Folder) -> list[Entry]:
@@ -68,6 +68,15 @@ def split_of(entry: Entry, source: Folder, names: frozenset[str] = SPLIT_FOLDERS
 
 def is_data_dir(entry: Entry) -> bool:
     return entry.is_folder and files.exists(layout.private_folder(entry.path))
+
+
+def lies_in(path: str, folders: Container[str]) -> bool:
+    """Returns whether a path is below one of the folders, at any depth."""
+    while "/" in path:
+        path = path.rpartition("/")[0]
+        if path in folders:
+            return True
+    return False
 
 
 def _matching(folder: Folder, parts: Sequence[str], above: tuple[str, ...]) -> Iterator[Entry]:
@@ -88,14 +97,6 @@ def _matching(folder: Folder, parts: Sequence[str], above: tuple[str, ...]) -> I
             yield entry
         elif entry.is_folder:
             yield from _matching(folder.subfolder(entry.name), rest, above)
-
-
-def _has_ancestor(path: str, paths: dict[str, Entry]) -> bool:
-    while "/" in path:
-        path = path.rpartition("/")[0]
-        if path in paths:
-            return True
-    return False
 
 
 def _is_hidden(name: str) -> bool:

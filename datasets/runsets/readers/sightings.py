@@ -1,6 +1,7 @@
 """Saying what files are that were seen and not read, and how they could be. Only names are used."""
 
 import enum
+import posixpath
 import re
 from collections.abc import Iterable
 
@@ -51,13 +52,20 @@ def sort_of(path: str) -> tuple[Sort, str] | None:
 
 
 def by_ending(names: Iterable[str]) -> str:
-    """Returns files in prose: for each ending the first, with a count of the others."""
+    """Returns files in prose: for each ending the first, with the others' count and folders."""
     alike: dict[str, list[str]] = {}
     for name in names:
-        _, dot, ending = name.rpartition("/")[2].rpartition(".")
-        alike.setdefault(dot and ending.lower(), []).append(name)
+        ending = posixpath.splitext(name)[1].lower()
+        alike.setdefault(ending, []).append(name)
     groups = sorted(alike.values(), key=len, reverse=True)
-    described = [
-        f"{first} ({len(others):,} more like it)" if others else first for first, *others in groups
-    ]
-    return abridged(described, 8)
+    return abridged(map(_first_and_others, groups), 8)
+
+
+def _first_and_others(names: list[str]) -> str:
+    first, *others = names
+    if not others:
+        return first
+    folders = dict.fromkeys(map(posixpath.dirname, names))
+    elsewhere = [f"{folder or '.'}/" for folder in folders if folder != posixpath.dirname(first)]
+    also = f", also in {abridged(elsewhere, 3)}" if elsewhere else ""
+    return f"{first} ({len(others):,} more like it{also})"

@@ -3,6 +3,8 @@
 import io
 import os
 import pickle
+import re
+import shlex
 import zipfile
 
 import numpy as np
@@ -182,3 +184,19 @@ def test_a_small_file_that_stands_for_too_much_is_refused(bench, files, message)
 def test_each_size_has_a_limit(bench, monkeypatch, lowered, files, message):
     monkeypatch.setattr(limits, lowered, 10_000)
     assert message in bench.fault(files)
+
+
+@pytest.mark.parametrize(
+    ("option", "files"),
+    [
+        ("drop", {"a.jsonl": [{"x": 1, "left arm": 1, "pos[0]": 1}, {"x": 2}]}),
+        ("drop", {"a.parquet": {"x": [1, 2], "left arm": [1, None], "pos[0]": [1, None]}}),
+        ("vary", {"a.jsonl": [{"left arm": row, "pos[0]": row} for row in ([1], [1, 2])]}),
+    ],
+)
+def test_pasted_advice_keeps_the_advice_that_was_followed_before(bench, option, files):
+    options = {}
+    for _ in range(2):
+        (flag,) = re.findall("`(--option .*?)`", bench.fault(files, **options))
+        options[option] = shlex.split(flag)[1].removeprefix(f"{option}=")
+    assert "a" in bench.read(files, **options)

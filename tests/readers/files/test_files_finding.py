@@ -56,7 +56,12 @@ def test_folders_named_like_splits_give_their_runs_that_split(bench):
 
 @pytest.mark.parametrize(
     ("glob", "runs"),
-    [("*/*", "a/x a/y b/z"), ("**/*.png", "a/x/1.png a/y/1.png b/z/1.png"), (".", "source")],
+    [
+        ("*/*", "a/x a/y b/z"),
+        ("**/*.png", "a/x/1.png a/y/1.png b/z/1.png"),
+        (".", "source"),
+        ("./", "source"),
+    ],
 )
 def test_runs_chooses_otherwise(bench, glob, runs):
     assert sorted(found(bench, ["a/x/1.png", "a/y/1.png", "b/z/1.png"], runs=glob)) == runs.split()
@@ -77,6 +82,23 @@ def test_the_build_says_what_it_took_and_what_it_left(bench):
     unread, outside = json.loads(done.stdout)["warnings"]
     assert "1 file in the runs" in unread and unread.endswith("left out: take_0/scene.blend.")
     assert "as part of no run: summary.csv" in outside
+
+
+def test_the_build_names_each_folder_of_frames(bench):
+    bench.write({f"take_0/{name}/{n}.png": pixels(n) for name in ("rgb", "seg") for n in range(2)})
+    (remark,) = bench.build(dry_run=True).remarks
+    assert "with rgb/0.png (3 more like it, also in seg/)." in remark
+
+
+@pytest.mark.parametrize(
+    ("data", "marker", "ready"),
+    [("take_0/x.npy", "take_0/DONE", "DONE"), ("ep_0.npy", "ep_0.done", "*.done")],
+)
+def test_an_empty_marker_is_not_warned_of(bench, data, marker, ready):
+    bench.write({data: np.arange(3), marker: b""})
+    result = bench.build(ready=ready, split="train")
+    assert [run.status for run in result.runs] == ["built"]
+    assert not result.warnings
 
 
 def test_only_a_changed_run_is_converted_again(bench):

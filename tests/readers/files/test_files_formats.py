@@ -84,6 +84,15 @@ def test_depth_and_masks_keep_their_samples(bench):
     assert "mask has a palette" in bench.warnings
 
 
+@pytest.mark.parametrize(("ending", "images"), [("bmp", True), ("png", False)])
+def test_a_palette_is_also_warned_of_where_the_picture_is_decoded(bench, ending, images):
+    mask = Image.fromarray(FRAMES[0]).quantize(5)
+    mask.save(file := io.BytesIO(), ending)
+    example = bench.read({f"mask.{ending}": file.getvalue()}, images=images)
+    assert_same(example["mask"], np.asarray(mask)[..., None])
+    assert "mask has a palette" in bench.warnings
+
+
 def test_an_exr_gives_each_layer_in_its_own_dtype(bench):
     colour = np.random.default_rng(0).random((2, 6, 8, 3)).astype(np.float16)
     files = {

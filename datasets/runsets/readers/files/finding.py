@@ -219,9 +219,7 @@ def _holds_unlike_parts(tree: Tree) -> bool:
         endings.setdefault(formats.stem(name), set()).add(formats.ending(name))
     if any(stem in _PARTS_OF_AN_EPISODE for stem in endings):
         return True
-    sorts: dict[frozenset[str], list[str]] = {}
-    for stem, own in endings.items():
-        sorts.setdefault(frozenset(own), []).append(stem)
+    sorts = {frozenset(own) for own in endings.values()}
     is_numbered = any(stem[-1:].isdecimal() and not _STREAM.fullmatch(stem) for stem in endings)
     return len(sorts) > 1 and not is_numbered
 

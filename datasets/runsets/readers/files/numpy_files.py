@@ -65,8 +65,7 @@ def _of_pickle(file: Target, path: str, data: bytes) -> Columns:
     except DataError as error:
         if not path:
             raise
-        remedy = f"`--option drop={path}` leaves it out"
-        raise DataError(f"{str(error).rstrip('.')}. {remedy}") from error
+        raise DataError(f"{str(error).rstrip('.')}. {values.leaving_out(path)}") from error
     return values.of_value(file, path, dumped[0] if len(dumped) == 1 else dumped)
 
 

@@ -67,7 +67,7 @@ def _columns(file: Target, path: str, array: pa.Array, shape: tuple[int, ...]) -
         return {}
     if array.null_count and not pa.types.is_floating(array.type):
         row = array.is_null().index(True).as_py() // (len(array) // shape[0])
-        raise DataError(f"{path} has no value in row {row}. `--option drop={path}` leaves it out")
+        raise DataError(f"{path} has no value in row {row}. {values.leaving_out(path)}")
     if isinstance(array.type, _LISTS):
         return _of_lists(file, path, array, shape)
     if array.null_count:
@@ -109,6 +109,6 @@ def _flat(path: str, array: pa.Array) -> np.ndarray:
     flat: np.ndarray = array.to_numpy(zero_copy_only=False)
     if flat.dtype == object and len(flat) and not isinstance(flat[0], bytes):
         raise DataError(
-            f"{path}: found {kind}, which TFDS cannot store. Use `--option drop={path}`"
+            f"{path}: found {kind}, which TFDS cannot store. {values.leaving_out(path)}"
         )
     return flat

@@ -13,6 +13,7 @@ from runsets.codecs.checked import Checked
 from runsets.codecs.image_header import ImageHeader, check_pixel_count
 from runsets.codecs.lazy_items import LazyItems
 from runsets.errors import DataError
+from runsets.readers import advice
 from runsets.readers.episodes.columns import Column
 from runsets.readers.episodes.fields import Field
 from runsets.readers.episodes.path_patterns import matches
@@ -67,10 +68,13 @@ def decoded(file: Target) -> Columns:
 
         pixels = TiffReader().read(data)
     elif ending not in _STORED_AS_THEY_ARE:
-        pixels = _by_pillow(data)
+        pixels = _by_pillow(file, data)
     elif data.startswith(png.SIGNATURE):
         _refuse_animation(data)
-        pixels = png.Png(data).samples()
+        picture = png.Png(data)
+        if picture.header.palette:
+            _warn_of_palette(file)
+        pixels = picture.samples()
     else:
         image_checks.check(data)
         pixels = image_files.decode(data)
@@ -90,8 +94,12 @@ def _plain(file: Target) -> tuple[bytes, ImageHeader]:
     if header.format != "png":
         raise DataError(f"found a JPEG of {header.bits} bits, expected 8")
     if header.palette:
-        file.warn(f"{file.field(file.path)} has a palette. Its indices are stored, as for a mask.")
+        _warn_of_palette(file)
     return png.Png(data).plain(), header
+
+
+def _warn_of_palette(file: Target) -> None:
+    file.warn(f"{file.field(file.path)} has a palette. Its indices are stored, as for a mask.")
 
 
 def _refuse_animation(data: bytes) -> None:
@@ -106,8 +114,8 @@ def _check_alike(found: ImageHeader, expected: ImageHeader, first: Target, any_s
         return
     path = first.field(first.path)
     remedy = (
-        f" With `steps`, `--option vary={path}` allows any size. If each picture is an example of "
-        f"its own, use `--option runs='**/*{formats.ending(first.name)}'`"
+        f" With `steps`, `{advice.adding('vary', path)}` allows any size. If each picture is an "
+        f"example of its own, use `--option runs='**/*{formats.ending(first.name)}'`"
     )
     raise DataError(
         f"found {found.dtype}{list(found.shape)}, expected {expected.dtype}{list(expected.shape)} "
@@ -115,7 +123,7 @@ def _check_alike(found: ImageHeader, expected: ImageHeader, first: Target, any_s
     )
 
 
-def _by_pillow(data: bytes) -> np.ndarray:
+def _by_pillow(file: Target, data: bytes) -> np.ndarray:
     from PIL import Image, UnidentifiedImageError
 
     try:
@@ -123,6 +131,8 @@ def _by_pillow(data: bytes) -> np.ndarray:
             check_pixel_count(image.height, image.width)
             if getattr(image, "is_animated", False):
                 raise DataError(_ANIMATION)
+            if image.mode == "P":
+                _warn_of_palette(file)
             return np.atleast_3d(np.asarray(image).astype(np.uint8))
     except (OSError, ValueError, Image.DecompressionBombError) as error:
         problem = "" if isinstance(error, UnidentifiedImageError) else f" ({error})"

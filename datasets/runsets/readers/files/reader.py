@@ -4,6 +4,7 @@ from collections.abc import Iterable, Iterator, Mapping
 
 from runsets.errors import DataError, abridged, count
 from runsets.fs import files
+from runsets.fs.filesystem import Stat, size_of
 from runsets.readers import entries, sightings
 from runsets.readers.files import finding, formats, streams
 from runsets.readers.files.finding import Tree
@@ -90,11 +91,11 @@ def _warn_of_the_rest(folder: Folder, source: Tree, runs: list[Run], *, chosen: 
     taken = {f"{run.folder.rstrip('/')}/{name}" for run in runs for name in run.files}
     folders = {run.path for run in runs}
     unread, outside = [], []
-    for path, _ in source.walk(source.path.rstrip("/")):
-        if path in taken:
+    for path, stat in source.walk(source.path.rstrip("/")):
+        if path in taken or _is_marker(path, stat):
             continue
         name = path.removeprefix(source.path).lstrip("/")
-        if _lies_in(path, folders):
+        if entries.lies_in(path, folders):
             unread.append(name)
         elif not chosen:
             outside.append(name)
@@ -110,9 +111,6 @@ def _warn_of_the_rest(folder: Folder, source: Tree, runs: list[Run], *, chosen: 
         )
 
 
-def _lies_in(path: str, folders: set[str]) -> bool:
-    while "/" in path:
-        path = path.rpartition("/")[0]
-        if path in folders:
-            return True
-    return False
+def _is_marker(path: str, stat: Stat) -> bool:
+    """Whether a file says something only by being there, as one that `--ready` waits for."""
+    return size_of(stat) == 0 and formats.of(path) is None and sightings.sort_of(path) is None

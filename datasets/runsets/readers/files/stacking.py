@@ -74,7 +74,7 @@ def _check_keys(
         having, lacking = (file, first) if odd[0] in found else (first, file)
         raise DataError(
             f"{lacking.name}: found no {odd[0]}, expected it as in {having.name}. "
-            f"`--option drop={odd[0]}` leaves it out"
+            f"{values.leaving_out(odd[0])}"
         )
 
 

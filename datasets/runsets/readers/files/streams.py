@@ -4,11 +4,11 @@ import collections
 import dataclasses
 import itertools
 import re
-import shlex
 from collections.abc import Iterable, Mapping, Sequence
 from decimal import Decimal
 
 from runsets.errors import DataError, abridged
+from runsets.readers import advice
 from runsets.readers.files import formats
 from runsets.readers.files.formats import Format
 
@@ -106,7 +106,7 @@ def check_strays(found: Sequence[Stream]) -> None:
         if folder and folder in frames:
             raise DataError(
                 f"{stream.names[0]} lies among the frames of {folder}, but is not named like them. "
-                f"Move it, or leave it out with `--option {shlex.quote(f'drop={stream.path}')}`"
+                f"Move it, or leave it out with `{advice.adding('drop', stream.path)}`"
             )
 
 

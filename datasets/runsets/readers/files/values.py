@@ -11,6 +11,7 @@ import numpy as np
 
 from runsets import limits, schema
 from runsets.errors import DataError
+from runsets.readers import advice
 from runsets.readers.episodes import fields
 from runsets.readers.episodes.columns import Column
 from runsets.readers.episodes.path_patterns import matches
@@ -97,10 +98,15 @@ def of_arrays(file: Target, path: str, rows: Sequence[np.ndarray], label: Label)
 
 def shape_fault(path: str, where: str, found: tuple[int, ...], expected: tuple[int, ...]) -> str:
     """Returns the message for a row that is not shaped like the others."""
-    remedy = f"`--option drop={path}` leaves it out"
+    remedy = leaving_out(path)
     if found and expected and (found[1:] == expected[1:] or 0 in found):
-        remedy = f"`--option vary={path}` allows any length"
+        remedy = f"`{advice.adding('vary', path)}` allows any length"
     return f"{path}: found shape {found} in {where}, expected {expected}. {remedy}"
+
+
+def leaving_out(path: str) -> str:
+    """Returns the advice to drop a field, besides those that are dropped already."""
+    return f"`{advice.adding('drop', path)}` leaves it out"
 
 
 def storable(path: str, column: Column) -> Iterator[tuple[str, Column]]:
@@ -156,7 +162,7 @@ def _of_dicts(file: Target, path: str, rows: Sequence[Any], label: Label) -> Col
         if not isinstance(row, dict):
             raise _UnevenError(
                 f"{file.field(path)}: found {row!r:.40} in {label(number)}, expected a dict as in "
-                f"the others. `--option drop={file.field(path)}` leaves it out"
+                f"the others. {leaving_out(file.field(path))}"
             )
     found: Columns = {}
     for key in dict.fromkeys(itertools.chain.from_iterable(rows)):
@@ -168,7 +174,7 @@ def _of_dicts(file: Target, path: str, rows: Sequence[Any], label: Label) -> Col
             raise _UnevenError(
                 f"{below} is missing from {label(lacking[0])}: found it in "
                 f"{len(rows) - len(lacking):,} rows, expected {len(rows):,}. "
-                f"`--option drop={below}` leaves it out"
+                f"{leaving_out(below)}"
             )
         target.add(found, of_rows(file, below, [row[key] for row in rows], label), file.name)
     return found
@@ -186,14 +192,14 @@ def _of_lists_of_dicts(file: Target, path: str, rows: Sequence[Any], label: Labe
         if each != length:
             raise _UnevenError(
                 f"{name}: found {each or 'no'} items in {label(number)}, expected {length}. "
-                f"`--option vary={name}` keeps each row as JSON text"
+                f"`{advice.adding('vary', name)}` keeps each row as JSON text"
             )
     items = list(itertools.chain.from_iterable(rows))
     found: Columns = {}
     for below, column in of_rows(file, path, items, lambda at: label(at // length)).items():
         if not isinstance(column, Column):
             raise DataError(
-                f"{below} varies inside a list. `--option vary={name}` keeps it as JSON"
+                f"{below} varies inside a list. `{advice.adding('vary', name)}` keeps it as JSON"
             )
         found[below] = Column.of(column.read_all().reshape(len(rows), length, *column.shape[1:]))
     return found
@@ -213,7 +219,7 @@ def _row(file: Target, path: str, row: object) -> np.ndarray:
     items: Sequence[Any] = [row]
     while any(isinstance(item, _LISTS) for item in items):
         if len({len(item) if isinstance(item, _LISTS) else None for item in items}) > 1:
-            raise _UnevenError(f"{path}: found lists of unequal length. {_leaving_out(path)}")
+            raise _UnevenError(f"{path}: found lists of unequal length. {leaving_out(path)}")
         shape.append(len(items[0]))
         limits.check(f"{path}: axes", len(shape), limits.AXES)
         items = list(itertools.chain.from_iterable(items))
@@ -221,7 +227,7 @@ def _row(file: Target, path: str, row: object) -> np.ndarray:
         return _array(file, path, items).reshape(shape)
     arrays = [_row(file, path, item) for item in items]
     if len({array.shape for array in arrays}) > 1:
-        raise _UnevenError(f"{path}: found arrays of unequal shape. {_leaving_out(path)}")
+        raise _UnevenError(f"{path}: found arrays of unequal shape. {leaving_out(path)}")
     stacked: np.ndarray = np.stack(arrays, dtype=_common_dtype(path, arrays), casting="unsafe")
     return stacked.reshape(*shape, *arrays[0].shape)
 
@@ -236,7 +242,7 @@ def _array(file: Target, path: str, items: Sequence[Any]) -> np.ndarray:
     if odd is not None:
         other = next((item for item in items if type(item) is not type(odd)), odd)
         both = f"{odd!r:.40}" if other is odd else f"{odd!r:.40} beside {other!r:.40}"
-        raise _UnevenError(f"{path}: found {both}, expected numbers or text. {_leaving_out(path)}")
+        raise _UnevenError(f"{path}: found {both}, expected numbers or text. {leaving_out(path)}")
     if type(None) in kinds:
         file.warn(f"{path} lacks some values, which are stored as NaN.")
         items = [math.nan if item is None else item for item in items]
@@ -255,7 +261,7 @@ def _common_dtype(path: str, arrays: Sequence[np.ndarray]) -> np.dtype:
     kinds = {dtype.kind for dtype in dtypes}
     if not (kinds <= set("biufc") or kinds in ({"U"}, {"S"})):
         found = " and ".join("text" if each.hasobject else str(each) for each in dtypes[:2])
-        raise _UnevenError(f"{path}: found {found}, expected one type. {_leaving_out(path)}")
+        raise _UnevenError(f"{path}: found {found}, expected one type. {leaving_out(path)}")
     common: np.dtype = np.result_type(*dtypes)
     for array in arrays:
         if common.kind in "fc" and array.dtype.kind in "iu" and array.size:
@@ -277,7 +283,3 @@ def _encoded(path: str, texts: Sequence[str | bytes], shape: tuple[int, ...]) ->
     except UnicodeEncodeError as error:
         raise DataError(f"{path}: found text that is not Unicode ({error.reason})") from error
     return array.reshape(shape)
-
-
-def _leaving_out(path: str) -> str:
-    return f"`--option drop={path}` leaves it out"
