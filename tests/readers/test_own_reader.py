@@ -91,6 +91,45 @@ def test_an_installed_entry_point_is_detected_by_the_command(walks, tmp_path):
     assert "found the name misnamed, expected the reader's kind, imu" in message
 
 
+class DivesReader(runsets.Reader):
+    """All of a file's dives are one run."""
+
+    kind = "dives"
+
+    def find(self, folder):
+        return [folder.run(name) for name in folder.files]
+
+    def divide(self, run):
+        dives = list(json.loads(run.read()))
+        return [run.piece(f"dive_0-{len(dives) - 1}", detail=dives)]
+
+    def members(self, run):
+        return {dive: run.piece(dive, detail=[dive]) for dive in run.detail}
+
+    def with_members(self, run, parts):
+        return run.piece(run.part, detail=list(parts))
+
+    def fingerprint(self, run):
+        depths = json.loads(run.read())
+        return {dive: str(depths[dive]) for dive in run.detail}
+
+    def read(self, run):
+        depths = json.loads(run.read())
+        return runsets.Contents((dive, {"depth": depths[dive]}) for dive in run.detail)
+
+
+def test_exclude_and_assign_reach_the_members_of_a_run(tmp_path):
+    source = tmp_path / "log.json"
+    source.write_text(json.dumps({f"dive_{number}": number for number in range(4)}))
+    rules = {"split": "train", "exclude": ["*/dive_1"], "assign": "test=*/dive_2"}
+    result = runsets.build(source, kind=DivesReader, data_dir=tmp_path / "d", workers=0, **rules)
+    depths = {
+        split: sorted(int(each["depth"]) for each in runsets.open(result.path, split=split))
+        for split in result.splits
+    }
+    assert depths == {"train": [0, 3], "test": [2]}
+
+
 def test_a_new_version_converts_again(walks, tmp_path, imu_reader, monkeypatch):
     def statuses():
         return {run.status for run in runsets.build(walks, data_dir=tmp_path / "d", workers=0).runs}

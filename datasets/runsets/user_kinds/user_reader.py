@@ -1,7 +1,7 @@
 """The reader that stands for a user's class in a build, and that of a user's own `Reader`."""
 
 import dataclasses
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from typing import Any, TypeVar
 
 from runsets.edits.code.tracebacks import running_user_code
@@ -88,6 +88,14 @@ class DividingUserReader(UserReader):
     def divide(self, run: Run) -> list[Run]:
         with running_user_code():
             return list(self._theirs().divide(run))
+
+    def members(self, run: Run) -> Mapping[str, Run]:
+        with running_user_code():
+            return self._theirs().members(run)
+
+    def with_members(self, run: Run, parts: Sequence[str]) -> Run:
+        with running_user_code():
+            return self._theirs().with_members(run, parts)
 
 
 def as_user_code(items: Iterable[_T]) -> Iterator[_T]:
