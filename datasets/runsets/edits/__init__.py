@@ -1,1 +1,1 @@
-"""Changing examples between the reader and the encoder. `chain` puts the edits in order."""
+"""Changing examples between the reader and the encoder. `sequence` orders the edits."""

@@ -1,8 +1,7 @@
 """`--rename` and `--drop`: moving fields and leaving them out. Neither decodes a picture."""
 
 import dataclasses
-import itertools
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Mapping, Sequence
 
 from runsets import schema
 from runsets.edits import columns, path_patterns, slots
@@ -25,12 +24,12 @@ class Rename:
             for path in stream.slots:
                 match = path_patterns.first_match(old, path)
                 if match:
-                    texts = itertools.zip_longest(new.split("*"), match.groups()[: new.count("*")])
-                    places[match[0]] = "".join(text + (star or "") for text, star in texts)
+                    places[match[0]] = _filled_in(new, match.groups())
+            if not places:
+                stream = stream.missing(Pattern("--rename", old))
+                continue
             try:
-                stream = (
-                    move(stream, places) if places else stream.missing(Pattern("--rename", old))
-                )
+                stream = move(stream, places)
             except DataError as error:
                 raise DataError(f"--rename {old}={new}: {error}") from error
         return stream
@@ -85,6 +84,14 @@ def move(stream: Stream, places: Mapping[str, str]) -> Stream:
         return {path: example[path] for path in staying} | moved
 
     return stream.changed(result, change)
+
+
+def _filled_in(pattern: str, texts: Sequence[str]) -> str:
+    """Returns a path with the next text in the place of each `*`. Some may be left over."""
+    path, *pieces = pattern.split("*")
+    for text, piece in zip(texts, pieces, strict=False):
+        path += text + piece
+    return path
 
 
 def _move(present: Slots, slot: Slot, old: str, new: Keys) -> _Move:

@@ -10,7 +10,7 @@ def places(path: str) -> list[str]:
     return ["/".join(keys[:end]) for end in range(1, len(keys) + 1)]
 
 
-def names(pattern: str, path: str) -> bool:
+def covers(pattern: str, path: str) -> bool:
     """Returns whether a pattern matches a field, or a group above it."""
     return first_match(pattern, path) is not None
 

@@ -73,7 +73,7 @@ class Stream:
         """
         stream, chosen = self, {}
         for pattern, value in values.items():
-            named = [path for path in self.slots if path_patterns.names(pattern, path)]
+            named = [path for path in self.slots if path_patterns.covers(pattern, path)]
             fitting = [path for path in named if fits(self.slots[path])]
             if named and not fitting:
                 found = abridged(f"{path} ({self.slots[path].field.describe()})" for path in named)

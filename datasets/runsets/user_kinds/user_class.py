@@ -92,7 +92,7 @@ class UserClass:
             with contextlib.suppress(ImportError):
                 importlib.import_module(name)
         with unregistered() if self._facts.is_builder else contextlib.nullcontext():
-            return self._shipment._function
+            return self._shipment.loaded
 
 
 @contextlib.contextmanager

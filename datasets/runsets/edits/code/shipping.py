@@ -48,10 +48,11 @@ class Shipment:
     imports: Imports | None
 
     def __call__(self, example: Any) -> Any:
-        return self._function(example)
+        return self.loaded(example)
 
     @functools.cached_property
-    def _function(self) -> Any:
+    def loaded(self) -> Any:
+        """The function or class."""
         if self.imports:
             _check(self.imports)
         return pickle.loads(self.data)

@@ -64,7 +64,7 @@ class Results:
         self.close()
 
     def close(self) -> None:
-        self._spool.__exit__()
+        self._spool.close()
 
     def add(self, key: str, example: Example, parent: inheriting.Parent, tag: object) -> None:
         """Takes one of the results for a parent. `tag` is handed back with it."""

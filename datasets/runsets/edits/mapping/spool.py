@@ -19,7 +19,7 @@ class Spool:
         return self
 
     def __exit__(self, *_: object) -> None:
-        self._file.close()
+        self.close()
 
     def __len__(self) -> int:
         return self._count
@@ -27,6 +27,9 @@ class Spool:
     def __iter__(self) -> Iterator[Any]:
         self._file.seek(0)
         return (pickle.load(self._file) for _ in range(self._count))
+
+    def close(self) -> None:
+        self._file.close()
 
     def append(self, value: Any) -> None:
         pickle.dump(value, self._file, pickle.HIGHEST_PROTOCOL)

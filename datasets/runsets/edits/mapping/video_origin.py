@@ -26,5 +26,5 @@ def find(
     for field, frames in videos:
         if isinstance(frames, np.ndarray) and np.may_share_memory(value, frames):
             return field
-    is_mask_or_depth = role_by_name(path.rpartition("/")[2]) not in (None, "colour")
+    is_mask_or_depth = role_by_name(path) not in (None, "colour")
     return None if is_mask_or_depth or len(videos) < len(pictures) else videos[0][0]

@@ -61,7 +61,7 @@ class Forms:
         if not isinstance(leaf, schema.Tensor) or leaf.dtype == "string" or None in leaf.shape:
             return None
         is_action = slot.path == ACTION
-        if not is_action and any(path_patterns.names(each, slot.path) for each in self.wide):
+        if not is_action and any(path_patterns.covers(each, slot.path) for each in self.wide):
             return None
         dtype = "float32" if is_action or leaf.dtype.startswith("float") else leaf.dtype
         if dtype == "uint64":

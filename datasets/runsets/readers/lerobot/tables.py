@@ -133,8 +133,8 @@ def _rows_of(
     places = np.flatnonzero(_numbers(rows) == index)
     if len(places) == len(rows):
         shared.latest = None
-    starts = np.split(places, np.flatnonzero(np.diff(places) > 1) + 1)
-    slices = [rows.slice(each[0], len(each)) for each in starts if len(each)]
+    stretches = np.split(places, np.flatnonzero(np.diff(places) > 1) + 1)
+    slices = [rows.slice(each[0], len(each)) for each in stretches if len(each)]
     return pa.concat_tables(slices or [rows.slice(0, 0)]).select(columns)
 
 

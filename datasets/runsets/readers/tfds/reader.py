@@ -2,14 +2,11 @@
 
 import contextlib
 import dataclasses
-import os
 import re
-import shutil
-import tempfile
 from collections.abc import Collection, Iterable, Iterator, Mapping
 from typing import Literal
 
-from runsets import schema
+from runsets import libraries, schema
 from runsets.errors import DataError, abridged
 from runsets.features import features_json
 from runsets.fs import files
@@ -201,12 +198,10 @@ def _tfrecords(run: Run, name: str) -> Iterator[bytes]:
 
 
 def _array_records(run: Run, name: str) -> Iterator[bytes]:
-    try:
-        from array_record.python.array_record_module import ArrayRecordReader
-    except ImportError as error:
-        raise DataError(f"{name}: reading it needs `pip install array-record`") from error
+    libraries.require("array_record", f"Reading {name}")
+    from array_record.python.array_record_module import ArrayRecordReader
 
-    with _on_disk(run, name) as path, contextlib.ExitStack() as stack:
+    with run.local_path(name) as path, contextlib.ExitStack() as stack:
         try:
             reader = stack.enter_context(contextlib.closing(ArrayRecordReader(path)))
             count = reader.num_records()
@@ -218,19 +213,6 @@ def _array_records(run: Run, name: str) -> Iterator[bytes]:
             with contextlib.suppress(RuntimeError):
                 stack.close()
             raise DataError(f"{name}: cut off or corrupt (ArrayRecord says: {error})") from error
-
-
-@contextlib.contextmanager
-def _on_disk(run: Run, name: str) -> Iterator[str]:
-    """Yields a local path with the file's content, for a library that takes only paths."""
-    if not files.is_url(run.folder):
-        yield f"{run.folder}/{name}"
-        return
-    with tempfile.TemporaryDirectory() as folder:
-        path = os.path.join(folder, "shard")
-        with run.open(name) as source, open(path, "wb") as copy:
-            shutil.copyfileobj(source, copy, _BATCH_BYTES)
-        yield path
 
 
 def _origin_names(features: schema.Features, *, keep: bool) -> dict[str, str | None]:

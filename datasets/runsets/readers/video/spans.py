@@ -130,7 +130,8 @@ def _up_to(stop: int, packets: Iterable[_Packet]) -> list[_Packet]:
     taken, beyond = [], 0
     for packet in packets:
         taken.append(packet)
-        beyond += packet.ticks >= stop
+        if packet.ticks >= stop:
+            beyond += 1
         if beyond > _MOST_REORDERED:
             break
     return taken

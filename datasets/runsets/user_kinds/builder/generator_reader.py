@@ -55,7 +55,7 @@ class GeneratorReader(BuilderReader):
             return Call({})
         if made.calls is None:
             made.calls = calls.of(made.builder)
-        by_split: dict[str, Call] = made.calls
+        by_split = made.calls
         if split in by_split:
             return by_split[split]
         others = {repr({**each.arguments, self.argument.name: ""}) for each in by_split.values()}

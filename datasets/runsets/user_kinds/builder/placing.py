@@ -74,7 +74,8 @@ def first_that_yields(attempts: Sequence[Callable[[], Iterable[Any]]]) -> tuple[
         try:
             first = list(itertools.islice(items, 1))
         except UserCodeError as error:
-            failure = error if number == 0 else failure
+            if number == 0:
+                failure = error
             continue
         if first:
             return number, _starting_with(first, items)

@@ -15,6 +15,7 @@ from runsets.errors import DataError, count
 from runsets.readers.reader import Contents
 from runsets.readers.runs import Folder, Run
 from runsets.user_kinds.builder import other_files
+from runsets.user_kinds.builder.calls import Call
 from runsets.user_kinds.builder.construction import Construction
 from runsets.user_kinds.builder.finding import Finder
 from runsets.user_kinds.builder.parameters import Parameter
@@ -35,7 +36,7 @@ class Made:
 
     def __init__(self, builder: Any) -> None:
         self.builder = builder
-        self.calls: Any = None
+        self.calls: dict[str, Call] | None = None
 
     @functools.cached_property
     def converter(self) -> Converter:
