@@ -13,7 +13,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from projects import ROOT
-from runsets.codecs import tf_example
+from runsets.codecs import example_parsing, example_writing
 from runsets.errors import DataError, NewerFormatError
 from runsets.fs import documents
 from runsets.shards import array_records, tfrecord
@@ -51,7 +51,8 @@ def damaged(draw, data):
 
 def parsed(record):
     return {
-        key: list(tf_example.values(record, span)) for key, span in tf_example.scan(record).items()
+        key: list(example_parsing.values(record, span))
+        for key, span in example_parsing.scan(record).items()
     }
 
 
@@ -79,7 +80,7 @@ def test_tfrecord_framing_gives_only_records_that_were_written(records, data):
 def test_protobuf_framing_agrees_with_protobuf_or_refuses(features, data):
     from google.protobuf.message import DecodeError
 
-    record = tf_example.serialize(features)
+    record = example_writing.serialize(features)
     assert parsed(record) == parsed_by_protobuf(record) == {k: list(v) for k, v in features.items()}
     broken = data.draw(damaged(record))
     with contextlib.suppress(DataError, DecodeError):
@@ -92,7 +93,7 @@ def test_protobuf_framing_agrees_with_protobuf_or_refuses(features, data):
 @pytest.mark.parametrize("file_format", layout.FILE_FORMATS)
 @given(sizes=st.lists(st.integers(0, 70_000), min_size=1, max_size=3), data=st.data())
 def test_a_damaged_index_or_shard_never_gives_another_record(tmp_path, file_format, sizes, data):
-    records = [tf_example.serialize({"x": [bytes([i]) * n] * 2}) for i, n in enumerate(sizes)]
+    records = [example_writing.serialize({"x": [bytes([i]) * n] * 2}) for i, n in enumerate(sizes)]
     paths = ShardPaths("shard", "index", file_format).inside(str(tmp_path))
     with ShardWriter(paths.data, paths.index, file_format=file_format) as writer:
         for record in records:

@@ -14,7 +14,13 @@ import pytest
 
 import runsets
 from runsets import json_text, limits, schema
-from runsets.codecs import decoding, encoding, image_files, png, tf_example
+from runsets.codecs import (
+    decoding,
+    encoding,
+    example_writing,
+    image_files,
+    png,
+)
 from runsets.readers.l5kit import metadata
 from runsets.shards import tfrecord
 from tallies import Tallies
@@ -81,7 +87,7 @@ def test_the_declared_size_of_a_record(length, words):
 def test_the_declared_shape_of_a_stored_array(how):
     decode = decoding.Decoder({"x": schema.Tensor((2**31,), "uint8", how)})
     assert "x: found 5 stored bytes" in refusal(
-        lambda: decode(tf_example.serialize({"x": [b"short"]}))
+        lambda: decode(example_writing.serialize({"x": [b"short"]}))
     )
 
 

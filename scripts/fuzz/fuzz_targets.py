@@ -20,7 +20,7 @@ from PIL import Image
 
 import runsets
 from runsets import json_text, schema
-from runsets.codecs import decoding, encoding, png, tf_example
+from runsets.codecs import decoding, encoding, example_parsing, example_writing, png
 from runsets.fs import documents
 from runsets.readers import unpickling
 from runsets.readers.l5kit import arrays, metadata
@@ -69,7 +69,9 @@ def all_targets(folder: pathlib.Path) -> dict[str, Target]:
         "png": Target(_pngs(), _same_png),
         "png-chunks": Target(_pngs(), _consistent_png, mutations.png_chunks),
         "tfrecord": Target([framed], _known_records, mutations.record_header),
-        "protobuf": Target([record, record + tf_example.serialize({"x": [b"y"]})], _as_protobuf()),
+        "protobuf": Target(
+            [record, record + example_writing.serialize({"x": [b"y"]})], _as_protobuf()
+        ),
         "example": Target([record], lambda data, _: decode(data)),
         "json": Target([b'{"a": [1, 2.5e3, NaN, "\\"]", {"b": 12345678901234567890}]}'], _as_json),
         "pickle": Target(_pickles(), lambda data, _: unpickling.load(data, "fuzz")),
@@ -121,10 +123,10 @@ def _as_protobuf() -> Callable[[bytes, bytes], None]:
     from tensorflow_datasets.proto import tf_example_pb2
 
     def check(data: bytes, _: bytes) -> None:
-        spans = tf_example.scan(data)
+        spans = example_parsing.scan(data)
         for span in spans.values():
-            tf_example.undecoded(data, span)
-        ours = {key: tf_example.values(data, span) for key, span in spans.items()}
+            example_parsing.undecoded(data, span)
+        ours = {key: example_parsing.values(data, span) for key, span in spans.items()}
         try:
             theirs = tf_example_pb2.Example.FromString(data).features.feature
         except DecodeError:
@@ -189,7 +191,7 @@ def _zarr_targets() -> dict[str, Target]:
 
 
 def _shard_targets(folder: pathlib.Path, small: bytes) -> dict[str, Target]:
-    large = tf_example.serialize(
+    large = example_writing.serialize(
         {"frames": [bytes([i]) * 20_000 for i in range(4)], "n": np.arange(3)}
     )
     records = [small, large, small]

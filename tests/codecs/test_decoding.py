@@ -10,7 +10,7 @@ import runsets
 import tfds_samples
 from kind_suites import SUITES
 from runsets import schema
-from runsets.codecs import png, tf_example
+from runsets.codecs import example_writing, png
 from runsets.codecs.decoding import Decoder
 from runsets.codecs.encoding import Encoder
 from view_checks import assert_reads_as_stock, assert_same, from_tf, stock_examples
@@ -78,7 +78,7 @@ IMAGES = {
 def test_an_image_in_another_form_than_declared_decodes_as_in_tensorflow(name):
     import tensorflow as tf
 
-    record, compared = tf_example.serialize({"x": [IMAGES[name]]}), 0
+    record, compared = example_writing.serialize({"x": [IMAGES[name]]}), 0
     for dtype in ("uint8", "uint16"):
         for channels in (None, 1, 3, 4):
             try:
@@ -183,7 +183,9 @@ def test_empty_values_keep_their_shape_and_dtype():
 
 
 def test_text_that_is_not_utf8_comes_back_as_bytes():
-    assert Decoder({"x": schema.Text()})(tf_example.serialize({"x": [b"\xff"]})) == {"x": b"\xff"}
+    assert Decoder({"x": schema.Text()})(example_writing.serialize({"x": [b"\xff"]})) == {
+        "x": b"\xff"
+    }
 
 
 LARGE = schema.Sequence(schema.Image((128, 128, 3)), 2)
@@ -208,9 +210,9 @@ FRAME = png.encode(noise(128, 128, 3))
 )
 def test_a_record_that_does_not_fit_its_features_is_refused(feature, stored, message):
     with pytest.raises(runsets.DataError, match=message):
-        Decoder({"x": feature})(tf_example.serialize({"x": stored}))
+        Decoder({"x": feature})(example_writing.serialize({"x": stored}))
 
 
 def test_a_missing_field_is_refused():
     with pytest.raises(runsets.DataError, match="no field y"):
-        Decoder({"y": schema.Text()})(tf_example.serialize({"x": [b""]}))
+        Decoder({"y": schema.Text()})(example_writing.serialize({"x": [b""]}))

@@ -10,7 +10,13 @@ from PIL import Image
 
 import runsets
 from runsets import schema
-from runsets.codecs import image_checks, jpeg, png, tensorflow_decoding, tf_example
+from runsets.codecs import (
+    example_writing,
+    image_checks,
+    jpeg,
+    png,
+    tensorflow_decoding,
+)
 
 PIXELS = np.random.default_rng(0).integers(0, 255, (32, 32, 3), dtype="uint8")
 JPEG, PNG = jpeg.encode(PIXELS), png.encode(PIXELS)
@@ -46,7 +52,7 @@ class Serialized(runsets.Reader):
         return [folder.run(name) for name in folder.files if name.endswith(".example")]
 
     def read(self, run):
-        return runsets.Contents(enumerate([tf_example.serialize(GOOD), run.read()]), FEATURES)
+        return runsets.Contents(enumerate([example_writing.serialize(GOOD), run.read()]), FEATURES)
 
 
 @pytest.fixture
@@ -67,7 +73,7 @@ def recording(path, frame):
 
 def record(path, **changes):
     fields = {key: value for key, value in (GOOD | changes).items() if value is not None}
-    path.write_bytes(tf_example.serialize(fields))
+    path.write_bytes(example_writing.serialize(fields))
     return path
 
 

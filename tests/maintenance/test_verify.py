@@ -8,7 +8,7 @@ import pytest
 import runsets
 from projects import tree
 from runsets.cli import main
-from runsets.codecs import tf_example
+from runsets.codecs import example_writing
 from runsets.store import cache, layout
 from tallies import LAYOUTS, Tallies, TallyReader, cut, files_of, flip, numbers
 
@@ -218,7 +218,7 @@ def test_deep_finds_an_example_that_was_stored_undecodable(tmp_path):
         def example(self, line):
             zero = np.array([0])
             number = [b"four"] if line.startswith(b"4 ") else zero
-            return tf_example.serialize({"number": number, "parity": zero, "bytes": [b""]})
+            return example_writing.serialize({"number": number, "parity": zero, "bytes": [b""]})
 
     tallies = Tallies(tmp_path, kind="raw_tally").write("a", "b")
     tallies.build(layout="pack")

@@ -11,7 +11,7 @@ import pytest
 import runsets
 from projects import Project, command, records, text_field
 from runsets import schema
-from runsets.codecs import tf_example
+from runsets.codecs import example_writing
 from runsets.executors.local import LocalExecutor
 from runsets.executors.workers import Workers
 from runsets.fs import disk
@@ -34,7 +34,9 @@ class Sized(runsets.Reader):
         return [folder.run(name) for name in folder.files]
 
     def read(self, run):
-        examples = (tf_example.serialize({"text": [b"x" * int(n)]}) for n in run.read().split())
+        examples = (
+            example_writing.serialize({"text": [b"x" * int(n)]}) for n in run.read().split()
+        )
         return runsets.Contents(enumerate(examples), {"text": schema.Text()})
 
 

@@ -16,7 +16,7 @@ import runsets
 import stored_data
 from projects import ROOT, records, statuses, tree
 from runsets import schema
-from runsets.codecs import tf_example
+from runsets.codecs import example_parsing
 from stored_data import QUIETLY, RELEASES, value_digests
 
 ARCHIVES = {path.name: path / "stored.tar.xz" for path in sorted(RELEASES.iterdir())}
@@ -103,9 +103,9 @@ def uncompressed_bytes(name, data_dir):
     compressed = tuple(f"{field.path}/" for field in fields if is_compressed(field))
 
     def other_fields(record):
-        places = tf_example.scan(record)
+        places = example_parsing.scan(record)
         keys = [key for key in places if not f"{key}/".startswith(compressed)]
-        return [(key, as_bytes(tf_example.values(record, places[key]))) for key in keys]
+        return [(key, as_bytes(example_parsing.values(record, places[key]))) for key in keys]
 
     found = records(runsets.info(name, data_dir=data_dir).path)
     if not compressed:

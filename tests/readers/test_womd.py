@@ -11,7 +11,7 @@ import bucket_servers
 import womd_samples as made
 from driving_builds import Builds, statuses, texts, warnings
 from runsets import schema
-from runsets.codecs import tf_example
+from runsets.codecs import example_parsing
 from runsets.errors import DataError, UsageError
 from runsets.readers.womd.records import Converter
 from womd_samples import scenario, shard_name, write_shard
@@ -185,9 +185,9 @@ def test_integers_are_counted_as_decoding_would_count_them(numbers, cut):
     feature = bytes([0x1A, len(payload) + 2, 0x0A, len(payload)]) + payload
     if cut or max(more for more, _ in numbers[:9]) > 9:
         with pytest.raises(DataError, match="not a valid tf"):
-            tf_example.undecoded(feature, (0, len(feature)))
+            example_parsing.undecoded(feature, (0, len(feature)))
     else:
-        assert tf_example.undecoded(feature, (0, len(feature))) == (
+        assert example_parsing.undecoded(feature, (0, len(feature))) == (
             "int64",
             len(numbers[:9]),
             feature,

@@ -74,11 +74,11 @@ class Lab:
     def stored(self, key, name="made"):
         """Returns one feature of each record as it is stored, by run."""
         from projects import records
-        from runsets.codecs import tf_example
+        from runsets.codecs import example_parsing
 
         latest = max(self.data_dir.glob(f"runset/{name}/*.0.0"), key=lambda p: int(p.name[:-4]))
         return {
-            run: tf_example.values(first, tf_example.scan(first)[key])
+            run: example_parsing.values(first, example_parsing.scan(first)[key])
             for run, (first, *_) in sorted(records(latest).items())
         }
 

@@ -7,7 +7,7 @@ import subprocess
 import sys
 
 import runsets
-from runsets.codecs import tf_example
+from runsets.codecs import example_parsing
 from runsets.store.snapshot import Snapshot
 
 ROOT = pathlib.Path(__file__).resolve().parents[2]
@@ -71,7 +71,7 @@ def records(path):
 
 
 def text_field(record, key):
-    return tf_example.values(record, tf_example.scan(record)[key])[0].decode()
+    return example_parsing.values(record, example_parsing.scan(record)[key])[0].decode()
 
 
 def tree(folder):

@@ -122,11 +122,13 @@ def start(*arguments, before=(), **options):
 
 def numbers(path):
     """Returns the numbers in a snapshot, sorted."""
-    from runsets.codecs import tf_example
+    from runsets.codecs import example_parsing
 
     snapshot = Snapshot(str(path))
     records = (record for name in snapshot.runs for record in snapshot.picks(name).records())
-    return sorted(int(tf_example.values(r, tf_example.scan(r)["number"])[0]) for r in records)
+    return sorted(
+        int(example_parsing.values(r, example_parsing.scan(r)["number"])[0]) for r in records
+    )
 
 
 def stock_numbers(name, data_dir):

@@ -8,7 +8,7 @@ import pytest
 
 import runsets
 from runsets import schema
-from runsets.codecs import tf_example
+from runsets.codecs import example_writing
 from runsets.codecs.example_block import ExampleBlock
 from runsets.views.projection import Projection, Projector
 from view_checks import STORES, assert_same, write_numbers
@@ -113,7 +113,7 @@ def test_small_records_are_not_decoded_one_by_one(stored, monkeypatch):
 
 def test_records_may_order_and_repeat_their_keys_as_they_like():
     def record(*pairs):
-        return b"".join(tf_example.serialize({key: np.array([n])}) for key, n in pairs)
+        return b"".join(example_writing.serialize({key: np.array([n])}) for key, n in pairs)
 
     projector = Projector(dict.fromkeys("ab", schema.Tensor((), "int64")), Projection())
     usual = record(("a", 1), ("b", 2))

@@ -8,7 +8,7 @@ from typing import Any, TypeAlias
 import numpy as np
 
 from runsets import schema
-from runsets.codecs import field_decoding, tf_example, threads
+from runsets.codecs import example_parsing, field_decoding, tf_example, threads
 from runsets.codecs.arrays import Array
 from runsets.codecs.example_block import ExampleBlock, Payloads
 from runsets.codecs.leaves.codec import ItemCodec, ListCodec
@@ -116,4 +116,4 @@ def _integers(stored: Array, payloads: Payloads) -> tuple[Array, Array] | None:
     if not is_last_byte[ends[payloads.sizes > 0] - 1].all():
         return None
     numbers_before = np.flatnonzero(is_last_byte).searchsorted(ends)
-    return tf_example.decode_varints(stored.tobytes(), 0), np.diff(numbers_before, prepend=0)
+    return example_parsing.decode_varints(stored.tobytes(), 0), np.diff(numbers_before, prepend=0)

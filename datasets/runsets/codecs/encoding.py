@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 
 from runsets import schema
-from runsets.codecs import tf_example
+from runsets.codecs import example_writing, tf_example
 from runsets.codecs.checked import StoredField
 from runsets.codecs.lazy_items import LazyItems
 from runsets.codecs.leaves.codec import Codec, FastPath
@@ -32,13 +32,15 @@ class Encoder:
 
     def of_columns(self, columns: Mapping[str, Any]) -> bytes:
         """Returns the record of an example in the form that `columns_of` gives."""
-        stored: dict[str, tf_example.Values | tf_example.Packed | memoryview] = {}
+        stored: dict[str, tf_example.Values | example_writing.Packed | memoryview] = {}
         size = 0
         for path, lengths, codec, fast_path in self._fields:
             content = None if fast_path is None else fast_path(columns[path])
             if content is not None:
                 stored[path] = content
-                size += len(content.data if isinstance(content, tf_example.Packed) else content[0])
+                size += len(
+                    content.data if isinstance(content, example_writing.Packed) else content[0]
+                )
                 continue
             if type(columns[path]) is StoredField:
                 stored.update({path + key: part for key, part in columns[path].parts.items()})
@@ -49,8 +51,8 @@ class Encoder:
                 raise DataError(f"{path}: {error}") from error
             stored.update(parts)
             size += sum(map(_least_size, parts.values()))
-        tf_example.check_size(size)
-        return tf_example.serialize(stored)
+        example_writing.check_size(size)
+        return example_writing.serialize(stored)
 
 
 def columns_of(features: schema.Features, example: Mapping[str, Any]) -> dict[str, Any]:

@@ -1,8 +1,8 @@
 """Many serialized tf.Examples in one buffer, scanned in step with NumPy.
 
 The records of a dataset list the same keys in the same order, so one pass over the first record's
-keys finds each feature in all of them. `tf_example` reads a single record, and is the judge of any
-that is not of the usual form.
+keys finds each feature in all of them. `example_parsing` reads a single record, and is the judge of
+any that is not of the usual form.
 """
 
 import dataclasses
@@ -12,12 +12,11 @@ from typing import Any, NamedTuple, TypeAlias
 import numpy as np
 from numpy.typing import NDArray
 
-from runsets.codecs import tf_example
+from runsets.codecs import example_parsing, example_writing
+from runsets.codecs.tf_example import BYTES, FIRST_FIELD, SECOND_FIELD
 
 Offsets: TypeAlias = NDArray[np.int64]
 
-_DELIMITED_FIELD_1 = 0x0A
-_DELIMITED_FIELD_2 = 0x12
 # Five bytes hold the size of any record.
 _SIZE_SHIFTS = (7, 14, 21, 28)
 # Up to this size, copying a string twice in NumPy is quicker than once in Python.
@@ -81,8 +80,8 @@ class ExampleBlock:
         first = self.data[self.starts[0] : self.ends[0]]
         found: dict[str, Payloads] = {}
         at = self.starts
-        for entries in tf_example.entries(first):
-            at, message_ends = self._enter(at, _DELIMITED_FIELD_1)
+        for entries in example_parsing.entries(first):
+            at, message_ends = self._enter(at, FIRST_FIELD)
             for entry in entries:
                 at, payloads = self._entry(at, first, entry, wanted=entry.key in keys)
                 found.pop(entry.key, None)  # Of two features with one key, the later counts.
@@ -93,7 +92,7 @@ class ExampleBlock:
         return found
 
     def _entry(
-        self, at: Offsets, first: bytes, entry: tf_example.Entry, *, wanted: bool
+        self, at: Offsets, first: bytes, entry: example_parsing.Entry, *, wanted: bool
     ) -> tuple[Offsets, Payloads | None]:
         """Returns where the entry that begins at `at` ends in each record, and its payloads."""
         head = first[entry.start : entry.content_start]
@@ -103,8 +102,8 @@ class ExampleBlock:
                 return ends, None
             sizes = np.full(len(at), entry.end - entry.content_start)
             return ends, Payloads(entry.kind, at + len(head), sizes)
-        starts, ends = self._enter(at, _DELIMITED_FIELD_1)
-        name = tf_example.key_field(entry.key)
+        starts, ends = self._enter(at, FIRST_FIELD)
+        name = example_writing.key_field(entry.key)
         if not self._all_begin_with(starts, name):
             raise _UnlikeRecordsError
         return ends, self._payloads(starts + len(name), ends) if wanted else None
@@ -112,16 +111,16 @@ class ExampleBlock:
     def _payloads(self, at: Offsets, ends: Offsets) -> Payloads | None:
         """Returns the payloads of features that differ in size, if all are of the usual form."""
         try:
-            lists, feature_ends = self._enter(at, _DELIMITED_FIELD_2)
+            lists, feature_ends = self._enter(at, SECOND_FIELD)
             _require_equal(feature_ends, ends)
             tag = self.data[lists[0]]
             starts, list_ends = self._enter(lists, tag)
             _require_equal(list_ends, ends)
-            kind = tf_example.kind_of_list(tag)
+            kind = example_parsing.kind_of_list(tag)
             filled = starts < ends
-            if kind is None or (kind == tf_example.BYTES and not filled.all()):
+            if kind is None or (kind == BYTES and not filled.all()):
                 return None
-            starts[filled], payload_ends = self._enter(starts[filled], _DELIMITED_FIELD_1)
+            starts[filled], payload_ends = self._enter(starts[filled], FIRST_FIELD)
             _require_equal(payload_ends, ends[filled])
         except (_UnlikeRecordsError, IndexError):
             return None

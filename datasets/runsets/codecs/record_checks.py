@@ -4,7 +4,12 @@ import math
 from collections.abc import Mapping
 
 from runsets import schema
-from runsets.codecs import field_decoding, image_checks, tf_example
+from runsets.codecs import (
+    example_parsing,
+    field_decoding,
+    image_checks,
+    tf_example,
+)
 from runsets.codecs.leaves.codec import ItemCodec, WrongStoredType, stored_strings
 from runsets.codecs.leaves.registry import codec_for
 from runsets.errors import DataError
@@ -19,7 +24,7 @@ class RecordCheck:
         self._fields = [_FieldCheck(field) for field in schema.fields(features).values()]
 
     def __call__(self, record: bytes) -> None:
-        spans = tf_example.scan(record)
+        spans = example_parsing.scan(record)
         for field in self._fields:
             field.check(record, spans)
 
@@ -49,12 +54,12 @@ class _FieldCheck:
             self._check_images(self._image, record, spans[key])
             return
         if self._is_plain_list:
-            dtype, count, _ = tf_example.undecoded(record, spans[key])
+            dtype, count, _ = example_parsing.undecoded(record, spans[key])
             if dtype == self._stored_as and self._fits(count):
                 return
         # The decoder is the judge of all else, and has the words for what is wrong.
         stored = {
-            each: tf_example.values(record, spans[each]) if each in spans else []
+            each: example_parsing.values(record, spans[each]) if each in spans else []
             for each in self._keys
         }
         tasks: field_decoding.Tasks = []
@@ -66,7 +71,7 @@ class _FieldCheck:
     def _check_images(self, leaf: schema.Image, record: bytes, span: tf_example.Span) -> None:
         field = self._field
         try:
-            blobs = stored_strings(tf_example.values(record, span))
+            blobs = stored_strings(example_parsing.values(record, span))
         except WrongStoredType as error:
             raise DataError(f"{field.path}: found {error}, expected images") from None
         if not self._fits(len(blobs)):

@@ -3,7 +3,7 @@
 from collections.abc import Container, Iterable, Mapping, Sequence
 from typing import Protocol, TypeVar
 
-from runsets.codecs import tf_example
+from runsets.codecs import example_parsing, tf_example
 from runsets.codecs.arrays import Array
 from runsets.errors import DataError
 
@@ -27,7 +27,7 @@ class WholeRecord:
 
     def __init__(self, data: bytes) -> None:
         self._data = data
-        self._spans = tf_example.scan(data)
+        self._spans = example_parsing.scan(data)
 
     def __contains__(self, key: str) -> bool:
         return key in self._spans
@@ -38,7 +38,7 @@ class WholeRecord:
     def read(self, wanted: Mapping[str, Sequence[int] | None]) -> dict[str, tf_example.Values]:
         check_present(wanted, self._spans)
         return {
-            key: pick(tf_example.values(self._data, self._spans[key]), positions, key)
+            key: pick(example_parsing.values(self._data, self._spans[key]), positions, key)
             for key, positions in wanted.items()
         }
 

@@ -10,7 +10,7 @@ from typing import Any, TypeAlias
 import numpy as np
 
 from runsets import schema
-from runsets.codecs import arrays, tf_example
+from runsets.codecs import arrays, example_parsing
 from runsets.codecs.arrays import Array
 from runsets.codecs.checked import Checked, StoredField
 from runsets.codecs.decoding import Decoder
@@ -28,7 +28,7 @@ def of_record(record: bytes, slots: Slots) -> Columns:
     """Returns a serialized example's fields, undecoded."""
     columns = {path: StoredField({}) for path in slots}
     view = memoryview(record)
-    for key, (start, stop) in tf_example.scan(record).items():
+    for key, (start, stop) in example_parsing.scan(record).items():
         path = key
         while path and path not in columns:  # A field may be stored under several longer keys.
             path = path.rpartition("/")[0]
@@ -44,7 +44,7 @@ def items(slot: Slot, column: Column) -> Column:
     if not isinstance(slot.codec, ItemCodec) or column.parts.keys() != {""}:
         return _decoded_as_stored(slot, column)
     feature = bytes(column.parts[""])
-    blobs = stored_strings(tf_example.values(feature, (0, len(feature))))
+    blobs = stored_strings(example_parsing.values(feature, (0, len(feature))))
     if slot.axes:
         return [Checked(blob) for blob in blobs]
     return Checked(blobs[0]) if len(blobs) == 1 else _decoded_as_stored(slot, column)

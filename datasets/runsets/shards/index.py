@@ -13,7 +13,7 @@ from typing import NamedTuple
 import numpy as np
 
 from runsets import digests
-from runsets.codecs import tf_example
+from runsets.codecs import example_parsing
 from runsets.errors import DataError, NewerFormatError
 from runsets.fs import files
 from runsets.shards.shard import ShardPaths
@@ -115,7 +115,7 @@ class IndexWriter:
     def _table_of_pieces(self, record: bytes) -> bytes:
         view = np.frombuffer(record, np.uint8)
         pieces = []
-        for key, span in tf_example.scan(record).items():
+        for key, span in example_parsing.scan(record).items():
             key_number = self._keys.setdefault(key, len(self._keys))
             items = _large_items(record, span)
             label = 2 * key_number + 1 if items else 2 * key_number
@@ -130,7 +130,7 @@ def _large_items(record: bytes, span: tuple[int, int]) -> Sequence[tuple[int, in
     most = (end - start) // _LARGE_ITEM
     if not most:
         return None
-    items = tf_example.items(record, span, most=most + 1)
+    items = example_parsing.items(record, span, most=most + 1)
     return items if items and len(items) <= most else None
 
 

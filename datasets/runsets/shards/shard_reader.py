@@ -3,7 +3,7 @@
 import itertools
 from collections.abc import Iterator, Mapping, Sequence
 
-from runsets.codecs import tf_example
+from runsets.codecs import example_parsing, tf_example
 from runsets.codecs.records import Record, WholeRecord, check_positions, check_present, pick
 from runsets.errors import DataError
 from runsets.fs import files
@@ -133,5 +133,5 @@ class _StoredRecord:
                 found[key] = list(itertools.islice(parts, len(chosen[key])))
             else:
                 part = next(parts)
-                found[key] = pick(tf_example.values(part, (0, len(part))), positions, key)
+                found[key] = pick(example_parsing.values(part, (0, len(part))), positions, key)
         return found

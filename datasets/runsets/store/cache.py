@@ -8,7 +8,7 @@ from collections.abc import Iterable, Iterator, Mapping, Sequence
 from typing import Any, NamedTuple, TypeAlias
 
 from runsets import schema
-from runsets.codecs import encoding, quick_deflate, tf_example
+from runsets.codecs import encoding, example_writing, quick_deflate
 from runsets.errors import DataError
 from runsets.features import features_json
 from runsets.fs import documents, files, markers
@@ -130,7 +130,7 @@ def origin(name: str, uuid: str, key: str) -> bytes:
     """Returns the bytes that, appended to a serialized example, add its origin."""
     values = {"origin/key": key, "origin/run": name, "origin/uuid": uuid}
     try:
-        return tf_example.serialize({path: [text.encode()] for path, text in values.items()})
+        return example_writing.serialize({path: [text.encode()] for path, text in values.items()})
     except UnicodeEncodeError as error:
         raise DataError(f"The name {error.object!r} is not valid Unicode. Rename it.") from error
 
@@ -190,7 +190,7 @@ def _records(run: RunId, examples: Iterable[Keyed], form: Form, checked: bool) -
             seen.add(key)
         with encoding.naming_the_example(key):
             record = example if isinstance(example, bytes) else encode(example)
-            tf_example.check_size(len(record))
+            example_writing.check_size(len(record))
             if record is example and not checked:
                 form.check(record)
         yield record if form.has_origin else record + origin(run.name, uuid, key)

@@ -15,7 +15,7 @@ from files_samples import pixels, saved, template_steps
 from hdf5_builds import assert_same, at
 from projects import records
 from runsets import schema
-from runsets.codecs import tf_example
+from runsets.codecs import example_parsing
 
 FRAMES = pixels(shape=(11, 6, 8, 3))
 NUMBERS = np.random.default_rng(0).random((11, 2, 3), "float32")
@@ -61,7 +61,9 @@ def test_stored_pictures_pass_through(bench, ending):
     files = {f"rgb/{n}{ending}": saved(ending, FRAMES[n]) for n in range(3)}
     bench.read(files)
     ((record,),) = records(bench.data_dir / "runset/made/1.0.0").values()
-    assert list(tf_example.values(record, tf_example.scan(record)["rgb"])) == list(files.values())
+    assert list(example_parsing.values(record, example_parsing.scan(record)["rgb"])) == list(
+        files.values()
+    )
 
 
 def test_depth_and_masks_keep_their_samples(bench):

@@ -12,7 +12,7 @@ from typing import Any, TypeAlias
 import numpy as np
 
 from runsets import schema
-from runsets.codecs import arrays, tf_example
+from runsets.codecs import arrays, example_writing, tf_example
 from runsets.codecs.arrays import Array
 from runsets.codecs.checked import Checked
 from runsets.errors import DataError
@@ -21,7 +21,7 @@ from runsets.errors import DataError
 Items: TypeAlias = Sequence[object] | Array
 # What a field stores, by what follows its path in the tf.Example's key: "" for most.
 Parts: TypeAlias = dict[str, tf_example.Values]
-FastPath: TypeAlias = Callable[[Any], list[bytes] | tf_example.Packed | None]
+FastPath: TypeAlias = Callable[[Any], list[bytes] | example_writing.Packed | None]
 
 # The two parts of a field whose codec `stores_shapes`.
 VALUE_SUFFIX, SHAPE_SUFFIX = "/value", "/shape"

@@ -8,7 +8,7 @@ import imagecodecs
 import numpy as np
 
 from runsets import limits, schema
-from runsets.codecs import arrays, notes, tf_example
+from runsets.codecs import arrays, example_writing, notes
 from runsets.codecs.arrays import Array
 from runsets.codecs.checked import Checked
 from runsets.codecs.leaves.codec import (
@@ -111,16 +111,16 @@ class NumberTensorCodec(_TensorCodec, ListCodec):
             return schema.Tensor(self.leaf.shape, "float32")
         return self.leaf
 
-    def _encode_floats(self, value: object) -> tf_example.Packed | None:
+    def _encode_floats(self, value: object) -> example_writing.Packed | None:
         data = self._bytes_if_ready(value)
-        return None if data is None else tf_example.floats(data)
+        return None if data is None else example_writing.floats(data)
 
-    def _encode_integer(self, value: Any) -> tf_example.Packed | None:
+    def _encode_integer(self, value: Any) -> example_writing.Packed | None:
         scalar_type = self.dtype.type
         if type(value) is scalar_type:
-            return tf_example.integer(int(value))
+            return example_writing.integer(int(value))
         if type(value) is int and scalar_type is np.int64 and -(2**63) <= value < 2**63:
-            return tf_example.integer(value)
+            return example_writing.integer(value)
         return None
 
 
@@ -177,7 +177,7 @@ class BytesTensorCodec(_TensorCodec, ItemCodec):
 
     def _encode_array(self, array: Array) -> bytes:
         if not self.compressed:
-            tf_example.check_size(array.nbytes)
+            example_writing.check_size(array.nbytes)
         limits.check("bytes in one array", array.nbytes, limits.ARRAY_BYTES)
         data = array.tobytes()
         if self.compressed:
@@ -193,7 +193,7 @@ class BytesTensorCodec(_TensorCodec, ItemCodec):
         return {VALUE_SUFFIX: blobs, SHAPE_SUFFIX: np.array(shapes, np.int64).reshape(-1)}
 
     def _split_rows(self, rows: Array) -> list[bytes]:
-        tf_example.check_size(rows.size * self.dtype.itemsize)
+        example_writing.check_size(rows.size * self.dtype.itemsize)
         data = arrays.as_dtype(rows, self.leaf.dtype).tobytes()
         step = len(data) // max(len(rows), 1)
         return [data[row * step : (row + 1) * step] for row in range(len(rows))]

@@ -7,7 +7,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from runsets import digests, schema
-from runsets.codecs import tf_example
+from runsets.codecs import example_writing
 from runsets.codecs.checked import Checked
 from runsets.codecs.decoding import Decoder
 from runsets.codecs.leaves.registry import codec_for
@@ -34,7 +34,7 @@ class StoredItems:
             # Under another shape the files are checked again, but must lose nothing more.
             return self.blobs if self.field.lengths else self.blobs[0]
         decode = Decoder({"x": feature_of(self.field)})
-        return decode(tf_example.serialize({"x": self.blobs}))["x"]
+        return decode(example_writing.serialize({"x": self.blobs}))["x"]
 
     def _is_stored_like(self, other: schema.Field) -> bool:
         return other.leaf == self.field.leaf and len(other.lengths) == len(self.field.lengths)

@@ -109,10 +109,10 @@ class Digests(Job[set[str]]):
 
 
 def _digest(record: bytes) -> str:
-    from runsets.codecs import tf_example
+    from runsets.codecs import example_parsing
 
     hasher = digests.hasher()
-    for key, (start, end) in sorted(tf_example.scan(record).items()):
+    for key, (start, end) in sorted(example_parsing.scan(record).items()):
         if not _ORIGIN.match(key):
             hasher.update(key.encode())
             hasher.update(memoryview(record)[start:end])

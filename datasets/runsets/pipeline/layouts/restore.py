@@ -71,13 +71,13 @@ class Restore(Job[Receipt]):
 
     def _relabelled(self) -> Iterator[bytes]:
         """Another file format is another UUID, and each record names its run's."""
-        from runsets.codecs import tf_example
+        from runsets.codecs import example_parsing
         from runsets.store import cache
 
         name, uuid = self.run.name, self.run.uuid
         for record in self.picks.records():
             key = bytes(
-                tf_example.values(record, tf_example.scan(record)["origin/key"])[0]
+                example_parsing.values(record, example_parsing.scan(record)["origin/key"])[0]
             ).decode()
             body = record.removesuffix(cache.origin(name, self.entry.uuid, key))
             # A derived example has its parent's origin, which stays.

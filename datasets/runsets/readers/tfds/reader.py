@@ -172,10 +172,10 @@ def _records(run: Run, features: schema.Features) -> Iterator[bytes]:
 
 def _check_fields(record: bytes, features: schema.Features, name: str) -> None:
     """Raises if a record lacks a field that TFDS's parser insists on."""
-    from runsets.codecs import tf_example
+    from runsets.codecs import example_parsing
 
     try:
-        keys = tf_example.scan(record).keys()
+        keys = example_parsing.scan(record).keys()
     except DataError as error:
         raise DataError(f"{name}, record 0: {error}") from error
     missing = [
@@ -236,12 +236,12 @@ def _renamed(path: str, names: dict[str, str | None]) -> str | None:
 
 
 def _with_names(record: bytes, names: dict[str, str | None]) -> bytes:
-    from runsets.codecs import tf_example
+    from runsets.codecs import example_parsing, example_writing
 
     view = memoryview(record)
     fields = {}
-    for path, (start, end) in tf_example.scan(record).items():
+    for path, (start, end) in example_parsing.scan(record).items():
         new_path = _renamed(path, names)
         if new_path:
             fields[new_path] = view[start:end]
-    return tf_example.serialize(fields)
+    return example_writing.serialize(fields)

@@ -7,7 +7,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from runsets import schema
-from runsets.codecs import tf_example
+from runsets.codecs import example_parsing, example_writing, tf_example
 from runsets.errors import DataError, abridged, suggestion
 from runsets.readers.womd import shapes
 
@@ -57,7 +57,7 @@ class Converter:
             stored.update(self._capped(record, spans, self._max_agents))
         if not self._has_future:
             self._has_future = _has_future(record, spans)
-        return tf_example.serialize(stored)
+        return example_writing.serialize(stored)
 
     def warnings(self) -> list[str]:
         """Returns what the user should know about the records so far."""
@@ -141,7 +141,7 @@ class Converter:
             self._lost_targets += int(targets.sum() - targets[kept].sum())
         capped: dict[str, tf_example.Values] = {}
         for name in filter(self._is_per_agent, self._dtypes):
-            values = tf_example.values(record, spans[name])
+            values = example_parsing.values(record, spans[name])
             if not len(values):
                 continue
             if isinstance(values, list):
@@ -161,9 +161,9 @@ class Converter:
 
 def _scan(record: bytes) -> dict[str, tf_example.Span]:
     try:
-        return tf_example.scan(record)
+        return example_parsing.scan(record)
     except DataError as error:
-        wire_types = tf_example.wire_types(record)
+        wire_types = example_parsing.wire_types(record)
         if _has(wire_types, _SCENARIO):
             raise DataError(
                 "found a Scenario protocol buffer, expected a tf.Example. Waymo publishes each "
@@ -188,7 +188,7 @@ def _undecoded(
     record: bytes, name: str, span: tf_example.Span
 ) -> tuple[str, int, tf_example.Values | memoryview]:
     try:
-        return tf_example.undecoded(record, span)
+        return example_parsing.undecoded(record, span)
     except DataError as error:
         raise DataError(f"{name}: {error}") from error
 
@@ -215,5 +215,5 @@ def _has_future(record: bytes, spans: dict[str, tf_example.Span]) -> bool:
 
 def _equal_to_one(record: bytes, span: tf_example.Span) -> NDArray[np.bool_]:
     # Flags of padded slots are -1, so any other test of truth would count them.
-    values = tf_example.values(record, span)
+    values = example_parsing.values(record, span)
     return np.zeros(len(values), bool) if isinstance(values, list) else np.equal(values, 1)
