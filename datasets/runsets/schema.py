@@ -4,7 +4,8 @@ A feature is one of the classes below, or a dict of features. Each is published 
 TFDS class of the same meaning, so that stock TFDS opens the result.
 """
 
-# The classes' module, names and `repr` are part of stored pickles and of runs' UUIDs.
+# The classes' module, names and `repr` are part of stored pickles and of runs' UUIDs. So are the
+# functions' module and names, where a user's function calls them.
 
 import abc
 import dataclasses
@@ -12,8 +13,33 @@ import hashlib
 from collections.abc import Iterable, Iterator, Mapping
 from typing import Any, ClassVar, Literal, SupportsInt, TypeAlias
 
-from runsets import tfds_shapes
+from runsets import field_comparison, tfds_shapes
 from runsets.errors import UsageError, abridged
+from runsets.field_comparison import Difference
+
+__all__ = [
+    "DTYPES",
+    "ORIGIN",
+    "BBox",
+    "Difference",
+    "Encoding",
+    "Feature",
+    "Features",
+    "Field",
+    "Image",
+    "Label",
+    "Leaf",
+    "Sequence",
+    "Shape",
+    "StockDict",
+    "Tensor",
+    "Text",
+    "VideoFrame",
+    "compare",
+    "differences",
+    "dtype_name",
+    "fields",
+]
 
 Shape: TypeAlias = tuple[int | None, ...]
 Encoding: TypeAlias = Literal["none", "bytes", "zlib"]
@@ -91,7 +117,7 @@ class Tensor(_Leaf):
         if encoding not in ("none", "bytes", "zlib"):
             raise UsageError(f"Unknown encoding {encoding!r}. Choose from: none, bytes, zlib.")
         vars(self).update(shape=_shape(shape), dtype=dtype_name(dtype), encoding=encoding)
-        if tfds_shapes.is_bytes(dtype):
+        if is_bytes(dtype):
             vars(self)["_binary"] = True
 
     def _to_tfds(self) -> _Json:
@@ -374,28 +400,6 @@ class Field:
         return "sequence of " * len(self.lengths) + self.leaf._storage()
 
 
-@dataclasses.dataclass(frozen=True)
-class Difference:
-    """A field in which two sets of features differ. Its `str` is a line of `differences`.
-
-    Example:
-        str(schema.Difference("x", "int64", None))  # "x: found int64, expected nothing"
-
-    Args:
-      path: The field's path.
-      found: Its type, with its storage if the types agree; None where it is absent.
-      expected: The same, in the other features.
-    """
-
-    path: str
-    found: str | None
-    expected: str | None
-
-    def __str__(self) -> str:
-        found, expected = self.found or "nothing", self.expected or "nothing"
-        return f"{self.path}: found {found}, expected {expected}"
-
-
 def fields(features: Feature) -> dict[str, Field]:
     """Returns every field by its path, in sorted order. Dicts and sequences are opened up.
 
@@ -405,7 +409,7 @@ def fields(features: Feature) -> dict[str, Field]:
     Args:
       features: A dict of features, or one feature, whose path is then "".
     """
-    return {field.path: field for field in _walk(features, (), ())}
+    return {field.path: field for field in walk(features)}
 
 
 def compare(found: Features, expected: Features) -> list[Difference]:
@@ -418,13 +422,7 @@ def compare(found: Features, expected: Features) -> list[Difference]:
       found: The features at hand.
       expected: Those that they should match.
     """
-    found_fields, expected_fields = fields(found), fields(expected)
-    result = []
-    for path in sorted(found_fields.keys() | expected_fields.keys()):
-        difference = _compare_fields(path, found_fields.get(path), expected_fields.get(path))
-        if difference is not None:
-            result.append(difference)
-    return result
+    return field_comparison.compare(fields(found), fields(expected))
 
 
 def differences(found: Features, expected: Features) -> list[str]:
@@ -463,31 +461,30 @@ def dtype_name(dtype: Any) -> str:
     return name
 
 
+def walk(feature: Feature, keys: tuple[str, ...] = (), lengths: Shape = ()) -> Iterator[Field]:
+    """Yields every field, also those that `fields` would hide because they share a path."""
+    if isinstance(feature, Mapping):
+        for key in sorted(feature):
+            yield from walk(feature[key], (*keys, key), lengths)
+    elif isinstance(feature, Sequence):
+        yield from walk(feature.feature, keys, (*lengths, feature.length))
+    else:
+        yield Field(keys, feature, lengths)
+
+
+def is_bytes(dtype: object) -> bool:
+    """Returns whether a declared dtype is `bytes`, or a name for those. TFDS says `string`.
+
+    An array's own dtype does not count, since readers hold text in arrays of bytes.
+    """
+    if isinstance(dtype, str):
+        return dtype == "bytes" or dtype.lstrip("|").startswith("S")
+    return isinstance(dtype, type) and issubclass(dtype, bytes)
+
+
 def _shape(sizes: _Sizes) -> Shape:
     return tuple(None if size is None else int(size) for size in sizes)
 
 
 def _tfds_type(leaf: Leaf) -> _Json:
     return {"shape": tfds_shapes.emit_shape(leaf.shape), "dtype": leaf.dtype}
-
-
-def _walk(feature: Feature, keys: tuple[str, ...], lengths: Shape) -> Iterator[Field]:
-    if isinstance(feature, Mapping):
-        for key in sorted(feature):
-            yield from _walk(feature[key], (*keys, key), lengths)
-    elif isinstance(feature, Sequence):
-        yield from _walk(feature.feature, keys, (*lengths, feature.length))
-    else:
-        yield Field(keys, feature, lengths)
-
-
-def _compare_fields(path: str, found: Field | None, expected: Field | None) -> Difference | None:
-    found_type = None if found is None else found.describe()
-    expected_type = None if expected is None else expected.describe()
-    if found is None or expected is None or found_type != expected_type:
-        return Difference(path, found_type, expected_type)
-    if found.storage() == expected.storage():
-        return None
-    return Difference(
-        path, f"{found_type} ({found.storage()})", f"{expected_type} ({expected.storage()})"
-    )

@@ -18,13 +18,3 @@ def emit_shape(shape: Iterable[int | None]) -> dict[str, list[str]]:
 
 def parse_shape(stored: Mapping[str, list[str]]) -> tuple[int | None, ...]:
     return tuple(parse_size(size) for size in stored.get("dimensions", ()))
-
-
-def is_bytes(dtype: object) -> bool:
-    """Returns whether a declared dtype is `bytes`, or a name for those. TFDS says `string`.
-
-    An array's own dtype does not count, since readers hold text in arrays of bytes.
-    """
-    if isinstance(dtype, str):
-        return dtype == "bytes" or dtype.lstrip("|").startswith("S")
-    return isinstance(dtype, type) and issubclass(dtype, bytes)

@@ -12,19 +12,22 @@ _PARTS = ("ragged_flat_values", "ragged_row_lengths_", "shape", "value")
 
 def refuse(features: schema.Features) -> None:
     """Raises DataError if a key with a slash or a hyphen in it makes two fields one."""
-    fields = list(schema._walk({"origin": schema.ORIGIN, **features}, (), ()))
+    fields = list(schema.walk({"origin": schema.ORIGIN, **features}))
     taken: dict[str, schema.Field] = {}
     for field in fields:
         for name in _stored_names(field):
             other = taken.setdefault(name, field)
+            # Two fields may share a label file if they have the same labels.
             if other is not field and (name == field.path or _labels(other) != _labels(field)):
                 raise _collision(field, other)
     for field in fields:
         above, _, last = field.path.rpartition("/")
-        holder = taken.get(above)
-        has_parts = holder and (len(holder.lengths) > 1 or holder.leaf.shape.count(None) > 1)
-        if holder and has_parts and last.startswith(_PARTS):
-            raise _collision(field, holder)
+        if above in taken and _has_parts(taken[above]) and last.startswith(_PARTS):
+            raise _collision(field, taken[above])
+
+
+def _has_parts(field: schema.Field) -> bool:
+    return len(field.lengths) > 1 or field.leaf.shape.count(None) > 1
 
 
 def _stored_names(field: schema.Field) -> Iterator[str]:

@@ -85,7 +85,7 @@ def _declared(value: object) -> schema.Feature:
         return {key: _declared(child) for key, child in value.items()}
     if hasattr(value, "to_proto"):  # Tells a feature of TFDS's without importing that.
         return _from_tfds(value)
-    if tfds_shapes.is_bytes(value):
+    if schema.is_bytes(value):
         return with_description(schema.Text(), Note.BINARY.value)
     dtype = schema.dtype_name(value)
     return schema.Text() if dtype == "string" else schema.Tensor((), dtype)
