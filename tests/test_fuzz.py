@@ -106,7 +106,8 @@ def test_a_damaged_index_or_shard_never_gives_another_record(tmp_path, file_form
     path.write_bytes(data.draw(damaged(path.read_bytes())))
     for i, size in enumerate(sizes):
         with contextlib.suppress(DataError, NewerFormatError):
-            assert ShardReader(paths).record(i).read({"x": [1]}) == {"x": [bytes([i]) * size]}
+            (record,) = ShardReader(paths).lazy_records([i])
+            assert record.read({"x": [1]}) == {"x": [bytes([i]) * size]}
         with contextlib.suppress(DataError, NewerFormatError):
             assert list(ShardReader(paths).records([i])) == [records[i]]
 

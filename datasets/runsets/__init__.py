@@ -14,7 +14,7 @@ __getattr__, __dir__, __all__ = _lazy_loader.attach_stub(__name__, __file__)
 _import_hook.import_after("tensorflow_datasets", "runsets.builders")
 
 
-def _view_table(view):
+def _view_table(view: object) -> str:
     # Imported here, since it brings in Pillow and Matplotlib.
     from runsets.reports.pictures import view_table
 

@@ -131,7 +131,7 @@ def read_records(data: bytes, name: str) -> Sheet:
     that width. Numbers alone need no header.
     """
     text = text_of(data, name)
-    separator, width = _shape(text, name)
+    separator, width = _separator_and_width(text, name)
     rows = _rows(text, separator, name)
     titles = []
     for line, row in itertools.islice(rows, _TITLE_ROWS + 1):
@@ -145,7 +145,7 @@ def read_records(data: bytes, name: str) -> Sheet:
         if separator == " " and cells[0] == "#":
             del cells[0]
         cells[0] = cells[0].removeprefix("#").strip()  # As NumPy writes a header.
-        if not cells[0] and len(list(filter(None, cells))) < width:
+        if not cells[0] and _filled(cells) < width:
             cells[0] = "index"  # As pandas writes a table.
         return _sheet(name, cells, _whole(name, rows, _width(cells)), separator)
     if any(not text.splitlines()[title - 1].startswith("#") for title in titles):
@@ -158,7 +158,7 @@ def read_records(data: bytes, name: str) -> Sheet:
     return dataclasses.replace(_sheet(name, header, rows, separator), has_header=False)
 
 
-def _shape(text: str, name: str) -> tuple[str, int]:
+def _separator_and_width(text: str, name: str) -> tuple[str, int]:
     """Returns the separator, and the number of filled cells in a row. Of equals the first wins."""
     best, most = ("\t", 1), 0
     for separator in ("\t", ";", ",", "|", " "):
@@ -166,18 +166,24 @@ def _shape(text: str, name: str) -> tuple[str, int]:
         with contextlib.suppress(DataError):  # Quotes make sense only with the right separator.
             for _, row in itertools.islice(_rows(text, separator, name), _SAMPLE_ROWS):
                 rows.append(row)
-        if separator == " " and (most or not all(map(_is_number, filter(None, _last(rows))))):
+        # Text has spaces too, so they separate only numbers that nothing else does.
+        if separator == " " and (most or not _ends_in_numbers(rows)):
             break
         widths = collections.Counter(len(row) for row in rows if len(row) > 1)
         for width, count in widths.items():
             if count > most and count * 2 >= len(rows) - _titles(rows, width):
-                filled = max(sum(map(bool, map(str.strip, r))) for r in rows if len(r) == width)
+                filled = max(_filled(row) for row in rows if len(row) == width)
                 best, most = (separator, filled), count
     return best
 
 
-def _last(rows: list[list[str]]) -> list[str]:
-    return rows[-1] if rows else []
+def _ends_in_numbers(rows: list[list[str]]) -> bool:
+    return bool(rows) and all(_is_number(cell) for cell in rows[-1] if cell)
+
+
+def _filled(row: list[str]) -> int:
+    """Returns how many cells are not blank."""
+    return sum(1 for cell in row if cell.strip())
 
 
 def _titles(rows: list[list[str]], width: int) -> int:
@@ -193,8 +199,7 @@ def _width(row: list[str]) -> int:
 
 def _is_title(row: list[str], width: int) -> bool:
     """A header names every column, or all but the first."""
-    filled = sum(bool(cell.strip()) for cell in row)
-    return filled < (width if row[0].strip() else width - 1)
+    return _filled(row) < (width if row[0].strip() else width - 1)
 
 
 def _is_number(cell: str) -> bool:

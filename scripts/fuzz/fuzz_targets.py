@@ -201,7 +201,8 @@ def _shard_targets(folder: pathlib.Path, small: bytes) -> dict[str, Target]:
         path.write_bytes(data)
         try:
             reader = ShardReader(paths)
-            assert reader.record(1).read({"frames": [3]}) == {"frames": [b"\3" * 20_000]}
+            (record,) = reader.lazy_records([1])
+            assert record.read({"frames": [3]}) == {"frames": [b"\3" * 20_000]}
             assert list(reader.records(range(3))) == records
         finally:
             path.write_bytes(sample)

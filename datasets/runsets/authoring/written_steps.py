@@ -35,9 +35,7 @@ class Steps:
                 guess = self._guess(example, self.declared, "")
                 found = guess if found is None else inference.widen(found, guess)
         features: schema.Features = results.settled(found, self.declared)
-        empty = inference.undecided(features)
-        if empty:
-            raise DataError(f"{empty[0]}: every list is empty, so declare it in `features`.")
+        inference.check_decided(features)
         return features
 
     def _guess(self, value: object, declared: Any, path: str) -> schema.Feature:
@@ -113,5 +111,7 @@ def leaf_paths(value: object, path: str = "") -> set[str]:
         value = value[0]
     if not isinstance(value, Mapping):
         return {path}
-    below = (leaf_paths(child, inference.child_path(path, key)) for key, child in value.items())
-    return set[str]().union(*below)
+    paths: set[str] = set()
+    for key, child in value.items():
+        paths |= leaf_paths(child, inference.child_path(path, key))
+    return paths

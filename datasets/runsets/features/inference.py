@@ -41,9 +41,7 @@ def infer(examples: Iterable[tuple[str | int, object]]) -> schema.Features:
                 raise DataError(f"found {example!r:.60}, expected a dict of values")
             guessed = _guess_dict(example, "", open_arrays=False)
             features = _widen_dicts(features, guessed, "") if features else guessed
-    empty = undecided(features)
-    if empty:
-        raise DataError(f"{empty[0]}: every list is empty, so declare it in `features`.")
+    check_decided(features)
     return dict(settle(features))
 
 
@@ -102,10 +100,11 @@ def item_of(feature: schema.Feature) -> schema.Feature:
     return _tensor(feature.shape[1:], feature.dtype, note_of(feature))
 
 
-def undecided(features: schema.Features) -> list[str]:
-    """Returns the paths of the fields that held only empty lists."""
-    fields = schema.fields(features)
-    return [path for path, field in fields.items() if note_of(field.leaf) is Note.ALWAYS_EMPTY]
+def check_decided(features: schema.Features) -> None:
+    """Raises DataError for a field that held only empty lists."""
+    for path, field in schema.fields(features).items():
+        if note_of(field.leaf) is Note.ALWAYS_EMPTY:
+            raise DataError(f"{path}: every list is empty, so declare it in `features`.")
 
 
 def child_path(path: str, key: object) -> str:

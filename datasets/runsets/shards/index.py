@@ -79,7 +79,9 @@ class Pieces:
             return range(first, first + 1)
         label = 2 * self._key_numbers[key] + 1
         first = self._labels.index(label)
-        return range(first, bisect.bisect(self._labels, False, first, key=label.__ne__))
+        # A feature's items lie together, so the first piece of another can be found by halving.
+        end = bisect.bisect_left(self._labels, True, first, key=label.__ne__)
+        return range(first, end)
 
     def places(self, numbers: Iterable[int], offset: int) -> list[tuple[int, int, int]]:
         """Returns the (offset, length, checksum) of these pieces of the record at `offset`."""

@@ -59,12 +59,8 @@ class ShardReader:
                     size = 0
             yield from self.read(batch)
 
-    def record(self, number: int) -> Record:
-        """Returns a record from which features can be read one by one."""
-        return next(self.lazy_records([number]))
-
     def lazy_records(self, numbers: Sequence[int]) -> Iterator[Record]:
-        """Yields such records. Those too small to be read in pieces are fetched together."""
+        """Yields records whose features can be read one by one. Small ones are fetched together."""
         rows = self._index.rows(numbers)
         places = [(row.offset, row.length, row.crc) for row in rows if not row.table_length]
         small = iter(self.read(places))

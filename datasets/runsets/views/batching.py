@@ -14,13 +14,11 @@ from runsets.codecs.arrays import numpy_dtype
 from runsets.codecs.block_decoding import Values
 from runsets.errors import DataError, UsageError, suggestion
 from runsets.views import indexing, padding
-from runsets.views.field_values import FieldValues, LazyExamples
-from runsets.views.window import MASKS
+from runsets.views.field_values import COLUMN_KEY, FieldValues, LazyExamples
+from runsets.views.window_cut import MASKS
 
 PadTo: TypeAlias = int | Mapping[str, int | Sequence[int]] | None
 
-# The key under which a column's values come.
-_COLUMN = "value"
 # PyTorch can hold these dtypes, but can neither add nor compare them.
 _TORCH_DTYPES = {"uint16": np.int32, "uint32": np.int64, "uint64": np.int64}
 
@@ -71,7 +69,9 @@ def collate(
 def values_of(examples: Sequence[Any]) -> FieldValues:
     """Returns examples field by field, after checking that they have the same fields."""
     values = examples.untouched() if isinstance(examples, LazyExamples) else None
-    return values or FieldValues(len(examples), dict(_columns(examples, ())))
+    if values is not None:
+        return values
+    return FieldValues(len(examples), dict(_columns(examples, ())))
 
 
 def from_values(
@@ -85,7 +85,7 @@ def from_values(
     """Is `collate` for examples that are held field by field."""
     if not values.count:
         raise UsageError("A batch needs at least one example.")
-    by_keys = {keys or (_COLUMN,): each for keys, each in values.by_keys.items()}
+    by_keys = {keys or (COLUMN_KEY,): each for keys, each in values.by_keys.items()}
     fixed = _fixed_sizes(pad_to, ["/".join(keys) for keys in by_keys])
     convert = np.asarray if numpy else _as_tensor
     columns = []
@@ -119,7 +119,7 @@ def stack(values: FieldValues, field: schema.Field) -> NDArray[Any]:
     rows = values.by_keys[()]
     if isinstance(rows, np.ndarray):
         return rows
-    if field.shape and len({leaf.array.shape for leaf in padding.leaves_of(rows)}) > 1:
+    if field.shape and len({each.array.shape for each in padding.arrays_in(rows)}) > 1:
         raise ValueError("The column's values differ in shape. Use list(column), or collate.")
     return np.array(rows, numpy_dtype(field.leaf))
 

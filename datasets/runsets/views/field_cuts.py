@@ -10,7 +10,7 @@ from runsets import schema
 from runsets.codecs.block_decoding import Values
 from runsets.views import indexing
 from runsets.views.indexing import Axes, Axis
-from runsets.views.window import Reach, Window
+from runsets.views.window_cut import Reach, Window
 
 _ALL = slice(None)
 

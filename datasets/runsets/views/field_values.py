@@ -13,6 +13,9 @@ from runsets import schema
 from runsets.codecs.block_decoding import Values
 from runsets.views.selections import Positions
 
+# What a batch, and SQL, call the values of a view of one field.
+COLUMN_KEY = "value"
+
 
 @dataclasses.dataclass(frozen=True)
 class FieldValues:

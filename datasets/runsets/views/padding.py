@@ -12,7 +12,7 @@ from runsets.codecs.block_decoding import Values
 from runsets.errors import DataError, UsageError
 
 
-class Leaf(NamedTuple):
+class Placed(NamedTuple):
     """An array in nested lists, and the index in each list that leads to it."""
 
     place: tuple[int, ...]
@@ -39,14 +39,14 @@ class Padded(NamedTuple):
     mask: NDArray[np.bool_] | None
 
 
-def leaves_of(value: Any, place: tuple[int, ...] = ()) -> Iterator[Leaf]:
+def arrays_in(value: Any, place: tuple[int, ...] = ()) -> Iterator[Placed]:
     """Yields the arrays in nested lists. A list of scalars is one, unless it is the outermost."""
     is_outermost = not place
     if isinstance(value, list) and value and (is_outermost or not np.isscalar(value[0])):
         for number, item in enumerate(value):
-            yield from leaves_of(item, (*place, number))
+            yield from arrays_in(item, (*place, number))
     else:
-        yield Leaf(place, np.asarray(value))
+        yield Placed(place, np.asarray(value))
 
 
 def stacked(values: Values) -> NDArray[Any] | None:
@@ -67,20 +67,20 @@ def padded(
         whole = stacked(values)
         if whole is not None:
             return Padded(whole, None)
-    leaves = list(leaves_of(list(values)))
-    shape, dtype = _shape_and_dtype(path, leaves)
-    varying = _varying_axes(leaves, shape, field)
+    arrays = list(arrays_in(list(values)))
+    shape, dtype = _shape_and_dtype(path, arrays)
+    varying = _varying_axes(arrays, shape, field)
     if fixed.named and (field is None or not varying):
         varying = sorted({*varying, *range(1, min(len(shape), 1 + len(fixed.sizes)))})
     if not varying:
-        return Padded(np.stack([leaf.array for leaf in leaves]), None)
+        return Padded(np.stack([each.array for each in arrays]), None)
     shape = _grown(path, shape, varying, fixed.sizes)
     try:
         batch = np.full(shape, as_dtype(pad, dtype.name), dtype)
     except DataError as error:
         raise UsageError(f"pad for {path}: {error}.") from error
     mask = np.zeros(shape[: varying[-1] + 1], bool)
-    for place, array in leaves:
+    for place, array in arrays:
         region: tuple[int | slice, ...] = (*place, *map(slice, array.shape))
         batch[region] = array
         mask[region[: mask.ndim]] = True
@@ -101,24 +101,24 @@ def _grown(
     return tuple(grown)
 
 
-def _shape_and_dtype(path: str, leaves: list[Leaf]) -> tuple[tuple[int, ...], np.dtype[Any]]:
-    """Returns those of the smallest array that has room for all the leaves."""
-    extents = [tuple(index + 1 for index in place) + array.shape for place, array in leaves]
+def _shape_and_dtype(path: str, arrays: list[Placed]) -> tuple[tuple[int, ...], np.dtype[Any]]:
+    """Returns those of the smallest array that has room for all the arrays."""
+    extents = [tuple(index + 1 for index in place) + array.shape for place, array in arrays]
     # An empty list says nothing of its dtype.
-    dtypes = {array.dtype for _, array in leaves if array.size}
+    dtypes = {array.dtype for _, array in arrays if array.size}
     ranks = {len(extent) for extent in extents}
     if len(dtypes) > 1 or len(ranks) > 1:
         raise DataError(f"{path}: the examples differ in rank or dtype, so they cannot be stacked.")
     shape = tuple(max(sizes) for sizes in zip(*extents, strict=True))
-    return shape, dtypes.pop() if dtypes else leaves[0].array.dtype
+    return shape, dtypes.pop() if dtypes else arrays[0].array.dtype
 
 
 def _varying_axes(
-    leaves: list[Leaf], shape: tuple[int, ...], field: schema.Field | None
+    arrays: list[Placed], shape: tuple[int, ...], field: schema.Field | None
 ) -> list[int]:
     """Returns the batch's later axes that are lists, differ in length, or are declared unknown."""
     varying: set[int] = set()
-    for place, array in leaves:
+    for place, array in arrays:
         varying.update(range(1, len(place)))
         for axis, size in enumerate(array.shape, start=len(place)):
             if size != shape[axis]:

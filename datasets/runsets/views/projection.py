@@ -14,7 +14,7 @@ from runsets.errors import UsageError, suggestion
 from runsets.views.field_cuts import FieldCuts, Frames, length_along
 from runsets.views.field_values import FieldValues
 from runsets.views.indexing import Axes
-from runsets.views.window import MASKS, Window
+from runsets.views.window_cut import MASKS, Window
 
 
 @dataclasses.dataclass(frozen=True)

@@ -187,6 +187,10 @@ def starts(lengths: Sequence[int]) -> Positions:
     return np.array([0, *itertools.accumulate(lengths)], np.int64)
 
 
+def are_rising(places: Positions) -> bool:
+    return bool((places[1:] > places[:-1]).all())
+
+
 def divide(places: Positions, begins: Positions) -> list[tuple[int, Positions, Positions]]:
     """Sorts places by the part that holds them, given where the parts begin.
 

@@ -24,11 +24,13 @@ class StringCodec(ListCodec):
 
     def decode_each(self, blobs: list[bytes]) -> list[str] | list[bytes] | list[str | bytes]:
         """Returns strings of which each is a value of its own, and so is text or not by itself."""
-        texts = blobs if self._binary else _texts_if_utf8(blobs)
-        if self._binary or texts is not blobs:
-            return texts
-        mixed: list[str | bytes] = [_texts_if_utf8([blob])[0] for blob in blobs]
-        return mixed
+        if self._binary:
+            return blobs
+        try:
+            return [blob.decode() for blob in blobs]
+        except UnicodeDecodeError:
+            mixed: list[str | bytes] = [_texts_if_utf8([blob])[0] for blob in blobs]
+            return mixed
 
 
 class TextCodec(StringCodec):

@@ -31,6 +31,11 @@ def is_small(field: schema.Field) -> bool:
     )
 
 
+def small(fields: Mapping[str, schema.Field]) -> dict[str, schema.Field]:
+    """Returns those of the fields that are columns."""
+    return {name: field for name, field in fields.items() if is_small(field)}
+
+
 def arrow_type(field: schema.Field) -> pa.DataType:
     """Returns a field's type, with a list for each axis. DuckDB has no float16."""
     dtype = field.leaf.dtype

@@ -12,7 +12,7 @@ from runsets.views.columns import arrow_values, database, rows, sql
 from runsets.views.columns.rows import Piece, Rows
 from runsets.views.columns.sql import Sql
 from runsets.views.examples import Examples, Part
-from runsets.views.selections import Positions
+from runsets.views.selections import Positions, are_rising
 
 PLACE = "_runsets_place"
 _SPLIT = "split"
@@ -28,13 +28,13 @@ def where(examples: Examples, text: str) -> Positions:
     statement = f"SELECT {PLACE} FROM {database.TABLE} WHERE ({text}\n)"
     result = run(statement, condition, fields, found, found.empty(), with_places)
     places: Positions = result.column(0).to_numpy()
-    return places if (places[1:] > places[:-1]).all() else np.sort(places)
+    return places if are_rising(places) else np.sort(places)
 
 
 def to_arrow(examples: Examples) -> pa.Table:
     """Returns the view's small fields, with a row for each example, in order."""
     fields = rows.fields_of(examples)
-    names = [name for name, field in fields.items() if arrow_values.is_small(field)]
+    names = list(arrow_values.small(fields))
     if not names:
         raise UsageError(
             f"The view has no small field, only {', '.join(fields)}. Read those with `view.batch`."
@@ -42,7 +42,7 @@ def to_arrow(examples: Examples) -> pa.Table:
     pieces = list(Rows(examples, names))
     table = pa.Table.from_batches([arrow_values.nested(piece.columns) for piece in pieces])
     places = np.concatenate([piece.places for piece in pieces])
-    return table if (places[1:] > places[:-1]).all() else table.take(np.argsort(places))
+    return table if are_rising(places) else table.take(np.argsort(places))
 
 
 def query(examples: Examples, text: str) -> pa.Table:

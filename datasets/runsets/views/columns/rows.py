@@ -9,11 +9,10 @@ import pyarrow as pa
 from runsets import schema
 from runsets.views.columns import arrow_values, held_columns, run_columns
 from runsets.views.columns.run_columns import RunColumns
-from runsets.views.examples import Examples, Part
-from runsets.views.selections import Positions, Span
+from runsets.views.examples import Examples
+from runsets.views.field_values import COLUMN_KEY
+from runsets.views.selections import Positions, Span, are_rising
 
-# What the item of a view of one field is called.
-VALUE = "value"
 # Tiny runs are joined up to this many, since each batch costs DuckDB and NumPy some calls.
 _MOST_JOINED = 1024
 
@@ -27,14 +26,8 @@ class Piece(NamedTuple):
 
 def fields_of(examples: Examples) -> dict[str, schema.Field]:
     """Returns the fields of the view's items by name, large ones too."""
-    return {path or VALUE: field for path, field in examples.parts[0].projector.item_fields.items()}
-
-
-def only(examples: Examples, names: Sequence[str]) -> Examples:
-    """Returns the view with only these of `fields_of` it."""
-    if "" in examples.parts[0].projector.item_fields:
-        return examples
-    return examples.changed(lambda part: part.selected(names))
+    fields = examples.parts[0].projector.item_fields
+    return {path or COLUMN_KEY: field for path, field in fields.items()}
 
 
 def empty(fields: Mapping[str, schema.Field]) -> Piece:
@@ -94,25 +87,28 @@ class Rows:
             if size > held_columns.MOST_BYTES // 2:
                 return None
         places, columns = _joined(pieces)
-        if (places[1:] > places[:-1]).all():
+        if are_rising(places):
             return dict(columns)
         return _taken(columns, np.argsort(places))
 
     def _read(self, names: Sequence[str]) -> Iterator[Piece]:
         fields = {name: self.fields[name] for name in names}
-        narrowed = only(self._examples, names)
-        if not all(map(_gives_stored_values, narrowed.parts)):
+        narrowed = _only(self._examples, names)
+        if any(part.projection.cuts for part in narrowed.parts):  # Columns hold uncut values.
             return in_larger_pieces(_from_records(narrowed, fields))
         return in_larger_pieces(_from_columns(narrowed, fields))
+
+
+def _only(examples: Examples, names: Sequence[str]) -> Examples:
+    """Returns the view with only these of `fields_of` it."""
+    if "" in examples.parts[0].projector.item_fields:
+        return examples
+    return examples.changed(lambda part: part.selected(names))
 
 
 def _taken(columns: Mapping[str, pa.Array], rows: Positions) -> dict[str, pa.Array]:
     indices = pa.array(rows)
     return {name: column.take(indices) for name, column in columns.items()}
-
-
-def _gives_stored_values(part: Part) -> bool:
-    return not part.projection.cuts
 
 
 def _key(examples: Examples) -> Hashable:
@@ -131,7 +127,7 @@ def _from_records(examples: Examples, fields: Mapping[str, schema.Field]) -> Ite
 
 def _from_columns(examples: Examples, fields: Mapping[str, schema.Field]) -> Iterator[Piece]:
     for part, places, positions, _ in examples.groups(np.arange(len(examples.selection))):
-        paths = {field.path or VALUE: path for path, field in part.projector.fields.items()}
+        paths = {field.path or COLUMN_KEY: path for path, field in part.projector.fields.items()}
         runs, owners, numbers = part.root.table.locate(positions)
         order = np.lexsort((numbers, owners))
         edges = np.searchsorted(owners[order], np.arange(len(runs) + 1))

@@ -25,11 +25,6 @@ BLOCK_BYTES = 2**22
 _UNKNOWN_SHARDS = b"-" * 32
 
 
-def small_fields(features: schema.Features) -> dict[str, schema.Field]:
-    fields = schema.fields(features)
-    return {path: field for path, field in fields.items() if arrow_values.is_small(field)}
-
-
 def to_batch(values: FieldValues, fields: Mapping[str, schema.Field]) -> pa.RecordBatch:
     """Returns the values of some fields, under the names that these have in `fields`."""
     arrays = [
@@ -51,7 +46,7 @@ class RunColumns:
         self, table: Table, folders: Sequence[str] | None = None, *, keep: bool = True
     ) -> None:
         self._table = table
-        self._fields = small_fields(table.snapshot.features)
+        self._fields = arrow_values.small(schema.fields(table.snapshot.features))
         types = {path: arrow_values.arrow_type(field) for path, field in self._fields.items()}
         self._schema = pa.schema(types)
         self._form = digests.of_json([FORMAT_VERSION, list(map(str, types.items()))]).encode()

@@ -14,7 +14,7 @@ from runsets.views.columns import arrow_values, database
 # With these, the SQL may use fields that it does not name.
 _UNNAMED = frozenset(["STAR", "POSITIONAL_REFERENCE", "PIVOT", "SHOW_REF"])
 _CHANGING = re.compile(
-    r"random|uuid(v\d)?|gen_random_uuid|setseed|now|today|ago?e?|transaction_timestamp"
+    r"random|uuid(v\d)?|gen_random_uuid|setseed|now|today|age|ago|transaction_timestamp"
     r"|(get_)?current_\w+|localtime(stamp)?"
 )
 
@@ -47,14 +47,14 @@ class Sql:
                     f"{_dotted(named[0])} is {fields[named[0]].describe()}, and pictures, bytes "
                     "and large arrays are no columns. In Python, `view.filter` reads any field."
                 )
-            uses_all |= not named and reference[-1].lower() == database.TABLE
+            if not named and reference[-1].lower() == database.TABLE:  # The whole row.
+                uses_all = True
             used.update(named)
         if len({name.lower() for name in used}) < len(used):
             raise self.error(
                 "it uses fields that differ only in case, which SQL cannot tell apart."
             )
-        small = [name for name, field in fields.items() if arrow_values.is_small(field)]
-        return [name for name in small if uses_all or name in used]
+        return [name for name in arrow_values.small(fields) if uses_all or name in used]
 
     def error(self, problem: str) -> UsageError:
         shown = self.text if len(self.text) <= 200 else f"{self.text[:200]}..."
@@ -195,7 +195,7 @@ def _is_whole_name(reference: tuple[str, ...], fields: Mapping[str, schema.Field
 
 
 def _unknown(reference: tuple[str, ...], fields: Mapping[str, schema.Field]) -> str:
-    known = [_dotted(name) for name, field in fields.items() if arrow_values.is_small(field)]
+    known = [_dotted(name) for name in arrow_values.small(fields)]
     name = ".".join(reference)
     tail = "." + name.replace("/", ".")
     nested = [each for each in known if f".{each}".endswith(tail)]

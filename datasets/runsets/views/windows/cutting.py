@@ -13,7 +13,7 @@ from runsets.errors import UsageError, abridged, count
 from runsets.views import time_axes
 from runsets.views.examples import Examples, Part
 from runsets.views.selections import Listed, Positions
-from runsets.views.window import Reach, Window
+from runsets.views.window_cut import Reach, Window
 from runsets.views.windows import lengths
 from runsets.views.windows.positions import WindowPositions
 
