@@ -28,17 +28,18 @@ class Shard:
     """One shard of a snapshot, and what is wrong with it.
 
     Attributes:
-      data: Like `index`, that file's problem, if any.
-      records: The numbers of the damaged records; None if they cannot be told from the rest.
+      data_problem: What is wrong with its file of records, if anything.
+      index_problem: The same for its index.
+      bad_records: The numbers of the damaged ones; None if they cannot be told from the rest.
     """
 
     split: str
     number: int
     paths: ShardPaths
     info: ShardInfo
-    data: str | None = None
-    index: str | None = None
-    records: tuple[int, ...] | None = None
+    data_problem: str | None = None
+    index_problem: str | None = None
+    bad_records: tuple[int, ...] | None = None
 
 
 @dataclasses.dataclass(frozen=True)
@@ -51,7 +52,7 @@ class Check(Job[list[Shard]]):
     def __call__(self) -> list[Shard]:
         decode = None if self.features is None else _decoder(self.features)
         checked = (_checked(shard, decode) for shard in self.shards)
-        return [shard for shard in checked if shard.data or shard.index]
+        return [shard for shard in checked if shard.data_problem or shard.index_problem]
 
 
 def all_shards(snapshot: Snapshot) -> list[Shard]:
@@ -71,7 +72,9 @@ def damaged_shards(
     for number, result in workers.run("Verifying", jobs, len(jobs), "parts"):
         if isinstance(result, Failure):
             problem = f"could not be checked: {result.reason}"
-            result = [dataclasses.replace(shard, data=problem) for shard in jobs[number].shards]
+            result = [
+                dataclasses.replace(shard, data_problem=problem) for shard in jobs[number].shards
+            ]
         found += result
     return sorted(found, key=lambda shard: (shard.split, shard.number))
 
@@ -115,7 +118,9 @@ class DamagedRuns:
 
     def records(self, shard: Shard) -> dict[int, tuple[str, int]]:
         """Returns each damaged record's run, and its number within that run."""
-        numbers = range(shard.info.examples) if shard.records is None else shard.records
+        numbers: Sequence[int] = range(shard.info.examples)
+        if shard.bad_records is not None:
+            numbers = shard.bad_records
         first = self._snapshot.shard_starts(shard.split)[shard.number]
         positions = np.asarray(numbers, np.int64) + first
         runs, owners, within = self._owners.locate(shard.split, positions)
@@ -129,7 +134,8 @@ class DamagedRuns:
         names: set[str] = set()
         for shard in shards:
             if self._snapshot.manifest.settings.layout == "link":
-                shard = dataclasses.replace(shard, records=(0,))  # All its records are one run's.
+                # All its records are one run's.
+                shard = dataclasses.replace(shard, bad_records=(0,))
             names.update(name for name, _ in self.records(shard).values())
         return sorted(names, key=layout.sort_key)
 
@@ -158,7 +164,9 @@ def _checked(shard: Shard, decode: Callable[[bytes], object] | None) -> Shard:
         first = min(bad)
         data = f"has {len(bad):,} examples that cannot be decoded, first {first}: {bad[first]}"
     # Damage to the framing alone leaves every record readable to us, but not to TFDS.
-    return dataclasses.replace(shard, data=data, index=index, records=tuple(bad) or None)
+    return dataclasses.replace(
+        shard, data_problem=data, index_problem=index, bad_records=tuple(bad) or None
+    )
 
 
 def _bad_records(

@@ -97,7 +97,7 @@ def _converted(
         )
         return {run.name: Failure(reason) for run in runs}
     try:
-        Recipes(settings, Code())
+        Recipes(settings, Code())  # Raises if the kind or an edit can no longer be made.
     except RunsetsError as error:
         return {run.name: Failure(str(error).rstrip(".")) for run in runs}
     waiting = {run.name: run for run in runs}

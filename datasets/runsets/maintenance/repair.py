@@ -53,15 +53,23 @@ class Repair:
             files.system(path).replace(path, expected[name])
             self.restored.append(path)
         self._find_holders(damaged)
-        left = [shard for shard in damaged if not self._from_copies(shard.info)]
-        # Records that are all readable need only new framing, or a new index.
-        left = [s for s in left if s.records or not self._rewrite(s, _own_records(s))]
+        without_copies = []
+        for shard in damaged:
+            if not self._restore_from_copies(shard.info):
+                without_copies.append(shard)
+        left = []
+        for shard in without_copies:
+            # Records that are all readable need only new framing, or a new index.
+            if shard.bad_records or not self._rewrite(shard, _own_records(shard)):
+                left.append(shard)
         names = self._touched.names(*left)
         self._receipts = reconversion.receipts(self._dataset, self._snapshot, self._workers, names)
         self._find_holders(left)  # The cache may hold other bytes now.
         for shard in left:
-            usable = all(isinstance(self._receipts[n], Receipt) for n in self._touched.names(shard))
-            if not self._from_copies(shard.info) and usable:
+            if self._restore_from_copies(shard.info):
+                continue
+            receipts = [self._receipts[name] for name in self._touched.names(shard)]
+            if all(isinstance(receipt, Receipt) for receipt in receipts):
                 self._rewrite(shard, self._mended_records(shard))
         return inspection.damaged_shards(self._workers, self._snapshot, damaged, deep=deep)
 
@@ -113,15 +121,16 @@ class Repair:
         self._holders = {shard.info: [] for shard in damaged}
         if not damaged:
             return
-        others = [self._snapshot]
+        snapshots = [self._snapshot]
         for dataset in datasets.datasets(self._data_dir):
             for version in dataset.versions():
                 with contextlib.suppress(RunsetsError):
                     if dataset.path(version) != self._snapshot.path:
-                        others.append(dataset.snapshot(version))
-        for snapshot in others:
+                        snapshots.append(dataset.snapshot(version))
+        for snapshot in snapshots:
             for shard in inspection.all_shards(snapshot):
-                self._holders.get(shard.info, []).append(shard.paths)
+                if shard.info in self._holders:
+                    self._holders[shard.info].append(shard.paths)
         file_format = self._snapshot.manifest.settings.file_format
         for name in self._touched.names(*damaged):
             run = self._snapshot.runs[name].identity(file_format)
@@ -129,9 +138,10 @@ class Repair:
             if receipt:
                 paths = receipt.shard_paths(self._data_dir)
                 for each, info in zip(paths, receipt.shards, strict=True):
-                    self._holders.get(info, []).append(each)
+                    if info in self._holders:
+                        self._holders[info].append(each)
 
-    def _from_copies(self, info: ShardInfo, *more: ShardPaths) -> bool:
+    def _restore_from_copies(self, info: ShardInfo, *more: ShardPaths) -> bool:
         """Spreads a sound copy of a shard and of its index. Returns whether both have one."""
         holders = list(dict.fromkeys([*more, *self._holders[info]]))
         data = self._spread([paths.data for paths in holders], info.checksum)
@@ -161,7 +171,7 @@ class Repair:
         except DataError:
             return False
         try:
-            return new.info == shard.info and self._from_copies(shard.info, new.paths)
+            return new.info == shard.info and self._restore_from_copies(shard.info, new.paths)
         finally:
             files.system(folder).remove(new.folder)
 
@@ -198,7 +208,7 @@ def _own_records(shard: Shard) -> Iterator[bytes]:
     """Yields a shard's records through its index, or without it if that is what is damaged."""
     path = shard.paths.data
     try:
-        if not shard.index:
+        if not shard.index_problem:
             yield from ShardReader(shard.paths).records()
         elif shard.paths.file_format == "array_record":
             yield from array_records.read_records(path, shard.info.examples)

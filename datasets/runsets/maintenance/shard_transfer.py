@@ -5,7 +5,7 @@ from collections.abc import Iterator, Mapping, Sequence
 from typing import NamedTuple
 
 from runsets import digests
-from runsets.errors import DataError, UsageError
+from runsets.errors import DataError
 from runsets.fs import files, markers, parallel_io
 from runsets.fs.filesystem import TEMPORARY_PREFIX, Stat, size_of
 from runsets.store import layout
@@ -21,6 +21,10 @@ class File(NamedTuple):
     name: str
     checksum: str
     size: int | None
+
+    @property
+    def is_shard(self) -> bool:
+        return self.size is not None
 
 
 @dataclasses.dataclass(frozen=True)
@@ -87,36 +91,6 @@ def arrivals(target: Dataset) -> str:
     return f"{target.data_dir}/{layout.MASTER}/{name}"
 
 
-def check_destination(data_dir: str) -> None:
-    """Raises UsageError if a path is something other than a data directory or a place for one."""
-    found = _mistaken_for_data_dir(data_dir)
-    if found:
-        raise UsageError(f"{data_dir} is {found}; expected a data directory to copy into.")
-
-
-def is_there(snapshot: Snapshot, source: Dataset | None, target: Dataset) -> bool:
-    """Returns whether the target has this snapshot. Raises DataError if it holds something else.
-
-    `source` is the dataset that the snapshot lies in, unless it has been moved out of it.
-    """
-    version = snapshot.manifest.version
-    present = target.versions()
-    if version in present:
-        _check_same(snapshot, target)
-        return True
-    path = target.path(version)
-    if files.exists(path):
-        raise _occupied(target, f"{path} exists, and is not a snapshot")
-    at_both_ends = set(source.versions()) & set(present) if source else set()
-    if source and at_both_ends:
-        _check_same(source.snapshot(max(at_both_ends)), target)
-    elif present:
-        nearest = target.snapshot(_nearest_first(present, version)[0])
-        if not _run_digests(snapshot) & _run_digests(nearest):
-            raise _occupied(target, f"{nearest.path} shares no run with {snapshot.path}")
-    return False
-
-
 def _find_at_target(wanted: Sequence[File], target: Dataset, version: int) -> dict[str, str]:
     """Returns the path, by checksum, of each wanted file of which the target has a whole copy."""
     places = {}
@@ -125,7 +99,8 @@ def _find_at_target(wanted: Sequence[File], target: Dataset, version: int) -> di
     for file in wanted:
         if _is_whole(file, arrived.get(file.checksum)):
             places[file.checksum] = f"{folder}/{file.checksum}"
-    for other_version in _nearest_first(target.versions(), version):
+    nearest_first = sorted(target.versions(), key=lambda other: abs(other - version))
+    for other_version in nearest_first:
         lacking = {file.checksum for file in wanted} - places.keys()
         if not lacking:
             break
@@ -136,40 +111,6 @@ def _find_at_target(wanted: Sequence[File], target: Dataset, version: int) -> di
             if _is_whole(file, present.get(file.name)):
                 places[file.checksum] = f"{other.path}/{file.name}"
     return places
-
-
-def _nearest_first(versions: Sequence[int], version: int) -> list[int]:
-    return sorted(versions, key=lambda other: abs(other - version))
-
-
-def _run_digests(snapshot: Snapshot) -> set[str]:
-    return {run.digest for run in snapshot.manifest.runs}
-
-
-def _mistaken_for_data_dir(path: str) -> str | None:
-    """Returns what lies at a path, if that is something that a user may take for one."""
-    # Asked first, since another copy may make the folder meanwhile, and on disk that would count.
-    is_taken = files.is_file(path)
-    if not files.system(path).is_folder(path):
-        return "a file" if is_taken else None
-    if files.is_file(f"{path}/{markers.DATASET_INFO}"):
-        return "one version of a dataset"
-    if files.is_file(f"{path}/.state.json"):
-        return "a dataset's own folder"
-    return None
-
-
-def _check_same(snapshot: Snapshot, target: Dataset) -> None:
-    other = target.snapshot(snapshot.manifest.version)
-    if other.manifest != snapshot.manifest:
-        raise _occupied(target, f"{other.path} is another snapshot than {snapshot.path}")
-
-
-def _occupied(target: Dataset, fact: str) -> DataError:
-    return DataError(
-        f"{target.data_dir} holds something else under the name {target.name}: {fact}. Nothing "
-        "was copied. Choose another destination, or remove that with `runsets rm`."
-    )
 
 
 def _files(snapshot: Snapshot) -> Iterator[File]:

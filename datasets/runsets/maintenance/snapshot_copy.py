@@ -9,7 +9,7 @@ from runsets.executors.progress import track
 from runsets.fs import files, markers
 from runsets.fs.filesystem import ConflictError
 from runsets.fs.os_errors import storage_errors
-from runsets.maintenance import shard_transfer
+from runsets.maintenance import copy_destination, shard_transfer
 from runsets.maintenance.shard_transfer import Transfer
 from runsets.store import dataset as datasets
 from runsets.store import held_out, integrity, snapshot_files
@@ -78,16 +78,16 @@ def copy(
         shards=sum(len(shards) for shards in manifest.shards.values()),
     )
     with storage_errors(target.data_dir):
-        shard_transfer.check_destination(target.data_dir)
+        copy_destination.check(target.data_dir)
         with target.locked():
-            if shard_transfer.is_there(snapshot, source, target):
+            if copy_destination.is_there(snapshot, source, target):
                 _check_whole(Snapshot(result.path, manifest), target)
             else:
                 transfer = shard_transfer.plan(snapshot, target)
                 sent_bytes = _send(transfer, progress=progress)
                 _pass_on_held_out(source, target)
                 _publish(snapshot, source, target, transfer)
-                sent_shards = sum(file.size is not None for file in transfer.lacking)
+                sent_shards = sum(file.is_shard for file in transfer.lacking)
                 result = dataclasses.replace(
                     result, published=True, sent_shards=sent_shards, sent_bytes=sent_bytes
                 )
@@ -127,12 +127,12 @@ def _publish(
         try:
             stage.commit(last=(markers.DATASET_INFO, markers.MANIFEST), check=check)
         except ConflictError:
-            if not shard_transfer.is_there(snapshot, source, target):
+            if not copy_destination.is_there(snapshot, source, target):
                 raise
 
 
 def _check_free(snapshot: Snapshot, source: Dataset | None, target: Dataset) -> None:
-    if shard_transfer.is_there(snapshot, source, target):
+    if copy_destination.is_there(snapshot, source, target):
         raise ConflictError(f"{snapshot.manifest.dataset} was copied meanwhile.")
 
 

@@ -124,10 +124,10 @@ def _result(snapshot: Snapshot, damaged: list[Shard], deep: bool) -> Verificatio
     damage = [Damage(name, why) for name, why in inspection.damaged_descriptions(snapshot).items()]
     for shard in damaged:
         runs = tuple(touched.names(shard))
-        if shard.data:
-            damage.append(Damage(files.base_name(shard.paths.data), shard.data, runs))
-        if shard.index:
-            damage.append(Damage(files.base_name(shard.paths.index), shard.index, runs))
+        if shard.data_problem:
+            damage.append(Damage(files.base_name(shard.paths.data), shard.data_problem, runs))
+        if shard.index_problem:
+            damage.append(Damage(files.base_name(shard.paths.index), shard.index_problem, runs))
     names = {name for each in damage for name in each.runs}
     return Verification(
         dataset=manifest.dataset,

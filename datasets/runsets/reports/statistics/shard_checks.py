@@ -63,8 +63,8 @@ def damaged_runs(workers: Workers, snapshot: Snapshot, shards: list[Shard]) -> d
     touched = inspection.DamagedRuns(snapshot)
     found = {}
     for shard in inspection.damaged_shards(workers, snapshot, shards):
-        path = shard.paths.data if shard.data else shard.paths.index
-        problem = f"{path} {shard.data or shard.index}. {shard.paths.remedy}"
+        path = shard.paths.data if shard.data_problem else shard.paths.index
+        problem = f"{path} {shard.data_problem or shard.index_problem}. {shard.paths.remedy}"
         found.update(dict.fromkeys(touched.names(shard), problem))
     return found
 
