@@ -40,7 +40,9 @@ class Inputs:
     def known(self) -> dict[str, str]:
         """Returns a record of what is known before the function has run."""
         record = {_PACKAGE + name: version for name, version in self.packages.items()}
-        return record | {UNSEEN: self.call} if self.unseen else record
+        if self.unseen:
+            record[UNSEEN] = self.call
+        return record
 
     def seen(self) -> dict[str, str]:
         """Returns a record with the files that the function has read in this process."""
@@ -75,6 +77,16 @@ class Inputs:
 def mark(record: Mapping[str, str]) -> str:
     """Returns what follows a recipe whose runs were derived before, from other inputs."""
     return "+" + digests.of_json(record)[:16]
+
+
+def unmarked(recipe: str) -> str:
+    """Returns a recipe without its marks."""
+    return recipe.partition("+")[0]
+
+
+def mark_in(recipe: str) -> str:
+    """Returns all the marks that follow a recipe, which may be none."""
+    return recipe.removeprefix(unmarked(recipe))
 
 
 def changes(old: Mapping[str, str], new: Mapping[str, str]) -> list[str]:

@@ -30,7 +30,7 @@ _BATCH_RECORDS = 256
 
 
 @dataclasses.dataclass(frozen=True)
-class Input:
+class GivenRecords:
     """Records of one run, and what a function is given of them."""
 
     picks: Picks
@@ -54,15 +54,15 @@ class Derive(Job[Derived]):
     Attributes:
       function: None copies the examples, to store them under other features.
       declared: Features for some or all of the result's fields.
-      around: The function's other inputs. A cached result must have been made from the same.
+      inputs: The packages and files that it uses. A cached result must rest on the same.
     """
 
-    inputs: tuple[Input, ...]
+    given: tuple[GivenRecords, ...]
     function: Callable[[Any], Any] | None
     declared: schema.Features
     run: RunId
     data_dir: str
-    around: Inputs
+    inputs: Inputs
 
     def __call__(self) -> Derived | Failure:
         try:
@@ -83,7 +83,7 @@ class Derive(Job[Derived]):
                     run,
                     form,
                     blamed(records),
-                    parts=self.around.seen(),
+                    parts=self.inputs.seen(),
                     warnings=found.warnings,
                 )
                 return Derived(receipt, "built")
@@ -100,14 +100,14 @@ class Derive(Job[Derived]):
             receipt = integrity.cached(run, self.data_dir)
             if not receipt:
                 return run, None
-            now = self.around.now(receipt.parts)
+            now = self.inputs.now(receipt.parts)
             if now == receipt.parts:
                 return run, receipt
             run = dataclasses.replace(run, recipe=run.recipe + derive_inputs.mark(now))
 
     def _apply(self, found: Results) -> None:
         origins = Decoder({"origin": schema.ORIGIN})
-        for source in self.inputs:
+        for source in self.given:
             projector = Projector(features_json.from_json(source.features), source.projection)
             steps = itertools.repeat(0) if source.steps is None else source.steps.tolist()
             records = _records(source.picks, whole=projector.whole)
@@ -119,9 +119,9 @@ class Derive(Job[Derived]):
 
     def _add(self, found: Results, parent: Parent, origin: dict[str, str]) -> None:
         with blaming_the_run():
-            for example in call(self.function or _unchanged, parent.example, self.around.watch()):
-                given = example.get("origin", {})
-                if not isinstance(given, Mapping) or not given.items() <= origin.items():
+            for example in call(self.function or _unchanged, parent.example, self.inputs.watch()):
+                returned = example.get("origin", {})
+                if not isinstance(returned, Mapping) or not returned.items() <= origin.items():
                     raise DataError("origin: runsets keeps this field itself, so use another name")
                 found.add(origin["key"], without_origin(example), parent, origin)
 

@@ -10,7 +10,7 @@ from runsets import digests, schema
 from runsets.authoring import derive_inputs
 from runsets.authoring.arguments import without_origin
 from runsets.authoring.derive_inputs import Inputs
-from runsets.authoring.derive_job import Derive, Derived, Input
+from runsets.authoring.derive_job import Derive, Derived, GivenRecords
 from runsets.authoring.parent_runs import ParentRun
 from runsets.edits.code.user_function import UserFunction
 from runsets.errors import DataError, UsageError, abridged
@@ -38,7 +38,7 @@ class DerivedRuns:
     Attributes:
       recipe: A digest of the function and the declared features. A run that was stored again
         with wider features, or derived again from other inputs, has a recipe that begins with it.
-      around: The function's other inputs.
+      inputs: The packages and files that the function uses.
       changed: Those that have changed since the published runs were derived; None if those hold.
       mark: What follows the recipe for that reason.
     """
@@ -47,24 +47,24 @@ class DerivedRuns:
     function: UserFunction
     declared: schema.Features
     recipe: str
-    around: Inputs
+    inputs: Inputs
     changed: Sequence[str] | None = None
     mark: str = ""
 
     def draft(self, context: Context, settings: Settings, parents: tuple[Parent, ...]) -> Draft:
         """Derives the runs that are new or changed, and returns the dataset with them."""
         recorded = self._recorded_inputs(context)
-        now = self.around.now(recorded)
+        now = self.inputs.now(recorded)
         runs = self
         if now != recorded:
             changed = derive_inputs.changes(recorded, now)
             runs = dataclasses.replace(self, changed=changed, mark=derive_inputs.mark(now))
         draft, seen = runs._draft(context, settings)
         # A file stays on record though no run read it now: a cache may have held its content.
-        kept = {name: value for name, value in now.items() if value != self.around.call}
-        if now != recorded and any(record != self.around.known() for record in seen):
+        kept = {name: value for name, value in now.items() if value != self.inputs.call}
+        if now != recorded and any(record != self.inputs.known() for record in seen):
             kept = {}
-        derivation = Derivation(parents, self.around.joined([kept, *seen]))
+        derivation = Derivation(parents, self.inputs.joined([kept, *seen]))
         settings = dataclasses.replace(settings, derivation=derivation)
         return dataclasses.replace(draft, settings=settings)
 
@@ -74,7 +74,7 @@ class DerivedRuns:
             run.recipe.startswith(self.recipe) for run in context.published.values()
         )
         if not context.previous or not is_same_function:
-            return self.around.known()
+            return self.inputs.known()
         derivation = (
             context.previous.manifest.settings.derivation or context.state.settings.derivation
         )
@@ -82,9 +82,11 @@ class DerivedRuns:
             return derivation.inputs
         # An earlier release kept no record. Its runs stay, unless they may rest on more.
         may_read = (
-            self.around.covered is not None and self.function.identity.surroundings.may_read_files
+            self.inputs.covered is not None and self.function.identity.surroundings.may_read_files
         )
-        return {derive_inputs.UNSEEN: ""} if may_read or self.around.unseen else self.around.known()
+        if may_read or self.inputs.unseen:
+            return {derive_inputs.UNSEEN: ""}
+        return self.inputs.known()
 
     def _draft(self, context: Context, settings: Settings) -> tuple[Draft, list[dict[str, str]]]:
         """Returns the draft, and a record of the inputs of each run that was not carried over."""
@@ -99,7 +101,7 @@ class DerivedRuns:
         same_recipe = [
             name
             for name, run in context.published.items()
-            if _unmarked(run.recipe) == self.recipe and self.changed is None
+            if derive_inputs.unmarked(run.recipe) == self.recipe and self.changed is None
         ]
         draft = Draft(
             settings=settings,
@@ -135,12 +137,12 @@ class DerivedRuns:
         data_dir = context.dataset.data_dir
         jobs = (
             Derive(
-                self.parents[run.name].inputs(),
+                self.parents[run.name].records(),
                 self.function,
                 self.declared,
                 run,
                 data_dir,
-                self.around,
+                self.inputs,
             )
             for run in pending
         )
@@ -172,9 +174,9 @@ class DerivedRuns:
 
         def job(group: FeatureGroup, outcome: Outcome) -> Derive:
             assert outcome.entry
-            marked = recipe + "".join(outcome.entry.recipe.partition("+")[1:])
+            marked = recipe + derive_inputs.mark_in(outcome.entry.recipe)
             run = RunId(BUILDER, outcome.name, outcome.entry.digest, marked, settings.file_format)
-            records = Input(run_records.picks(context, outcome), group.stored, Projection())
+            records = GivenRecords(run_records.picks(context, outcome), group.stored, Projection())
             return Derive((records,), None, wide, run, context.dataset.data_dir, _NO_INPUTS)
 
         widened = {}
@@ -217,10 +219,6 @@ class DerivedRuns:
             change, reason = RunChange.CHANGED, "stored again, with wider features"
         split = self.parents[old.name].run.split
         return Outcome.cached(receipt, old.status, change, reason, source_split=split)
-
-
-def _unmarked(recipe: str) -> str:
-    return recipe.partition("+")[0]
 
 
 def _widest(groups: Sequence[FeatureGroup]) -> schema.Features | None:

@@ -6,7 +6,7 @@ import os
 from collections.abc import Callable, Mapping, Sequence
 from typing import Any
 
-from runsets import digests
+from runsets import digests, schema
 from runsets.authoring import derive_inputs, parent_runs
 from runsets.authoring.arguments import Changes, declared_features, target
 from runsets.authoring.derive_inputs import Inputs
@@ -25,7 +25,9 @@ from runsets.pipeline.publish import publish
 from runsets.pipeline.request import Request
 from runsets.pipeline.results import BuildResult
 from runsets.pipeline.transaction import Context
+from runsets.store.about import About
 from runsets.store.manifest import Settings
+from runsets.store.snapshot import Snapshot
 from runsets.views.view import View
 
 # Raise these when the same function would give other records. The second is for nested datasets.
@@ -84,14 +86,7 @@ def derive(
     Raises:
       BuildError: The function failed. The message names each such run and its example.
     """
-    if not isinstance(view, View):
-        raise UsageError(f"Found {view!r:.60}, expected a view, as `runsets.open` gives.")
-    foreign = [part.snapshot.path for part in view._examples.parts if part.snapshot.is_foreign]
-    if foreign:
-        raise UsageError(
-            f"{foreign[0]} is read in place, and its examples have no origin to keep. Change it "
-            "with `runsets.build(path, kind='tfds', map=function)`."
-        )
+    _check_view(view)
     dataset = target(name, data_dir or _data_dir(view))
     request = Request.of(on_error=on_error, layout=layout, file_format=file_format)
     changes = Changes(request, description, metadata)
@@ -102,20 +97,14 @@ def derive(
     here = workers == 0 and not runner and not beam_options
     if not here:
         _ = user_function.pickled  # Refuses now what cannot be sent.
-    has_steps = any(nested_datasets.find(view.features)) or any(nested_datasets.find(declared))
-    own_version = _VERSION_WITH_STEPS if has_steps else _VERSION
-    recipe = digests.of_json([own_version, function_digest, features_json.to_json(declared)])
+    recipe = _recipe(function_digest, view, declared)
     surroundings = user_function.identity.surroundings
     unseen = sorted({*surroundings.unseen, *user_function.probes}) if version is None else []
-    around = Inputs(surroundings.packages, bool(unseen), user_function.covered)
-    runs = DerivedRuns(parent_runs.runs_of(view), user_function, declared, recipe, around)
+    inputs = Inputs(surroundings.packages, bool(unseen), user_function.covered)
+    runs = DerivedRuns(parent_runs.runs_of(view), user_function, declared, recipe, inputs)
     snapshots = {part.snapshot.path: part.snapshot for part in view._examples.parts}.values()
     parents = tuple(map(lineage.parent, snapshots))
-    # A description tells of the parent's examples, and need not be true of these.
-    credits = [
-        dataclasses.replace(each.manifest.settings.published_about(), description="")
-        for each in snapshots
-    ]
+    credits = [_credit(snapshot) for snapshot in snapshots]
     leaks = safeguards.leaks([parent.run for parent in runs.parents.values()])
     pool = Workers(executor_for(workers, runner, beam_options), progress)
     running = user_function.running_here() if here else contextlib.nullcontext()
@@ -129,6 +118,28 @@ def derive(
                 verdict = check(context, draft)
                 failing_runs.note(context, draft, verdict)
                 return publish(context, verdict)
+
+
+def _check_view(view: object) -> None:
+    if not isinstance(view, View):
+        raise UsageError(f"Found {view!r:.60}, expected a view, as `runsets.open` gives.")
+    foreign = [part.snapshot.path for part in view._examples.parts if part.snapshot.is_foreign]
+    if foreign:
+        raise UsageError(
+            f"{foreign[0]} is read in place, and its examples have no origin to keep. Change it "
+            "with `runsets.build(path, kind='tfds', map=function)`."
+        )
+
+
+def _recipe(function_digest: str, view: View, declared: schema.Features) -> str:
+    has_steps = any(nested_datasets.find(view.features)) or any(nested_datasets.find(declared))
+    own_version = _VERSION_WITH_STEPS if has_steps else _VERSION
+    return digests.of_json([own_version, function_digest, features_json.to_json(declared)])
+
+
+def _credit(parent: Snapshot) -> About:
+    # A description tells of the parent's examples, and need not be true of the derived ones.
+    return dataclasses.replace(parent.manifest.settings.published_about(), description="")
 
 
 def _paths(depends: object) -> list[str]:

@@ -8,7 +8,7 @@ from typing import NamedTuple
 import numpy as np
 
 from runsets import digests
-from runsets.authoring.derive_job import Input
+from runsets.authoring.derive_job import GivenRecords
 from runsets.errors import UsageError
 from runsets.store.manifest import RunEntry
 from runsets.views import selections
@@ -41,12 +41,13 @@ class ParentRun:
         pieces = [piece.identity() for piece in self.pieces]
         return digests.of_json([self.run.uuid, pieces])
 
-    def inputs(self) -> tuple[Input, ...]:
+    def records(self) -> tuple[GivenRecords, ...]:
         found = []
         for part, numbers, steps in self.pieces:
             table = part.root.table
             picks = table.picks(np.asarray(table.run_positions(self.run.name))[numbers])
-            found.append(Input(picks, part.snapshot.manifest.features, part.projection, steps))
+            features = part.snapshot.manifest.features
+            found.append(GivenRecords(picks, features, part.projection, steps))
         return tuple(found)
 
 

@@ -174,7 +174,8 @@ def _publish(
                 for keyed in _keyed(examples):
                     spool.append(keyed)
             if len(spool) == before:
-                raise UsageError(f"There are no examples to write{f' in {run}' if run else ''}.")
+                where = f" in {run}" if run else ""
+                raise UsageError(f"There are no examples to write{where}.")
             parts[run] = Part(run, len(spool) - before, chosen)
         if not parts:
             raise UsageError("There are no runs to write.")

@@ -10,9 +10,7 @@ from typing import Any, NamedTuple
 
 from runsets import digests, schema
 from runsets.authoring import written_steps
-from runsets.authoring.arguments import (
-    without_origin,
-)
+from runsets.authoring.arguments import without_origin
 from runsets.authoring.written_features import Chosen, Given
 from runsets.codecs import image_checks, notes
 from runsets.codecs.encoding import Encoder, naming_the_example

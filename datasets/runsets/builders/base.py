@@ -1,6 +1,5 @@
 """What the per-run builders and the master share."""
 
-from collections.abc import Iterator
 from typing import Any
 
 import tensorflow_datasets as tfds
@@ -9,9 +8,6 @@ from runsets.builders import compat
 from runsets.errors import UsageError, suggestion
 from runsets.executors.executor import Executor
 from runsets.executors.workers import executor_for
-from runsets.features import features_json
-from runsets.store import tfds_files
-from runsets.store.receipts import Receipt
 
 _ABOUT_DOWNLOADS = ("download_dir", "permissions")
 _NOT_CALLED = ("_split_generators", "_generate_examples", "_download_and_prepare")
@@ -46,9 +42,10 @@ class Builder(compat.MovableBuilder, skip_registration=True):  # type: ignore[ca
                 f"download_and_prepare takes no {unknown[0]}. {suggestion(unknown[0], known)} "
                 "A setting of the build goes to the builder or its config."
             )
-        if self._override():
+        overridden = self._overridden_method()
+        if overridden:
             raise UsageError(
-                f"{self._override()} would have no effect, since runsets publishes stored records "
+                f"{overridden} would have no effect, since runsets publishes stored records "
                 "without calling it. Change examples with `map=`, or give a builder of your own "
                 "as `kind=`."
             )
@@ -66,7 +63,7 @@ class Builder(compat.MovableBuilder, skip_registration=True):  # type: ignore[ca
         workers = getattr(self.builder_config, "workers", 0)
         self._prepare(executor_for(workers, config.beam_runner, config.beam_options), file_format)
 
-    def _override(self) -> str | None:
+    def _overridden_method(self) -> str | None:
         """Returns a method by which a subclass changes how examples are made, if it has one."""
         for cls in type(self).__mro__:
             if not cls.__module__.startswith(("runsets.", "tensorflow_datasets.")):
@@ -81,15 +78,3 @@ class Builder(compat.MovableBuilder, skip_registration=True):  # type: ignore[ca
     def _info(self) -> Any:
         # Features come from the data, so TFDS reads them from the prepared folder.
         return tfds.core.DatasetInfo(builder=self)
-
-
-def cached_examples(receipt: Receipt, data_dir: str) -> Iterator[tuple[str, Any]]:
-    """Yields a converted run's examples, keyed as TFDS's generators are."""
-    from runsets.codecs.decoding import Decoder
-    from runsets.shards.shard_reader import ShardReader
-
-    stored = tfds_files.read_features(receipt.run.folder(data_dir))
-    decode = Decoder(features_json.from_json(stored))
-    for paths in receipt.shard_paths(data_dir):
-        for example in map(decode, ShardReader(paths).records()):
-            yield f"{receipt.run.uuid}/{example['origin']['key']}", example

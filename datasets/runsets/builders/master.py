@@ -65,6 +65,8 @@ class Runset(base.Builder):
         self.name = layout.MASTER  # Also for a subclass, since that is where datasets lie.
         self._root = layout.data_dir(Request.of(file=chosen.file).argument("data_dir", data_dir))
         self._wanted = version or chosen.version
+        if self._wanted == "experimental_latest":
+            self._wanted = None
         self._dataset = None if chosen.name == PLACEHOLDER else Dataset(self._root, chosen.name)
         self.result: BuildResult | None = None
         self.point_at(self._root, chosen, f"{self._initial_version(chosen)}.0.0")
@@ -83,7 +85,7 @@ class Runset(base.Builder):
         Example:
           runsets.Runset(config="scenes").is_prepared()
         """
-        if not self._dataset or not self._is_published() or self._override():
+        if not self._dataset or not self._is_published() or self._overridden_method():
             return False
         if self._wanted:
             return True
@@ -99,13 +101,12 @@ class Runset(base.Builder):
 
     def _initial_version(self, config: RunsetConfig) -> int:
         published = self._dataset.versions() if self._dataset else []
-        if self._wanted in (None, "experimental_latest"):
-            self._wanted = None
+        if self._wanted is None:
             return published[-1] if published else 1
-        # With a source and nothing published, the pin is the version about to be built.
-        may_build = (config.source or config.file) and not published and self._dataset
-        is_first = may_build and self._dataset and not self._dataset.state(None).highest_version
-        candidates = [1] if is_first else published
+        candidates = published
+        may_build = config.source or config.file
+        if may_build and not published and self._never_had_a_snapshot():
+            candidates = [1]  # The pin may be the version that is about to be built.
         wanted = str(self._wanted)
         matching = [n for n in candidates if tfds.core.Version(f"{n}.0.0").match(wanted)]
         if not matching:
@@ -114,6 +115,9 @@ class Runset(base.Builder):
                 f"{config.name} has no snapshot {wanted} in {self._root}. It has: {has}."
             )
         return matching[-1]
+
+    def _never_had_a_snapshot(self) -> bool:
+        return self._dataset is not None and not self._dataset.state(None).highest_version
 
     def _is_published(self) -> bool:
         return files.exists(f"{self.data_dir}/{markers.MANIFEST}")

@@ -12,10 +12,11 @@ from runsets.edits.code.names import Code
 from runsets.errors import NotFoundError, UsageError, suggestion
 from runsets.executors.executor import Executor
 from runsets.executors.local import LocalExecutor
+from runsets.features import features_json
 from runsets.fs import files
 from runsets.pipeline import setting_values
 from runsets.pipeline.recipe import Recipe
-from runsets.store import layout, receipts
+from runsets.store import layout, receipts, tfds_files
 from runsets.store.manifest import Settings
 from runsets.user_kinds import loading
 
@@ -64,7 +65,7 @@ class RunBuilder(base.Builder, skip_registration=True):  # type: ignore[call-arg
         Example:
           runsets.KubricRun(source="renders/0").is_prepared()
         """
-        return self._receipt() is not None and not self._override()
+        return self._receipt() is not None and not self._overridden_method()
 
     def _choose(self, config: RunConfig) -> None:
         self._run: single_run.SingleRun | None = None
@@ -120,7 +121,7 @@ class RunBuilder(base.Builder, skip_registration=True):  # type: ignore[call-arg
         self._prepare(LocalExecutor(0), None)
         receipt = self._receipt()
         assert receipt
-        yield from base.cached_examples(receipt, self._root)
+        yield from _cached_examples(receipt, self._root)
 
 
 def class_named(name: str) -> type[RunBuilder]:
@@ -134,6 +135,18 @@ def class_named(name: str) -> type[RunBuilder]:
     members = {"name": name, "KINDS": (), "__module__": __name__}
     made: type[RunBuilder] = type("OwnRun", (RunBuilder,), members, skip_registration=True)
     return made
+
+
+def _cached_examples(receipt: receipts.Receipt, data_dir: str) -> Iterator[tuple[str, Any]]:
+    """Yields a converted run's examples, keyed as TFDS's generators are."""
+    from runsets.codecs.decoding import Decoder
+    from runsets.shards.shard_reader import ShardReader
+
+    stored = tfds_files.read_features(receipt.run.folder(data_dir))
+    decode = Decoder(features_json.from_json(stored))
+    for paths in receipt.shard_paths(data_dir):
+        for example in map(decode, ShardReader(paths).records()):
+            yield f"{receipt.run.uuid}/{example['origin']['key']}", example
 
 
 class KubricRun(RunBuilder):
