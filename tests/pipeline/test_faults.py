@@ -19,9 +19,9 @@ from tallies import Tallies, numbers, start
 
 
 @contextlib.contextmanager
-def stuck_build(tallies):
+def stuck_build(tallies, forks=True):
     """Gives a build that has finished `a` and `b` and has two workers busy, and its processes."""
-    build = tallies.write("a", "b", "waits1", "waits2").build_command("--workers=2")
+    build = tallies.write("a", "b", "waits1", "waits2").build_command("--workers=2", forks=forks)
     try:
         wait_for(lambda: len(list(tallies.source.glob("*.waiting"))) == 2)
         yield build, psutil.Process(build.pid).children(recursive=True)
@@ -52,10 +52,12 @@ def gone(processes):
     ],
     ids=["ctrl-c", "term-driver", "term-all", "kill-9-driver", "kill-9-all"],
 )
-def test_a_signal_leaves_no_worker_and_the_next_build_carries_on(tmp_path, send, number):
+@pytest.mark.parametrize("forks", [True, False], ids=["forked", "fresh"])
+def test_a_signal_leaves_no_worker_and_the_next_build_carries_on(tmp_path, send, number, forks):
     tallies = Tallies(tmp_path, kind="misbehaving")
-    with stuck_build(tallies) as (build, children):
-        assert len(children) >= 2
+    with stuck_build(tallies, forks) as (build, children):
+        own = psutil.Process(build.pid).cmdline()
+        assert len(children) >= 2 and all((each.cmdline() == own) == forks for each in children)
         send(build.pid, number)
         # The workers would wait for ever, so that they end at all is what counts.
         _, errors = build.communicate(timeout=60)
@@ -72,7 +74,8 @@ def test_a_signal_leaves_no_worker_and_the_next_build_carries_on(tmp_path, send,
 
 
 def test_ctrl_c_while_workers_start_is_quiet(tmp_path):
-    build = Tallies(tmp_path, kind="misbehaving").write("waits").build_command("--workers=1")
+    tallies = Tallies(tmp_path, kind="misbehaving").write("waits")
+    build = tallies.build_command("--workers=1", forks=False)
 
     def worker_is_importing():
         with contextlib.suppress(psutil.Error):
@@ -100,6 +103,15 @@ def test_a_worker_that_dies_fails_its_own_run_by_name(tmp_path):
     words = {"greedy": "memory", "killed": "SIGKILL", "quits": "SystemExit", "segfault": "SIGSEGV"}
     for name, word in words.items():
         assert runs[name].reason.startswith(f"Run {name}.tally") and word in runs[name].reason
+
+
+def test_the_command_carries_on_after_its_forked_workers_die(tmp_path):
+    names = ("a", "killed", "m", "segfault", "z")
+    tallies = Tallies(tmp_path, kind="misbehaving").write(*names)
+    build = tallies.build_command("--workers=2", "--on-error=skip", "--json")
+    runs = json.loads(build.communicate(timeout=120)[0])["runs"]
+    assert [run["name"][0] for run in runs if run["status"] == "built"] == ["a", "m", "z"]
+    assert "SIGKILL" in runs[1]["reason"] and "SIGSEGV" in runs[3]["reason"]
 
 
 def test_racing_builds_all_succeed_and_lose_no_update_with_gc_beside_them(tmp_path):

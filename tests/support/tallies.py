@@ -6,8 +6,6 @@ import random
 import subprocess
 import sys
 
-import numpy as np
-
 import runsets
 from runsets import schema
 from runsets.store.snapshot import Snapshot
@@ -45,6 +43,8 @@ class TallyReader(runsets.Reader):
         return runsets.Contents(enumerate(map(self.example, run.read().splitlines())), features)
 
     def example(self, line):
+        import numpy as np  # Only here, since the command forks no workers once it has NumPy.
+
         number, size = map(int, line.split())
         content = ((np.arange(size) + number) % 251).astype(np.uint8)
         return {"number": number * self.scale, "parity": number % 2, "bytes": content}
@@ -106,12 +106,17 @@ class Tallies:
         )
 
 
-def start(*arguments, before=(), **options):
-    """Starts the `runsets` command, with the words `before` in front of Python's."""
-    words = [*before, sys.executable, "-c", _MAIN, *arguments]
+def start(*arguments, before=(), forks=True, **options):
+    """Starts the `runsets` command, with the words `before` in front of Python's.
+
+    Unless it `forks`, its workers are fresh interpreters, as those of `runsets.build` are.
+    """
+    main = _MAIN if forks else f"import numpy; {_MAIN}"
+    words = [*before, sys.executable, "-c", main, *arguments]
+    here, inherited = str(pathlib.Path(__file__).parent), os.environ.get("PYTHONPATH")
     return subprocess.Popen(
         list(map(str, words)),
-        env={**os.environ, "PYTHONPATH": str(pathlib.Path(__file__).parent)},
+        env={**os.environ, "PYTHONPATH": os.pathsep.join([here, *filter(None, [inherited])])},
         stdout=subprocess.PIPE,
         stderr=subprocess.PIPE,
         text=True,

@@ -11,6 +11,7 @@ import click
 
 from runsets.cli import build, catalog, copy, export, maintenance, output, query, reports
 from runsets.errors import RunsetsError, UsageError
+from runsets.executors.local import LocalExecutor
 from runsets.fs.os_errors import access_errors
 from runsets.pipeline.results import BuildResult
 
@@ -36,6 +37,7 @@ def main() -> None:
     logging.getLogger("runsets").propagate = False
     # By default, the objects of 100,000 runs are searched for cycles again and again.
     gc.set_threshold(100_000)
+    LocalExecutor.may_fork = True
     status = run(sys.argv[1:])
     gc.freeze()  # Nor need they be searched on the way out.
     sys.exit(status)

@@ -11,11 +11,10 @@ from collections.abc import Iterator, Sequence
 from typing import Any
 
 import apache_beam as beam
-from loky.process_executor import ShutdownExecutorError
 
 from runsets.executors.beam.job_files import OUTAGE, Answer, JobFiles, Task, Withdrawn
 from runsets.executors.jobs import Failure
-from runsets.executors.local import LocalExecutor
+from runsets.executors.local import ClosedError, LocalExecutor
 from runsets.fs import download_folder
 
 COUNTER_NAMESPACE = "runsets"
@@ -40,7 +39,7 @@ def _run_task(element: tuple[int, ...], job_files: JobFiles) -> None:
         return
     task = Task(*element)
     # Either the driver has stopped the build, or it will report that the task has no answers.
-    with contextlib.suppress(Withdrawn, ShutdownExecutorError):
+    with contextlib.suppress(Withdrawn, ClosedError):
         answers = job_files.answers(task)
         if answers is None:
             answers = list(_answers(job_files, task))

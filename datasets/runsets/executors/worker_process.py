@@ -1,0 +1,206 @@
+"""One worker process on this machine: starting it, what it does, and talking to it."""
+
+import contextlib
+import ctypes
+import gc
+import importlib
+import multiprocessing
+import os
+import pickle
+import signal
+import sys
+import threading
+import time
+import traceback
+from collections.abc import Callable, Iterator, Sequence
+from multiprocessing import connection
+from typing import Any, NamedTuple
+
+import cloudpickle
+
+from runsets.fs import download_folder
+
+# The workers already fill the cores.
+_ONE_THREAD = {"OPENBLAS_NUM_THREADS": "1", "OMP_NUM_THREADS": "1"}
+# By default glibc returns each large buffer to the kernel, and faults the next one in anew.
+# These are mallopt's M_TRIM_THRESHOLD, M_TOP_PAD and M_MMAP_THRESHOLD.
+_HEAP_SETTINGS = {-1: 2**27, -2: 2**23, -3: 2**25}
+
+
+class DiedError(Exception):
+    """The process has ended. The message says how."""
+
+
+class _WorkerTraceback(Exception):
+    """Where in a worker an exception was raised."""
+
+
+class _Raised(NamedTuple):
+    error: BaseException
+    trace: str
+
+
+class WorkerProcess:
+    """Calls what it is sent, one thing at a time. It ends when its parent does.
+
+    A forked one has all that its parent has imported. Any other is a fresh interpreter, which
+    needs no `__main__` guard.
+    """
+
+    def __init__(self, *, fork: bool) -> None:
+        self._pipe, theirs = multiprocessing.Pipe()
+        self._has_worked = False
+        context = multiprocessing.get_context("fork") if fork else _fresh_interpreters()
+        self._process = context.Process(target=_serve, args=(theirs, os.getpid()), daemon=True)
+        _allow_children()
+        # The worker inherits this, and so stays quiet until it can ignore Ctrl-C for itself.
+        with theirs, _ctrl_c_deferred():
+            self._process.start()
+
+    def is_alive(self) -> bool:
+        return bool(self._process.is_alive())
+
+    def import_ahead(self, modules: Sequence[str]) -> None:
+        self._write(tuple(modules))
+
+    def send(self, work: Callable[[], object]) -> None:
+        self._has_worked = True
+        self._write(work)
+
+    def receive(self) -> Any:
+        """Returns what the work returned, or raises what it raised, or DiedError."""
+        try:
+            data = self._pipe.recv_bytes()
+        except (EOFError, OSError) as error:
+            self._process.join()
+            raise DiedError(_ending(self._process.exitcode)) from error
+        answer = pickle.loads(data)
+        if isinstance(answer, _Raised):
+            raise answer.error from _WorkerTraceback(answer.trace)
+        return answer
+
+    def kill(self) -> None:
+        """Ends the process, and any that a user's code has started in it."""
+        if self._has_worked and self.is_alive():
+            from loky.backend.utils import kill_process_tree
+
+            kill_process_tree(self._process)
+        else:
+            self._process.terminate()
+            self._process.join()
+
+    def _write(self, message: object) -> None:
+        data = cloudpickle.dumps((download_folder.path(), message))
+        with contextlib.suppress(ConnectionError):  # `receive` tells of its death.
+            self._pipe.send_bytes(data)
+
+
+def finished(workers: Sequence[WorkerProcess]) -> list[WorkerProcess]:
+    """Waits until some of the workers have answered or died, and returns those."""
+    by_pipe = {worker._pipe: worker for worker in workers}
+    ready = connection.wait(list(by_pipe))
+    return [worker for pipe, worker in by_pipe.items() if pipe in ready]
+
+
+def _fresh_interpreters() -> Any:
+    from multiprocessing import resource_tracker
+
+    from loky.backend import get_context
+
+    if sys.platform != "win32":
+        resource_tracker.ensure_running()  # Now, since starting it lets Ctrl-C through.
+    return get_context("loky")
+
+
+def _allow_children() -> None:
+    """Lets a daemon, as a pool's or Dask's worker is, start processes."""
+    if multiprocessing.current_process().daemon:
+        multiprocessing.current_process().daemon = False
+
+
+@contextlib.contextmanager
+def _ctrl_c_deferred() -> Iterator[None]:
+    if sys.platform == "win32":
+        yield
+        return
+    before = signal.pthread_sigmask(signal.SIG_BLOCK, {signal.SIGINT})
+    try:
+        yield
+    finally:
+        signal.pthread_sigmask(signal.SIG_SETMASK, before)
+
+
+def _ending(exit_code: int | None) -> str:
+    signal_names = {-each.value: each.name for each in signal.Signals}
+    return signal_names.get(exit_code or 0, f"exit code {exit_code}")
+
+
+def _serve(pipe: connection.Connection, parent: int) -> None:
+    _prepare(parent)
+    with contextlib.suppress(EOFError, ConnectionError):
+        while True:
+            answer = _answer(pipe.recv_bytes())
+            if answer is not None:
+                pipe.send_bytes(answer)
+
+
+def _answer(request: bytes) -> bytes | None:
+    try:
+        downloads, work = pickle.loads(request)
+        download_folder.inherit(downloads)
+        if isinstance(work, tuple):
+            _import(work)
+            return None
+        answer: bytes = cloudpickle.dumps(work())
+    except BaseException as error:
+        answer = _pickled_error(error)
+    finally:
+        # The process is killed in the end, with whatever its buffers hold.
+        with contextlib.suppress(OSError, AttributeError, ValueError):
+            sys.stdout.flush()
+    return answer
+
+
+def _import(modules: Sequence[str]) -> None:
+    for module in modules:
+        with contextlib.suppress(Exception):  # The job that needs it will raise it again.
+            importlib.import_module(module)
+
+
+def _pickled_error(error: BaseException) -> bytes:
+    trace = "\n" + "".join(traceback.format_exception(error))
+    try:
+        data: bytes = cloudpickle.dumps(_Raised(error, trace))
+        pickle.loads(data)
+    except Exception:
+        data = pickle.dumps(_Raised(RuntimeError(repr(error)), trace))
+    return data
+
+
+def _prepare(parent: int) -> None:
+    _allow_children()
+    # Ctrl-C reaches the whole process group; the parent answers it by ending the workers.
+    signal.signal(signal.SIGINT, signal.SIG_IGN)
+    # What a reader prints must not spoil the parent's JSON.
+    os.dup2(2, 1)
+    for name, value in _ONE_THREAD.items():
+        os.environ.setdefault(name, value)
+    _keep_freed_memory()
+    # Searching inherited objects for cycles would copy their pages.
+    gc.freeze()
+    # Parsing a run's JSON makes so many lists that the default would scan them again and again.
+    gc.set_threshold(100_000)
+    threading.Thread(target=_end_with, args=(parent,), daemon=True).start()
+
+
+def _keep_freed_memory() -> None:
+    mallopt = getattr(ctypes.CDLL(None), "mallopt", None) if sys.platform == "linux" else None
+    if mallopt:
+        for setting, value in _HEAP_SETTINGS.items():
+            mallopt(setting, value)
+
+
+def _end_with(parent: int) -> None:
+    while os.getppid() == parent:
+        time.sleep(0.2)
+    os._exit(1)
