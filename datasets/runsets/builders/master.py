@@ -187,5 +187,7 @@ def _keywords(config: RunsetConfig) -> Any:
 class _NoWork(LocalExecutor):
     """An executor for asking whether a build has anything to read: it refuses the first job."""
 
+    is_local = False  # So that it is not asked to help with listing.
+
     def run(self, jobs: object) -> NoReturn:
         raise RunsetsError("The dataset may be out of date.")

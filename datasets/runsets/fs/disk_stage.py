@@ -13,7 +13,7 @@ _CANNOT_RENAME_FOLDERS = (errno.EMFILE, errno.ENOSYS, errno.ENOTSUP, errno.EPERM
 
 
 class DiskStage:
-    """Implements `Stage` as a temporary folder beside the target."""
+    """Implements `Stage` as a temporary folder beside the target. A copy of it may `link`."""
 
     def __init__(self, folder: str, target: str) -> None:
         self._folder = folder
@@ -39,7 +39,7 @@ class DiskStage:
         for source, name in pairs:
             # A linked file was flushed when it was first published.
             if not disk_writes.link_or_copy(source, f"{self._folder}/{name}"):
-                self._written.add(name)
+                disk_writes.flush(f"{self._folder}/{name}")
 
     def commit(
         self, *, last: Sequence[str], check: Callable[[], None] | None = None, flush: bool = True

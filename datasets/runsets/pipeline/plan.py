@@ -18,7 +18,6 @@ from runsets.pipeline.transaction import Context
 from runsets.readers.reader import Reader
 from runsets.store import layout, run_names
 from runsets.store.manifest import RunEntry, Settings, Source
-from runsets.store.receipts import RunId
 
 
 @dataclasses.dataclass(frozen=True)
@@ -56,7 +55,7 @@ def make_plan(context: Context, found: Discovery, *, reset: bool) -> Plan:
             outcomes.append(failed(found.recipes.of_source(run.source), run, recipe))
             continue
         entry = context.published.get(run.name)
-        if entry and digest and recipe.identify(run.name, digest) == _identity(context, entry):
+        if entry and digest and _is_as_published(context, entry, recipe, digest):
             outcomes.append(unchanged(entry, run))
             if entry.examples:
                 unchanged_sources.add(run.source)
@@ -134,9 +133,12 @@ def _stays_ruled_out(settings: Settings, name: str, recipe: Recipe, digest: str)
     return known.uuid == recipe.identify(name, digest).uuid
 
 
-def _identity(context: Context, entry: RunEntry) -> RunId:
+def _is_as_published(context: Context, entry: RunEntry, recipe: Recipe, digest: str) -> bool:
+    """Returns whether content with this digest, under this recipe, would have the entry's UUID."""
     assert context.previous
-    return entry.identity(context.previous.manifest.settings.file_format)
+    file_format = context.previous.manifest.settings.file_format
+    published = (entry.builder, entry.digest, entry.recipe, file_format)
+    return published == (recipe.builder, digest, recipe.digest, recipe.file_format)
 
 
 def _settings_change(context: Context, new: Settings, source: Source) -> str | None:

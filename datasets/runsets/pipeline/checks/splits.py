@@ -111,7 +111,10 @@ def _spans(ratios: Mapping[str, float]) -> dict[str, tuple[float, float]]:
 
 def _by_hash(group: str, spans: Mapping[str, tuple[float, float]]) -> str:
     place = position(group)
-    return next((split for split, (_, end) in spans.items() if place < end), list(spans)[-1])
+    for split, (_, end) in spans.items():
+        if place < end:
+            return split
+    return list(spans)[-1]  # The last end may have been rounded down.
 
 
 def _turned_away(

@@ -7,6 +7,9 @@ from typing import NamedTuple
 from runsets.executors.jobs import Failure
 from runsets.readers.runs import Run
 
+# Compressing fewer bytes saves little, and takes as long as listing the run did.
+_LEAST_COMPRESSED = 1000
+
 
 class Found(NamedTuple):
     """A run that was found or, with `failure`, something that should have been one.
@@ -38,6 +41,7 @@ class Found(NamedTuple):
     ) -> "Found":
         values = (run.folder, run.files, run.part, run.detail)
         packed = pickle.dumps(values, pickle.HIGHEST_PROTOCOL)
+        compress = compress and len(packed) > _LEAST_COMPRESSED
         if compress:
             packed = zlib.compress(packed, 1)
         return cls(name, run.path, stamp, run.split, packed, compress, source=source)

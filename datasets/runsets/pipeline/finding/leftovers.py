@@ -26,7 +26,8 @@ class Leftovers:
 
     def note(self, folder: Folder, runs: Sequence[Run]) -> None:
         """Records what a reader left of a folder."""
-        self.dead_links += dict.fromkeys(folder.dead_links)
+        if folder.dead_links:
+            self.dead_links += dict.fromkeys(folder.dead_links)
         if any(run.path == folder.path for run in runs):
             return
         used = {name for run in runs for name in run.files}
@@ -34,6 +35,11 @@ class Leftovers:
             match = None if name in used else _PARTIAL.fullmatch(name)
             if match:
                 self.partial[f"{folder.path}/{name}"] = f"{folder.path}/{match[1]}"
+
+    def add(self, later: "Leftovers") -> None:
+        self.without_runs |= later.without_runs
+        self.dead_links += later.dead_links
+        self.partial |= later.partial
 
     def like_data(self, root: str, runs: Collection[str]) -> dict[str, list[str]]:
         """Returns the names of those that look like data, by the words for their sort.

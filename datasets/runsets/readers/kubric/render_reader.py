@@ -1,7 +1,8 @@
 """What the `kubric` kind and the MOVi kinds share: their options, and how they find runs."""
 
+import functools
 from collections.abc import Iterator, Mapping
-from typing import TYPE_CHECKING, Literal
+from typing import TYPE_CHECKING, Literal, NamedTuple
 
 from runsets.errors import UsageError
 from runsets.readers.kubric import file_names, selection
@@ -69,19 +70,13 @@ class RenderReader(Reader):
         return {} if self.per_frame else time_axes.of_fields(fields, getattr(self, "typed", ()))
 
     def find(self, folder: Folder) -> Iterator[Run]:
-        layers = file_names.sequences(folder.files)
-        documents = [name for name in file_names.DOCUMENTS if name in folder.files]
-        stills = []
-        if file_names.STOCK_LAYERS.isdisjoint(layers):
-            stills = file_names.stills(folder.files)
-        if len(stills) > 1:
-            for still in stills:
-                names = _still_files(still)
-                yield folder.run(names[0], files=names)
-        elif stills:
-            yield folder.run(files=documents + _still_files(stills[0]))
-        elif file_names.holds_sequence(layers, folder.files):
-            yield folder.run(files=documents + self._frame_files(layers, folder))
+        seen = _sort_out(tuple(folder.files))
+        if len(seen.stills) > 1:
+            yield from (folder.run(files[0], files=files) for files in seen.stills)
+        elif seen.stills:
+            yield folder.run(files=seen.documents + seen.stills[0])
+        elif seen.is_sequence:
+            yield folder.run(files=seen.documents + self._needed_files(folder, seen))
         elif not folder.folders and file_names.unrendered(folder.files):
             folder.warn(f"{folder.path} holds a scene but no frames yet, so it is not a run.")
 
@@ -91,16 +86,15 @@ class RenderReader(Reader):
             return layer_names(self.layers, present)
         return sorted(present)
 
-    def _frame_files(self, layers: dict[str, file_names.Layer], folder: Folder) -> list[str]:
-        needed = self.needed_layers(layers)
-        if not self.layers:
-            for name in sorted(set(file_names.strays(layers)).intersection(needed)):
-                needed.remove(name)
-                (file,) = layers[name].files.values()
-                folder.warn(f"{folder.path}/{file} is ignored: its layer has no other frame.")
-        if any(name not in layers for name in needed):
-            needed = list(layers)  # So that the error can say which layers there are.
-        return [file for name in needed for file in layers[name].files.values()]
+    def _needed_files(self, folder: Folder, seen: "_Seen") -> list[str]:
+        needed = self.needed_layers(seen.layers)
+        strays = [] if self.layers else sorted(seen.strays.intersection(needed))
+        for file in _files_of(seen.layers, strays):
+            folder.warn(f"{folder.path}/{file} is ignored: its layer has no other frame.")
+        needed = [name for name in needed if name not in strays]
+        if any(name not in seen.layers for name in needed):
+            needed = list(seen.layers)  # So that the error can say which layers there are.
+        return _files_of(seen.layers, needed)
 
 
 def layer_names(wanted: tuple[str, ...], present: dict[str, file_names.Layer]) -> list[str]:
@@ -109,6 +103,41 @@ def layer_names(wanted: tuple[str, ...], present: dict[str, file_names.Layer]) -
     if "rgb" in present and "rgba" not in present:
         layer_of_feature["video"] = "rgb"
     return sorted({layer_of_feature.get(name, name) for name in wanted})
+
+
+class _Seen(NamedTuple):
+    """What the names of a folder's files show.
+
+    Attributes:
+      stills: The files of each render of one frame.
+      is_sequence: Whether the folder is a run of frames, finished or not.
+      strays: The layers that have one frame where the others have more.
+    """
+
+    documents: list[str]
+    stills: list[list[str]]
+    is_sequence: bool
+    layers: dict[str, file_names.Layer]
+    strays: frozenset[str]
+
+
+# Thousands of folders hold the same names, and every build looks at all of them.
+@functools.lru_cache(maxsize=32)
+def _sort_out(names: tuple[str, ...]) -> _Seen:
+    layers = file_names.sequences(names)
+    documents = [name for name in file_names.DOCUMENTS if name in names]
+    stills = file_names.stills(names) if file_names.STOCK_LAYERS.isdisjoint(layers) else []
+    return _Seen(
+        documents=documents,
+        stills=[_still_files(still) for still in stills],
+        is_sequence=file_names.holds_sequence(layers, names),
+        layers=layers,
+        strays=frozenset(file_names.strays(layers)),
+    )
+
+
+def _files_of(layers: dict[str, file_names.Layer], chosen: list[str]) -> list[str]:
+    return [file for name in chosen for file in layers[name].files.values()]
 
 
 def _still_files(still: dict[str, file_names.Layer]) -> list[str]:
