@@ -91,14 +91,15 @@ def test_new_pixels_count_as_video_only_if_they_can_be_nothing_else(tmp_path, ha
 
 @pytest.fixture(scope="module")
 def filmed(tmp_path_factory):
-    return samples.write(tmp_path_factory.mktemp("filmed") / "source", [20] * 3, size=(160, 160))
+    source = tmp_path_factory.mktemp("filmed") / "source"
+    return samples.write(source, [14, 42, 14], size=(160, 160))
 
 
 def notices(result):
     return [text for text in result.warnings if "times their source" in text]
 
 
-def test_growth_is_announced_before_any_run_is_converted(filmed, tmp_path):
+def test_growth_is_announced_once_before_any_run_is_converted(filmed, tmp_path):
     converted = []
 
     class Listener(logging.Handler):
@@ -109,14 +110,14 @@ def test_growth_is_announced_before_any_run_is_converted(filmed, tmp_path):
     logger.addHandler(listener)
     try:
         result = build(filmed, tmp_path, options={"clip": 7})
+        build(filmed, tmp_path)
     finally:
         logger.removeHandler(listener)
-    (notice,) = notices(result)
-    assert converted == [(notice, [])]
+    [(notice, cached)] = converted
+    assert not cached and not notices(result)
     assert "`--encode observation/images/front=jpeg:95`" in notice
     stored = sum(path.stat().st_size for path in pathlib.Path(result.path).glob("*.tfrecord-*"))
-    assert float(re.search(r"about ([\d.]+) MiB", notice)[1]) * 2**20 == pytest.approx(stored, 0.2)
-    assert not notices(build(filmed, tmp_path))
+    assert float(re.search(r"about ([\d.]+) MiB", notice)[1]) * 2**20 == pytest.approx(stored, 0.1)
 
 
 def test_a_dry_run_tells_of_growth_and_the_edits_count(filmed, tmp_path):

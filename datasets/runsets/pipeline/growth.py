@@ -1,7 +1,7 @@
 """Saying beforehand that frames from video will take many times the room of their source."""
 
 import dataclasses
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 
 from runsets import quoting
 from runsets.errors import DataError, byte_size
@@ -16,6 +16,8 @@ from runsets.readers.blame import blaming_the_run
 from runsets.readers.episodes.options import EpisodeOptions
 
 _MOST_UNMENTIONED = 10
+# Of each source. Runs differ in length and in scene, far more than the frames of one do.
+_MOST_SAMPLED = 8
 
 
 @dataclasses.dataclass(frozen=True)
@@ -60,25 +62,42 @@ class Estimate(Job[Sizes | None]):
 
 
 def announced(context: Context, plan: Plan) -> Plan:
-    """Returns the plan with a warning for each source that would grow more than tenfold.
+    """Tells of each source that would grow more than tenfold, and returns the plan.
 
-    A build also logs those at once, while it is still cheap to stop.
+    A build logs that at once, while it is still cheap to stop. A dry run's plan gets a warning.
     """
+    notices = list(_notices(context, plan))
+    if context.dry_run:
+        draft = dataclasses.replace(plan.draft, warnings=[*plan.draft.warnings, *notices])
+        return dataclasses.replace(plan, draft=draft)
+    for notice in notices:
+        LOGGER.warning("%s", quoting.printable(notice))
+    return plan
+
+
+def _notices(context: Context, plan: Plan) -> Iterator[str]:
     by_source: dict[int, list[Convert]] = {}
     for job in plan.jobs:
         if not job.published or job.published.recipe != job.recipe.digest:
             by_source.setdefault(job.found.source, []).append(job)
-    warnings = []
     for number, jobs in by_source.items():
-        ends = jobs[:1] + jobs[1:][-1:]
-        sizes = _estimates(context, [job for job in ends if _has_video(job)])
-        if sum(each.stored for each in sizes) > _MOST_UNMENTIONED * sum(s.source for s in sizes):
+        sample = _evenly_spread(jobs)
+        sizes = _estimates(context, [job for job in sample if _has_video(job)])
+        stored = sum(each.stored for each in sizes)
+        in_source = sum(each.source for each in sizes)
+        if stored > _MOST_UNMENTIONED * in_source:
             path = plan.draft.settings.sources[number].path
-            warnings.append(_notice(path, sizes, len(jobs)))
-    for warning in [] if context.dry_run else warnings:
-        LOGGER.warning("%s", quoting.printable(warning))
-    draft = dataclasses.replace(plan.draft, warnings=[*plan.draft.warnings, *warnings])
-    return dataclasses.replace(plan, draft=draft)
+            total = stored * len(jobs) // len(sample)
+            yield (
+                f"The frames of {path} will take about {byte_size(total)}, "
+                f"{stored / max(1, in_source):,.0f} times their source, since each is stored as a "
+                f"picture of its own. {_remedy(sizes[0])}."
+            )
+
+
+def _evenly_spread(jobs: Sequence[Convert]) -> list[Convert]:
+    count = min(len(jobs), _MOST_SAMPLED)
+    return [jobs[number * len(jobs) // count] for number in range(count)]
 
 
 def _has_video(job: Convert) -> bool:
@@ -98,20 +117,13 @@ def _estimates(context: Context, jobs: Sequence[Convert]) -> list[Sizes]:
     return [sizes for sizes in in_order if isinstance(sizes, Sizes)]
 
 
-def _notice(source: str, sizes: Sequence[Sizes], runs: int) -> str:
-    stored = sum(each.stored for each in sizes)
-    times = stored / max(1, sum(each.source for each in sizes))
-    first = sizes[0]
-
+def _remedy(sizes: Sizes) -> str:
     def flag(name: str, value: str) -> str:
-        return quoting.command(name, f"{first.largest}={value}")
+        return quoting.command(name, f"{sizes.largest}={value}")
 
     remedy = f"`{flag('--resize', '224x224')}` stores fewer pixels"
-    if first.is_jpeg:
+    if sizes.is_jpeg:
         remedy += f", and `{flag('--encode', 'jpeg:80')}` a lower quality"
-    elif first.is_colour:
+    elif sizes.is_colour:
         remedy = f"`{flag('--encode', 'jpeg:95')}` stores JPEG in place of PNG, and {remedy}"
-    return (
-        f"The frames of {source} will take about {byte_size(stored * runs // len(sizes))}, "
-        f"{times:,.0f} times their source, since each is stored as a picture of its own. {remedy}."
-    )
+    return remedy
