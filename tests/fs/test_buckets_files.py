@@ -53,6 +53,14 @@ def test_objects_read_as_files_and_prefixes_as_folders(url):
     assert not files.exists(url)
 
 
+def test_a_folder_exists_but_is_no_file(url, tmp_path):
+    for root in (url, str(tmp_path)):
+        files.system(root).replace(f"{root}/run/x", b"x")
+        paths = [f"{root}/{name}" for name in ("run", "run/x", "run/y", "run/x/below")]
+        assert [files.is_file(path) for path in paths] == [False, True, False, False]
+        assert [files.exists(path) for path in paths] == [True, True, False, False]
+
+
 @pytest.mark.parametrize("create", [False, True])
 def test_line_ends_at_an_object_s_edges_survive(url, tmp_path, create):
     for number, data in enumerate([b"\r", DATA[:999] + b"\r", b"\r\nx\r\n", b"\nx\n"]):

@@ -72,7 +72,7 @@ def keys_for(name: str, label: str) -> list[str]:
 
 def read(path: str) -> Table:
     """Returns the table in a CSV or JSONL file, or raises UsageError."""
-    if not files.exists(path) or files.system(path).is_folder(path):
+    if not files.is_file(path):
         raise NotFoundError(f"The table {path} does not exist.")
     try:
         with files.system(path).open(path) as file:

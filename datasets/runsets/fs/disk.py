@@ -4,6 +4,7 @@ import contextlib
 import errno
 import os
 import shutil
+import stat as modes
 import time
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from typing import IO
@@ -55,6 +56,13 @@ class Disk:
             for name in names:
                 newest = max(newest, os.lstat(f"{folder}/{name}").st_ctime)
         return time.time() - newest
+
+    def is_file(self, path: str) -> bool:
+        # Not `os.path.isfile`, which would take a file that may not be reached for absent.
+        try:
+            return not modes.S_ISDIR(os.stat(path).st_mode)
+        except (FileNotFoundError, NotADirectoryError):
+            return False
 
     def is_folder(self, path: str) -> bool:
         return os.path.isdir(path)

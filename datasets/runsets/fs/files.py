@@ -53,13 +53,13 @@ def read(path: str) -> bytes:
 
 def exists(path: str) -> bool:
     """Returns whether a file or folder is there."""
-    return is_file(path) or system(path).is_folder(path)
-
-
-def is_file(path: str) -> bool:
-    """As `exists` for a name that only files have, and one request less on a bucket."""
     try:
         system(path).stat(path)
     except (FileNotFoundError, NotADirectoryError):
-        return False
+        return system(path).is_folder(path)
     return True
+
+
+def is_file(path: str) -> bool:
+    """Returns whether a file is there, and not a folder. On a bucket it takes one request."""
+    return system(path).is_file(path)

@@ -93,6 +93,8 @@ class FileSystem(Protocol):
     def age(self, path: str) -> float:
         """Returns the seconds since a file, or the newest file below a folder, was written."""
 
+    def is_file(self, path: str) -> bool: ...
+
     def is_folder(self, path: str) -> bool: ...
 
     def identity(self, path: str) -> str:

@@ -42,10 +42,8 @@ def _run_digests(snapshot: Snapshot) -> set[str]:
 
 def _mistaken_for_data_dir(path: str) -> str | None:
     """Returns what lies at a path, if that is something that a user may take for one."""
-    # Asked first, since another copy may make the folder meanwhile, and on disk that would count.
-    is_taken = files.is_file(path)
     if not files.system(path).is_folder(path):
-        return "a file" if is_taken else None
+        return "a file" if files.is_file(path) else None
     if files.is_file(f"{path}/{markers.DATASET_INFO}"):
         return "one version of a dataset"
     if files.is_file(f"{path}/.state.json"):

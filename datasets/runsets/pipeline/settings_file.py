@@ -60,7 +60,7 @@ class SettingsFile:
 def read(file: files.PathLike) -> SettingsFile:
     """Returns a file's content, or raises UsageError for anything wrong in it."""
     path = files.normalize(file)
-    if not files.exists(path) or files.system(path).is_folder(path):
+    if not files.is_file(path):
         raise NotFoundError(f"The settings file {path} does not exist.")
     try:
         with files.system(path).open(path) as opened:

@@ -39,6 +39,9 @@ class Bucket:
             raise requests.missing(path)
         return listings.stat(requests.head(path))
 
+    def is_file(self, path: str) -> bool:
+        return folders.is_file(path)
+
     def is_folder(self, path: str) -> bool:
         return folders.is_folder(path)
 

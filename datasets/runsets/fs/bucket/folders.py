@@ -18,6 +18,15 @@ def is_folder(url: str) -> bool:
     return has_objects or is_whole_bucket
 
 
+def is_file(url: str) -> bool:
+    if not requests.key_of(url):
+        return False
+    try:
+        return not requests.head(url).key.endswith("/")  # Azure has objects that are folders.
+    except FileNotFoundError:
+        return False
+
+
 def is_object(url: str) -> bool:
     try:
         requests.head(url)
