@@ -66,6 +66,12 @@ def test_assigning_wins_and_the_last_rule_wins(project):
     assert "--assign typo matches no run" in result.warnings[0]
 
 
+def test_a_glob_that_one_command_repeats_counts_where_it_comes_last(project):
+    notes.write(project.source, 1, 2)
+    result = project.build(kind="notes", assign=["val=1.*", "train=*", "test=1.*"])
+    assert splits_of(result) == {"1.note": "test", "2.note": "train"}
+
+
 def test_losing_over_a_tenth_needs_confirming(many):
     for i in range(4):
         (many.source / f"{i}.note").unlink()

@@ -46,14 +46,13 @@ def merge_options(given: Pairs, old: dict[str, Any]) -> dict[str, Any]:
 
 
 def merge_assign(given: Pairs, old: dict[str, str]) -> dict[str, str]:
-    new = {
-        glob: layout.check_split_name(split)
-        for split, globs in pairs(given, "assign")
-        for glob in strings(globs)
-    }
-    # The last glob that matches wins, so one that is given again moves to the end.
-    kept = {glob: split for glob, split in old.items() if glob not in new}
-    return {**kept, **new}
+    rules = dict(old)
+    for split, globs in pairs(given, "assign"):
+        for glob in strings(globs):
+            # The last glob that matches wins, so one that is given again moves to the end.
+            rules.pop(glob, None)
+            rules[glob] = layout.check_split_name(split)
+    return rules
 
 
 def merge_exclude(given: str | Sequence[str], old: tuple[str, ...]) -> tuple[str, ...]:
