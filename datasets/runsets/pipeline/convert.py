@@ -54,7 +54,8 @@ class _Results:
     hashed: dict[str, list[str]] = dataclasses.field(default_factory=dict)
 
     def add(self, context: Context, jobs: Sequence[Convert], *, dry_run: bool) -> None:
-        for job, result in _dry_run(context, jobs) if dry_run else _run(context, jobs):
+        finished = _dry_run(context, jobs) if dry_run else _run(context, jobs)
+        for job, result in finished:
             patterns = job.recipe.editing.patterns
             if isinstance(result, Failure):
                 self.outcomes.append(failed(job.recipe, job.found, result))

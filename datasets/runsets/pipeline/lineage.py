@@ -17,7 +17,9 @@ def parent(snapshot: Snapshot) -> Parent:
 
 def moved_on(settings: Settings, data_dir: str, seen: tuple[str, ...] = ()) -> Iterator[str]:
     """Yields a clause for each ancestor whose latest snapshot has other runs, or that is gone."""
-    for old in settings.derivation.parents if settings.derivation else ():
+    if not settings.derivation:
+        return
+    for old in settings.derivation.parents:
         if old.path in seen:
             continue
         home = _home(old, data_dir)

@@ -33,8 +33,10 @@ class HashPortion(Job[dict[str, str]]):
     portion: Run
 
     def __call__(self) -> dict[str, str] | Failure:
+        # A copy, since a run keeps the bytes that were hashed, and this one outlives the job.
+        run = dataclasses.replace(self.portion)
         try:
-            return convert_job.fingerprint(self.recipe, dataclasses.replace(self.portion))
+            return convert_job.fingerprint(self.recipe, run)
         except DataError as error:
             return Failure.of(error)
 
@@ -83,7 +85,8 @@ def prepared(context: Context, jobs: Sequence[Convert]) -> Sequence[Convert]:
         if len(hashed) < len(found):
             continue  # The run's own job says what is wrong.
         parts = {name: digest for each in hashed for name, digest in each.items()}
-        job = result[number] = dataclasses.replace(jobs[number], parts=parts)
+        job = dataclasses.replace(jobs[number], parts=parts)
+        result[number] = job
         digest = digests.of_json(parts)
         if not _is_done(job, digest):
             converting[number] = [

@@ -15,10 +15,10 @@ from runsets import digests
 from runsets.errors import DataError, count
 from runsets.executors.jobs import Failure, Job
 from runsets.pipeline.built_sources.versions import source_of
-from runsets.pipeline.checks.moves import Move, whole_and_part
+from runsets.pipeline.checks.moves import Move, is_block, whole_and_part
 from runsets.pipeline.outcomes import Outcome
 from runsets.pipeline.transaction import Context
-from runsets.store import renames, run_names
+from runsets.store import renames
 from runsets.store.held_out import is_held_out
 from runsets.store.manifest import RunEntry
 
@@ -56,8 +56,7 @@ def _is_cut_anew(run: RunEntry, others: Mapping[str, RunEntry]) -> bool:
     if other and other.uuid == run.uuid:
         return False
     _, part = whole_and_part(run.name, run.source)
-    is_block = part.rpartition("/")[2].isdigit() or run_names.is_bundle(part)
-    return is_block or part == run.source_split
+    return is_block(part) or part == run.source_split
 
 
 def _moves(

@@ -114,12 +114,7 @@ def follow(context: Context, new: Mapping[str, RunEntry], draft: Draft) -> Moves
 class _Arrivals:
     """The runs whose name or content is new, by content and by where they lie."""
 
-    def __init__(
-        self,
-        runs: Sequence[RunEntry],
-        draft: Draft,
-        context: Context,
-    ) -> None:
+    def __init__(self, runs: Sequence[RunEntry], draft: Draft, context: Context) -> None:
         members = draft.members
         self.runs = runs
         self._outcomes = draft.outcomes
@@ -189,7 +184,9 @@ class _Arrivals:
             return f"{run.name}, which has the content of an earlier run"
         if run.name == name:
             return name
-        return f"{name}, now {'in ' if run.name in self._bundled else ''}{run.name}"
+        if self.is_bundle(run):
+            return f"{name}, now in {run.name}"
+        return f"{name}, now {run.name}"
 
 
 def whole_and_part(name: str, source: str | None) -> tuple[str, str]:
@@ -198,6 +195,11 @@ def whole_and_part(name: str, source: str | None) -> tuple[str, str]:
     wholes = [each for each in run_names.containers(name) if each.rpartition("/")[2] == last]
     whole = wholes[0] if wholes else name
     return whole, name[len(whole) + 1 :]
+
+
+def is_block(part: str) -> bool:
+    """Returns whether a run's name inside its file says that it is cut out by position."""
+    return files.base_name(part).isdigit() or run_names.is_bundle(part)
 
 
 def _as_formers(context: Context, run: RunEntry) -> list[Former]:
@@ -216,15 +218,16 @@ def _as_formers(context: Context, run: RunEntry) -> list[Former]:
 def _is_episode(former: Former) -> bool:
     """Returns whether a run is named as a part of a file that other options leave whole."""
     _, part = whole_and_part(former.name, former.source)
-    is_block = part.rpartition("/")[2].isdigit() or run_names.is_bundle(part)
-    return bool(part) and not is_block
+    return bool(part) and not is_block(part)
 
 
 def _surviving_copies(
     left: Sequence[RunEntry], old: Mapping[str, RunEntry], new: Mapping[str, RunEntry]
 ) -> Iterable[Move]:
     """Yields a move for each held-out run, gone or edited, of which only a copy in train stays."""
-    staying = [run for run in new.values() if run.name in old and run.source] if left else []
+    if not left:
+        return
+    staying = [run for run in new.values() if run.name in old and run.source]
     held = {run.digest for run in staying if is_held_out(run.split)}
     copies = {run.digest: run for run in staying if run.digest not in held}
     for run in left:
@@ -240,7 +243,9 @@ def _into_held_out_bundles(
     if not any(is_held_out(run.split) and arrived.is_bundle(run) for run in arrived.runs):
         return
     for run in renames.absent_from(new, context.published):
-        for former in _as_formers(context, run) if not is_held_out(run.split) else ():
+        if is_held_out(run.split):
+            continue
+        for former in _as_formers(context, run):
             for what, heir in arrived.heirs(former):
                 if is_held_out(heir.split):
                     yield Move(what, former.split, heir.split)
@@ -286,8 +291,10 @@ def _renumbered(
 
     marks = {mark(run): run for run in left}
     marks.pop((), None)
+    if not marks:
+        return
     heirs = collections.defaultdict(list)
-    for run in arrived if marks else ():
+    for run in arrived:
         heirs[mark(run)].append(run)
     for each, run in marks.items():
         if heirs[each] and not any(is_held_out(heir.split) for heir in heirs[each]):

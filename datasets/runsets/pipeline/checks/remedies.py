@@ -2,7 +2,6 @@
 
 import json
 import math
-import re
 from collections.abc import Iterator, Sequence
 from typing import TypeAlias
 
@@ -31,16 +30,22 @@ def advice(found: schema.Features, expected: schema.Features, settings: Settings
     ways = [[*by_option, *_edits(rest, ours, theirs)], by_edits, _drops(paths, ours, theirs)]
     if by_option and not any(flag == "--resize" for flag, _ in by_edits):
         ways[1] = []  # It could only leave out what the option keeps.
-    short = [_command(way) for way in ways if 0 < len(way) <= _MOST_FLAGS]
+    short = [way for way in ways if 0 < len(way) <= _MOST_FLAGS]
     if not short:
         return "\nEdits such as --rename, --set, --cast, --resize and --drop can make runs alike."
-    line = f"\nTo keep all the runs, add {', or else '.join(dict.fromkeys(short))}."
-    if settings.preset and re.search(r"steps/\S+=float64", line):
+    commands = dict.fromkeys(map(_command, short))
+    line = f"\nTo keep all the runs, add {', or else '.join(commands)}."
+    if settings.preset and any(map(_casts_steps_to_float64, short)):
         line += (
             " The trainers cannot read float64 in steps: for them write float32, "
             "which rounds integers above 16,777,216."
         )
     return line
+
+
+def _casts_steps_to_float64(flags: Sequence[_Flag]) -> bool:
+    casts = [value for flag, value in flags if flag == "--cast"]
+    return any(cast.startswith("steps/") and cast.endswith("=float64") for cast in casts)
 
 
 def _command(flags: Sequence[_Flag]) -> str:

@@ -7,7 +7,6 @@ from runsets.errors import abridged, count
 from runsets.pipeline.checks.moves import Moves
 from runsets.store.manifest import RunEntry
 
-_LEAK = "LEAK between splits"
 _MOST_COPIES = 10
 _MOST_MOVES = 20
 
@@ -36,11 +35,22 @@ def concerns(moves: Moves, published: int) -> list[str]:
 
 def leaks(runs: Sequence[RunEntry]) -> list[str]:
     """Returns only those warnings of `copies` that span splits."""
-    return [warning for warning in copies(runs) if warning.startswith(_LEAK)]
+    spanning, _ = _copy_warnings(runs)
+    return spanning[:_MOST_COPIES]
 
 
 def copies(runs: Sequence[RunEntry]) -> list[str]:
     """Returns warnings for runs with equal content, first those that span splits."""
+    spanning, repeats = _copy_warnings(runs)
+    warnings = spanning + repeats
+    if len(warnings) > _MOST_COPIES:
+        rest = f"{len(warnings) - _MOST_COPIES} more sets of runs have the same content"
+        warnings[_MOST_COPIES:] = [f"{rest}; {len(spanning)} of all {len(warnings)} span splits."]
+    return warnings
+
+
+def _copy_warnings(runs: Sequence[RunEntry]) -> tuple[list[str], list[str]]:
+    """Returns a warning for each set of equal runs that spans splits, and for each other set."""
     seen = collections.Counter(run.digest for run in runs)
     by_content = collections.defaultdict(list)
     for run in runs:
@@ -54,14 +64,10 @@ def copies(runs: Sequence[RunEntry]) -> list[str]:
             named = ", ".join(f"{name} ({split})" for split, name in sorted(splits.items()))
             more = f" and {len(same) - len(splits)} more" if len(same) > len(splits) else ""
             spanning.append(
-                f"{_LEAK}: the runs {named}{more} have the same content. "
+                f"LEAK between splits: the runs {named}{more} have the same content. "
                 "Leave the copies out with --exclude, or put them in one split with --assign."
             )
         elif len({run.recipe for run in same}) < len(same):
             names = abridged(run.name for run in same)
             repeats.append(f"The runs {names} have the same content (all in {same[0].split}).")
-    warnings = spanning + repeats
-    if len(warnings) > _MOST_COPIES:
-        rest = f"{len(warnings) - _MOST_COPIES} more sets of runs have the same content"
-        warnings[_MOST_COPIES:] = [f"{rest}; {len(spanning)} of all {len(warnings)} span splits."]
-    return warnings
+    return spanning, repeats

@@ -76,9 +76,8 @@ class Restore(Job[Receipt]):
 
         name, uuid = self.run.name, self.run.uuid
         for record in self.picks.records():
-            key = bytes(
-                example_parsing.values(record, example_parsing.scan(record)["origin/key"])[0]
-            ).decode()
+            span = example_parsing.scan(record)["origin/key"]
+            key = bytes(example_parsing.values(record, span)[0]).decode()
             body = record.removesuffix(cache.origin(name, self.entry.uuid, key))
             # A derived example has its parent's origin, which stays.
             yield record if len(body) == len(record) else body + cache.origin(name, uuid, key)
