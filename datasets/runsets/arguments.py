@@ -27,6 +27,11 @@ def strings(given: str | Iterable[str] | None) -> list[str]:
     return [given] if isinstance(given, str) else [str(item) for item in given or ()]
 
 
+def listed(given: object) -> list[Any]:
+    """Returns a list's or a tuple's items, or else the one value, as a list."""
+    return list(given) if isinstance(given, list | tuple) else [given]
+
+
 def is_unset(value: object) -> bool:
     """Returns whether an option's value stands for its default, as in `KEY=`."""
     return value is None or (isinstance(value, str) and not value)

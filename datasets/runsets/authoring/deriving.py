@@ -7,6 +7,7 @@ from collections.abc import Callable, Mapping, Sequence
 from typing import Any
 
 from runsets import digests, schema
+from runsets.arguments import listed
 from runsets.authoring import derive_inputs, parent_runs
 from runsets.authoring.arguments import Changes, declared_features, target
 from runsets.authoring.derive_inputs import Inputs
@@ -143,7 +144,7 @@ def _credit(parent: Snapshot) -> About:
 
 
 def _paths(depends: object) -> list[str]:
-    paths: Sequence[Any] = depends if isinstance(depends, list | tuple) else [depends]
+    paths = listed(depends)
     if not all(isinstance(path, str | os.PathLike) for path in paths):
         raise UsageError(f"depends: found {depends!r:.60}, expected a list of files or folders.")
     return [files.normalize(path) for path in paths]

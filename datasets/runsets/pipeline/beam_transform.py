@@ -22,9 +22,10 @@ from runsets.pipeline.convert_job import Convert
 from runsets.pipeline.discover import discover
 from runsets.pipeline.finding.sources import Sources
 from runsets.pipeline.plan import make_plan
-from runsets.pipeline.request import Request, lists_the_settings
+from runsets.pipeline.request import Request
 from runsets.pipeline.results import BuildResult
 from runsets.pipeline.settings import SETTINGS, Keywords
+from runsets.pipeline.settings_help import lists_the_settings
 from runsets.pipeline.transaction import Context
 from runsets.readers import registry
 from runsets.readers.reader import Reader

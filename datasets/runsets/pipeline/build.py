@@ -14,9 +14,10 @@ from runsets.pipeline.finding import sources
 from runsets.pipeline.finding.sources import Sources
 from runsets.pipeline.plan import Plan, make_plan
 from runsets.pipeline.publish import publish
-from runsets.pipeline.request import Request, lists_the_settings
+from runsets.pipeline.request import Request
 from runsets.pipeline.results import BuildResult
 from runsets.pipeline.settings import SETTINGS, Keywords
+from runsets.pipeline.settings_help import lists_the_settings
 from runsets.pipeline.transaction import Context
 from runsets.store.dataset import Dataset, datasets
 from runsets.store.manifest import Settings

@@ -36,13 +36,7 @@ def check(context: Context, draft: Draft) -> Verdict:
     outcomes = [agreed.failed.get(outcome.name, outcome) for outcome in outcomes]
     features = agreed.features
     errors = [agreed.error] if agreed.error else []
-
-    failed = [outcome.name for outcome in outcomes if outcome.status == "failed"]
-    if failed and draft.settings.on_error == "fail":
-        errors.append(_advice(failed))
-    elif failed and all(outcome.status in ("failed", "waiting") for outcome in outcomes):
-        why = "nothing was published" if context.previous else "a dataset cannot be empty"
-        errors.append(f"Every run that was read failed, and {why}.")
+    errors += _errors_for_failed_runs(context, outcomes, draft.settings)
     if draft.may_stay and context.previous and (agreed.as_published or not features):
         staying = ("waiting",) if errors else ("waiting", "failed")
         outcomes = last_good.kept(outcomes, staying, context.published, draft)
@@ -100,6 +94,20 @@ def check(context: Context, draft: Draft) -> Verdict:
         is_provisional=ruling.is_provisional,
         is_forced=is_forced,
     )
+
+
+def _errors_for_failed_runs(
+    context: Context, outcomes: Sequence[Outcome], settings: Settings
+) -> list[str]:
+    failed = [outcome.name for outcome in outcomes if outcome.status == "failed"]
+    if not failed:
+        return []
+    if settings.on_error == "fail":
+        return [_advice(failed)]
+    if all(outcome.status in ("failed", "waiting") for outcome in outcomes):
+        why = "nothing was published" if context.previous else "a dataset cannot be empty"
+        return [f"Every run that was read failed, and {why}."]
+    return []
 
 
 def _why_empty(ruling: split_rules.Ruling) -> str:

@@ -1,11 +1,11 @@
 """What one build was asked for, and merging that with the settings that it inherits."""
 
 import dataclasses
-import inspect
 import os
-from collections.abc import Callable, Sequence
-from typing import Any, TypeVar, Unpack
+from collections.abc import Sequence
+from typing import Any, Unpack
 
+from runsets.arguments import listed
 from runsets.edits.code import names
 from runsets.edits.code.names import Code
 from runsets.edits.vla import rules as vla_rules
@@ -14,14 +14,12 @@ from runsets.fs import files
 from runsets.pipeline import settings_file
 from runsets.pipeline.finding import rules, sources
 from runsets.pipeline.finding.sources import Sources
-from runsets.pipeline.settings import SETTINGS, TYPES, Keywords
+from runsets.pipeline.settings import SETTINGS, Keywords
 from runsets.pipeline.settings_file import SettingsFile
 from runsets.store import layout
 from runsets.store.dataset import Dataset, State
 from runsets.store.manifest import Settings, Source
 from runsets.user_kinds import loading
-
-_Function = TypeVar("_Function", bound=Callable[..., object])
 
 
 @dataclasses.dataclass(frozen=True)
@@ -44,7 +42,7 @@ class Request:
         keywords = with_absolute_paths(keywords)
         given: dict[str, object] = {}
         function_names = []
-        for number, function in enumerate(_listed(keywords.get("map"))):
+        for number, function in enumerate(listed(keywords.get("map") or [])):
             if isinstance(function, str):
                 function_names.append(function)
             else:
@@ -147,22 +145,20 @@ def with_absolute_paths(keywords: Keywords) -> Keywords:
     if isinstance(kind, str | os.PathLike):
         result["kind"] = names.absolute(os.fspath(kind))
     if keywords.get("table") is not None:
-        result["table"] = [path and files.normalize(path) for path in _listed(keywords["table"])]
+        result["table"] = _absolute_paths(keywords["table"])
     if keywords.get("depends") is not None:
-        paths = _listed(keywords["depends"])
-        result["depends"] = [path and files.normalize(path) for path in paths]
+        result["depends"] = _absolute_paths(keywords["depends"])
     if keywords.get("map") is not None:
         result["map"] = [
             names.absolute(each) if isinstance(each, str) else each
-            for each in _listed(keywords["map"])
+            for each in listed(keywords["map"])
         ]
     return result
 
 
-def _listed(given: object) -> list[Any]:
-    if given is None:
-        return []
-    return list(given) if isinstance(given, list | tuple) else [given]
+def _absolute_paths(given: object) -> list[str]:
+    """An empty path stays as it is, since it forgets the inherited ones."""
+    return [files.normalize(path) if path else path for path in listed(given)]
 
 
 def _in_place_of(old: Settings, new: Settings) -> Settings:
@@ -198,21 +194,3 @@ def _keeping_history(new: Settings, old: Settings) -> Settings:
         derivation=old.derivation,
         encodings=old.encodings,
     )
-
-
-def lists_the_settings(function: _Function) -> _Function:
-    """Spells out a function's `**settings` in its signature and its docstring, for `help`."""
-    signature = inspect.signature(function)
-    *own, rest = signature.parameters.values()
-    keywords = [
-        inspect.Parameter(
-            name, inspect.Parameter.KEYWORD_ONLY, default=setting.default, annotation=TYPES[name]
-        )
-        for name, setting in SETTINGS.items()
-    ]
-    vars(function)["__signature__"] = signature.replace(parameters=[*own, *keywords, rest])
-    lines = [f"{name}: As `{setting.usage}`. {setting.help}" for name, setting in SETTINGS.items()]
-    function.__doc__ = inspect.cleandoc(function.__doc__ or "").replace(
-        "**settings", "\n  ".join(lines)
-    )
-    return function

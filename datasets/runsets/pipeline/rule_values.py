@@ -4,7 +4,7 @@ import re
 from collections.abc import Sequence
 from typing import TYPE_CHECKING
 
-from runsets.arguments import Pairs, pairs
+from runsets.arguments import Pairs, listed, pairs
 from runsets.errors import UsageError
 from runsets.store import layout
 
@@ -18,7 +18,7 @@ def merge_assign_where(given: Pairs, old: dict[str, str]) -> dict[str, str]:
     for split, texts in pairs(given, "assign-where"):
         if not isinstance(split, str) or not layout.SPLIT_NAME.fullmatch(split):
             raise _lacks_split(split)
-        for text in _listed(texts):
+        for text in listed(texts):
             if text == "":
                 rules = {other: place for other, place in rules.items() if place != split}
                 continue
@@ -34,8 +34,11 @@ def merge_assign_where(given: Pairs, old: dict[str, str]) -> dict[str, str]:
 def merge_exclude_where(given: str | Sequence[str], old: tuple[str, ...]) -> tuple[str, ...]:
     """Returns the conditions. An empty one forgets those before it."""
     rules: list[str] = list(old)
-    for text in _listed(given):
-        rules = [] if text == "" else [*rules, _checked(text, "--exclude-where").text]
+    for text in listed(given):
+        if text == "":
+            rules.clear()
+        else:
+            rules.append(_checked(text, "--exclude-where").text)
     return tuple(dict.fromkeys(rules))
 
 
@@ -53,10 +56,6 @@ def merge_hold(given: Pairs, old: dict[str, int]) -> dict[str, int]:
 
 def balance_by(given: str) -> str | None:
     return None if given == "" else _checked(given, "--balance-by").text
-
-
-def _listed(given: object) -> Sequence[object]:
-    return given if isinstance(given, list | tuple) else [given]
 
 
 def _lacks_split(found: object) -> UsageError:
