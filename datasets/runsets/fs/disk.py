@@ -4,9 +4,9 @@ import contextlib
 import errno
 import os
 import shutil
-import stat as modes
 import time
 from collections.abc import Iterable, Iterator, Mapping, Sequence
+from stat import S_ISDIR
 from typing import IO
 
 from runsets.fs import disk_writes, locks
@@ -60,7 +60,7 @@ class Disk:
     def is_file(self, path: str) -> bool:
         # Not `os.path.isfile`, which would take a file that may not be reached for absent.
         try:
-            return not modes.S_ISDIR(os.stat(path).st_mode)
+            return not S_ISDIR(os.stat(path).st_mode)
         except (FileNotFoundError, NotADirectoryError):
             return False
 
