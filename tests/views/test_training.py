@@ -158,6 +158,16 @@ def test_as_dataset_gives_any_view_in_the_order_asked_for(scenes_path):
     assert_same([from_tf(each) for each in dataset], [frames[1], frames[3]])
 
 
+def test_as_dataset_takes_a_list_or_a_mask_and_rounds_no_index(counted):
+    column = counted["n"][:4]
+    for indices in ([2, 3], [2.0, -1.0], [False, False, True, True]):
+        assert [int(n) for n in column.as_dataset(indices)] == list(column[2:])
+    with pytest.raises(IndexError, match=r"indices: found 1\.5"):
+        column.as_dataset([0, 1.5])
+    with pytest.raises(IndexError, match="The mask has length 1"):
+        column.as_dataset([True])
+
+
 def test_as_dataset_names_a_field_that_no_tensor_can_hold(tmp_path):
     import tensorflow as tf
 

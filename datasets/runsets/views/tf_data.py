@@ -9,7 +9,7 @@ from numpy.typing import NDArray
 
 from runsets import schema
 from runsets.codecs import decoding
-from runsets.codecs.arrays import numpy_dtype
+from runsets.codecs.arrays import as_dtype, numpy_dtype
 from runsets.errors import DataError
 from runsets.views import indexing
 from runsets.views.examples import Examples
@@ -23,7 +23,7 @@ def dataset(examples: Examples, indices: Any) -> Any:
     if indices is None:
         indices = tf.data.Dataset.range(len(examples.selection))
     elif not isinstance(indices, tf.data.Dataset):
-        indices = tf.data.Dataset.from_tensor_slices(np.asarray(indices, np.int64))
+        indices = tf.data.Dataset.from_tensor_slices(_listed(indices, len(examples.selection)))
 
     def arranged(*arrays: Any) -> Any:
         flat = iter(arrays)
@@ -35,6 +35,17 @@ def dataset(examples: Examples, indices: Any) -> Any:
     are_dense = all(None not in field.shape and len(field.lengths) < 2 for field in fields)
     load = _in_batches if are_dense and examples.examples_at_once > 1 else _one_by_one
     return load(examples, fields, indices).map(arranged)
+
+
+def _listed(indices: object, length: int) -> NDArray[np.int64]:
+    """Returns the indices in a list, or those that a mask picks. None is rounded."""
+    array = np.asarray(indices)
+    if array.dtype == bool:
+        return indexing.positions(array, length, "the view")
+    try:
+        return as_dtype(array, "int64")
+    except DataError as error:
+        raise IndexError(f"indices: {error}. Give whole numbers, or a mask.") from error
 
 
 def _one_by_one(examples: Examples, fields: list[schema.Field], indices: Any) -> Any:
