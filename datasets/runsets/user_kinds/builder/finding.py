@@ -1,9 +1,10 @@
 """Which files or folders of a source are a builder's runs, and which split each lies in."""
 
 import dataclasses
+import functools
 import os
 import re
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator, Mapping, Set
 
 from runsets.errors import abridged
 from runsets.readers import entries
@@ -25,13 +26,17 @@ class Finder:
       glob: The option `runs`.
       fixed: By split, the path or glob that the builder has for it; "" if that is not known.
       prefers_folders: Whether files that lie beside folders are left out.
-      listed: Where the builder's lists of paths lead today: each folder, and a glob for its files.
+      listed: Each absolute path that the builder's lists have today, and the splits that list it.
     """
 
     glob: str | None
     fixed: Mapping[str, str]
     prefers_folders: bool
-    listed: tuple[tuple[str, str], ...] = ()
+    listed: Mapping[str, Set[str]] = dataclasses.field(default_factory=dict)
+
+    def __reduce__(self) -> tuple[object, ...]:
+        # Workers find no runs, and every job would carry the paths of all of them.
+        return Finder, (self.glob, self.fixed, self.prefers_folders)
 
     def runs(self, source: Folder) -> list[Run]:
         """Returns the runs at any depth, and keeps the subfolders from being searched again."""
@@ -61,7 +66,17 @@ class Finder:
     def _split_folders(self) -> frozenset[str]:
         return entries.SPLIT_FOLDERS.union(self.fixed if len(self.fixed) > 1 else ())
 
+    @functools.cached_property
+    def _listed_splits(self) -> dict[str, str]:
+        """The split of each path that one of several lists has, whichever links lead to it."""
+        if len(self.fixed) < 2:
+            return {}
+        return {_in_real_folder(path): min(of) for path, of in self.listed.items() if len(of) == 1}
+
     def _split(self, entry: Entry, source: Folder) -> str | None:
+        listed = self._listed_splits.get(_in_real_folder(entry.path)) if self.listed else None
+        if listed:
+            return listed
         return self.split_for(entries.split_of(entry, source, self._split_folders))
 
     def _as_the_builder_names(self, source: Folder) -> _Found:
@@ -89,13 +104,10 @@ class Finder:
     def _as_listed(self, source: Folder) -> _Found:
         """Returns the runs if the builder's lists lead into the source."""
         found: _Found = []
-        for folder, glob in self.listed:
+        for folder in sorted({os.path.dirname(path) for path in self.listed}):
             if f"{folder}/".startswith(f"{source.path}/"):
-                listing = Folder(folder)
-                chosen = entries.matching(listing, glob)
-                own = [entry for entry in _possible_runs(listing) if entry in chosen]
+                own = [each for each in _possible_runs(Folder(folder)) if each.path in self.listed]
                 found += [(entry, self._split(entry, source)) for entry in own]
-        found = list({entry.path: (entry, split) for entry, split in found}.values())
         self._warn_of_others(source, found)
         return found
 
@@ -145,6 +157,11 @@ def like(folder: str, splits: list[str]) -> str | None:
     """Returns the split that has a folder's name, or another spelling of it."""
     spellings = next((group for group in _SAME_SPLIT if folder in group), ())
     return next((name for name in (folder, *spellings) if name in splits), None)
+
+
+def _in_real_folder(path: str) -> str:
+    folder, name = os.path.split(path)
+    return os.path.join(os.path.realpath(folder), name)
 
 
 def _possible_runs(folder: Folder) -> Iterator[Entry]:

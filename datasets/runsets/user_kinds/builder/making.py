@@ -5,7 +5,7 @@ import inspect
 import json
 import logging
 import os
-from collections.abc import Iterable, Mapping
+from collections.abc import Mapping
 from typing import Any
 
 from runsets.arguments import is_unset
@@ -60,7 +60,7 @@ def reader(
     others = {repr({**call.arguments, argument.name: ""}) for call in found.values()}
     divides = len(others) > 1 and len(set(map(repr, values.values()))) == 1 and all(values.values())
     shape = DividingGeneratorReader if divides else GeneratorReader
-    finder = Finder(glob, fixed, False, _listed_globs(values.values()))
+    finder = Finder(glob, fixed, False, _listed_paths(values))
     return shape(finder=finder, has_calls=bool(found), told=about, **shared)
 
 
@@ -151,9 +151,11 @@ def _fixed_path(value: object) -> str:
     return texts[0]
 
 
-def _listed_globs(values: Iterable[object]) -> tuple[tuple[str, str], ...]:
-    """Returns the folders of the paths in lists, each with a glob for the paths' ending."""
-    lists = [calls.texts_in(value) for value in values if isinstance(value, list | tuple)]
-    paths = [os.path.abspath(path) for each in lists for path in each if os.path.exists(path)]
-    found = {(os.path.dirname(path), f"*{os.path.splitext(path)[1]}") for path in paths}
-    return tuple(sorted(found))
+def _listed_paths(values: Mapping[str, object]) -> dict[str, set[str]]:
+    """Returns the existing paths in the splits' lists, each with the splits that list it."""
+    listed: dict[str, set[str]] = {}
+    for split, value in values.items():
+        if isinstance(value, list | tuple):
+            for path in filter(os.path.exists, calls.texts_in(value)):
+                listed.setdefault(os.path.abspath(path), set()).add(split)
+    return listed
