@@ -50,7 +50,7 @@ def test_rename_into_and_out_of_steps(lab):
         ({"actions": "rewards"}, "rewards is in the way"),
         ({"actions": "obs"}, "obs/.* is in the way"),
         ({"actions": "rewards/x"}, "rewards is in the way"),
-        ({"obs/*": "one"}, "cannot all have one name"),
+        ({"obs/*": "one"}, "cannot all have one name.*or join them .*--map"),
         ({"actions": "origin/x"}, "keeps the field origin"),
         ({"actions": "a*"}, r"more \* than the old"),
     ],

@@ -139,6 +139,16 @@ def test_octo_leaves_unnormalized_what_is_taken_for_the_gripper(lab, size, last)
     text = lab.build(**VLA).trainer
     assert f'"action_normalization_mask": {[True] * (size - 1) + [last]},' in text
     assert ("taken for the gripper" in text) is not last
+    assert ("taken for an end effector's motion" in text) is not last
+
+
+def test_an_action_in_columns_is_advised_a_function(lab):
+    for arrays in lab.episodes:
+        arrays["log/dx"], arrays["log/dy"] = arrays.pop("actions").T[:2]
+    lab.save()
+    text = lab.refusal(**VLA)
+    assert "`--map FILE.py:FUNCTION`. Its columns are steps/log/dx, steps/log/dy" in text
+    assert "steps/observation/state" in text and "steps/observation/camera" not in text
 
 
 def test_no_uint64_is_left_for_the_trainers_to_fail_on(lab):

@@ -98,3 +98,13 @@ def test_runs_that_fail_alike_share_one_message(lab):
     text = lab.refusal(preset="vla")
     assert text.count("it has no instruction") == 1
     assert all(f"demo_{number}" in text for number in range(9))
+
+
+def test_runs_that_differ_in_one_way_share_one_list_of_differences(lab):
+    lab.episodes += [edit_samples.episode(number, 4) for number in (3, 4)]
+    for arrays in lab.episodes[3:]:
+        with_scalar(arrays)
+    lab.save()
+    text = lab.refusal()
+    assert text.count("score: found float32") == 1
+    assert re.search(r"The same goes for the run \S+_4\.", text)

@@ -66,6 +66,22 @@ def test_two_robots_make_one_dataset_from_any_folder(lab, file):
     assert not lab.refresh(name="kitchen").published
 
 
+def test_info_shows_what_holds_for_each_source(lab, file):
+    runsets.build(file=file, workers=0)
+    shown = command("info", "kitchen", "--data-dir", lab.folder / "data").stdout
+    lines = [" ".join(line.split()) for line in shown.splitlines()]
+    assert lines[lines.index("Settings of sim") : lines.index("Features")] == [
+        "Settings of sim",
+        "rename steps/observation/camera=steps/observation/image",
+        "options drop=obs/depth,obs/mask,rewards",
+        "Settings of real",
+        "rename steps/observation/cam_high=steps/observation/image",
+        f"table {lab.folder}/tasks.csv",
+        f"map {lab.folder}/arm.py:one_arm",
+        "kind hdf5",
+    ]
+
+
 def test_a_file_works_on_beam(lab, file):
     runsets.build(file=file, runner="FnApiRunner")
     check_kitchen(lab)

@@ -93,7 +93,10 @@ def test_without_steps_each_clip_has_one_more_observation(built):
     ],
 )
 def test_other_differences_in_length_fail(built, arrays, fault):
-    assert fault in built({"actions": ACTIONS, **arrays}, failure, steps=True)
+    text = built({"actions": ACTIONS, **arrays}, failure, steps=True)
+    assert fault in text
+    # `static` would hide a camera that lost frames, so it is not the first advice.
+    assert text.index("lost rows or frames") < text.index("--option static=")
 
 
 @pytest.mark.parametrize("action", ["action", "actions", "acts"])

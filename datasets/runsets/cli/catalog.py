@@ -15,6 +15,7 @@ if TYPE_CHECKING:
     from runsets.maintenance.catalog import Info, Summary
 
 _TEXT_WIDTH = 80
+_NAMING_A_SOURCE = ("path", "label", "automatic", "run_labels")
 _HEADER = ("NAME", "LATEST", "SNAPSHOTS", "KIND", "RUNS", "SIZE", "EXAMPLES")
 
 
@@ -79,8 +80,21 @@ def _print_overview(found: "Info") -> None:
             settings[key] = textwrap.shorten(str(value), _TEXT_WIDTH)
     _print_section(found.dataset, facts)
     _print_section("Settings", [(key, _setting(key, value)) for key, value in settings.items()])
+    for source in settings.get("sources", ()):
+        _print_own_settings(source)
     nested = [(path, "a nested dataset") for path in found.nested_datasets]
     _print_section("Features", [*nested, *found.features.items()])
+
+
+def _print_own_settings(source: dict[str, Any]) -> None:
+    """Prints the kind, options and edits that hold for this source alone, if it has any."""
+    rows = [
+        (key, _setting(key, value))
+        for key, value in source.items()
+        if value and key not in _NAMING_A_SOURCE
+    ]
+    if rows:
+        _print_section(f"Settings of {source['label'] or source['path']}", rows)
 
 
 def _print_runs(found: "Info") -> None:

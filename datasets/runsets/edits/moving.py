@@ -63,7 +63,10 @@ class _Move:
 def move(stream: Stream, places: Mapping[str, str]) -> Stream:
     """Returns the stream with fields or groups in new places, given by their present paths."""
     if len(set(places.values())) < len(places):
-        raise DataError(f"{abridged(places)} cannot all have one name. Put a * in the new path")
+        raise DataError(
+            f"{abridged(places)} cannot all have one name. Put a * in the new path, "
+            "or join them into one array with `--map FILE.py:FUNCTION`"
+        )
     moves = {}
     for old, new in places.items():
         for path, slot in stream.slots.items():

@@ -115,11 +115,13 @@ def failures(result: BuildResult) -> list[str]:
             alike.setdefault(run.problem or run.reason, []).append(run)
     failed = []
     for first, *others in alike.values():
-        if len(others) < _MOST_REPEATS:
+        is_long = "\n" in first.reason
+        if not others or (len(others) < _MOST_REPEATS and not is_long):
             failed += [run.reason for run in (first, *others)]
         else:
             names = abridged((run.name for run in others), _MOST_NAMES)
-            failed.append(f"{first.reason}\nThe same goes for the runs {names}.")
+            runs = plural(len(others), "run")
+            failed.append(f"{first.reason}\nThe same goes for the {runs} {names}.")
     return [*failed, *result.tracebacks, *result.errors]
 
 

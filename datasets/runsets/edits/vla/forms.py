@@ -137,19 +137,34 @@ def _check_action(stream: Stream) -> None:
             "Join them with `--map FILE.py:FUNCTION`"
         )
     if action is None:
-        members = [
-            path for path, slot in stream.slots.items() if slot.leaf.shape and slot.in_dataset
-        ]
-        raise DataError(
-            f"it has no {ACTION}. Say which field that is with `--rename PATH={ACTION}`. "
-            f"Its arrays are {abridged(members, 8) or 'none'}"
-        )
+        raise DataError(f"it has no {ACTION}. {_making_an_action(stream)}")
     is_numbers = isinstance(action.leaf, schema.Tensor) and action.leaf.dtype != "string"
     if not is_numbers or len(action.field.shape) > 2 or None in action.leaf.shape:
         raise DataError(
             f"{ACTION}: found {action.field.describe()}, expected a vector of one length for each "
             "step. Change it with `--map FILE.py:FUNCTION`"
         )
+
+
+def _making_an_action(stream: Stream) -> str:
+    """Returns the ways to get an action, each with the fields that it could start from."""
+    numbers = [
+        slot
+        for slot in stream.slots.values()
+        if slot.in_dataset and slot.leaf.dtype not in ("string", "bool") and not is_camera(slot)
+    ]
+    arrays = [slot.path for slot in numbers if slot.leaf.shape]
+    singles = [slot.path for slot in numbers if not slot.leaf.shape]
+    advice = (
+        f"Say which field that is with `--rename PATH={ACTION}`. "
+        f"Its arrays of numbers are {abridged(arrays, 8) or 'none'}"
+    )
+    if len(singles) > 1:
+        advice += (
+            ". If each number of the action is a column of its own, join them with "
+            f"`--map FILE.py:FUNCTION`. Its columns are {abridged(singles, 8)}"
+        )
+    return advice
 
 
 def _instructed(slot: Slot, example: Columns) -> Columns:

@@ -146,7 +146,8 @@ def _octo(
 def _cautions(size: int) -> list[str]:
     lines = ["The cameras' roles and the state are guessed from their names."]
     if size in _EEF_ENCODINGS:
-        lines.append("The action's last number is taken for the gripper: 1 open, 0 closed.")
+        lines.append("The action is taken for an end effector's motion, by its size alone.")
+        lines.append("Its last number is taken for the gripper: 1 open, 0 closed.")
     elif size == _TWO_ARMS:
         lines.append("The action is taken for two arms' joints, which OFT reads, but not OpenVLA.")
     else:

@@ -63,7 +63,8 @@ def common_length(lengths: Mapping[str, int], length: int | None = None) -> int:
         static = advice.adding("static", odd[0])
         raise DataError(
             f"found {described}, expected {length} as in {usual}. "
-            f"Name a dataset whose rows are something else with `{static}`."
+            "If the recording lost rows or frames, repair it or leave it out. "
+            f"If the rows of {odd[0]} are not steps, as in a calibration, add `{static}`."
         )
     return length
 
