@@ -94,8 +94,9 @@ def test_the_build_names_each_folder_of_frames(bench):
     ("data", "marker", "ready"),
     [("take_0/x.npy", "take_0/DONE", "DONE"), ("ep_0.npy", "ep_0.done", "*.done")],
 )
-def test_an_empty_marker_is_not_warned_of(bench, data, marker, ready):
-    bench.write({data: np.arange(3), marker: b""})
+@pytest.mark.parametrize("content", [b"", b"at noon"])
+def test_a_marker_is_not_warned_of(bench, data, marker, ready, content):
+    bench.write({data: np.arange(3), marker: content})
     result = bench.build(ready=ready, split="train")
     assert [run.status for run in result.runs] == ["built"]
     assert not result.warnings

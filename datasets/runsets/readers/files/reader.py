@@ -1,5 +1,6 @@
 """The `files` kind."""
 
+import re
 from collections.abc import Iterable, Iterator, Mapping
 
 from runsets.errors import DataError, abridged, count
@@ -12,6 +13,8 @@ from runsets.readers.files.options import FilesOptions
 from runsets.readers.reader import Contents
 from runsets.readers.runs import Folder, Run
 from runsets.schema import Field, Image
+
+_MARKER = re.compile(r"(.*[-_.])?(done|ready|finished|completed?|success)", re.IGNORECASE)
 
 
 class FilesReader(FilesOptions):
@@ -113,4 +116,6 @@ def _warn_of_the_rest(folder: Folder, source: Tree, runs: list[Run], *, chosen: 
 
 def _is_marker(path: str, stat: Stat) -> bool:
     """Whether a file says something only by being there, as one that `--ready` waits for."""
-    return size_of(stat) == 0 and formats.of(path) is None and sightings.sort_of(path) is None
+    if formats.of(path) or sightings.sort_of(path):
+        return False
+    return size_of(stat) == 0 or bool(_MARKER.fullmatch(files.base_name(path)))
