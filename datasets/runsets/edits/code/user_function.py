@@ -27,20 +27,6 @@ class _EarlierUse:
 _earlier_uses: "weakref.WeakKeyDictionary[_Function, _EarlierUse]" = weakref.WeakKeyDictionary()
 
 
-def code_digest(code: object, version: str | None, depends: Sequence[str]) -> str:
-    """Returns the `code` part of a recipe, for a user's function or class in a build.
-
-    Args:
-      code: A function, a class, or a list of those.
-      version: The setting `code_version`.
-      depends: The setting `depends`. The files are read here.
-
-    Raises:
-      UsageError: The code cannot be shown unchanged, and no version is stated.
-    """
-    return _build_digest(identify(code), version, depends)
-
-
 class UserFunction:
     """Pickles as the function alone, in a form in which workers run exactly what was identified.
 
@@ -81,13 +67,25 @@ class UserFunction:
 
     @functools.cached_property
     def build_digest(self) -> str:
-        """As `code_digest` gives it."""
+        """The `code` part of a recipe. The files in `depends` are read here.
+
+        Raises:
+          UsageError: The code cannot be shown unchanged, and no version is stated.
+        """
         if self.probes:
             raise UsageError(
                 f"Your function uses {abridged(self.probes)}, so a file that appears later would "
                 "go unnoticed. Name its folder with `--depends PATH`, or state a `--code-version`."
             )
-        return _build_digest(self.identity, self._version, self._depends)
+        surroundings = self.identity.surroundings
+        unseen = [*(f"a {kind}" for kind in self.identity.opaque), *surroundings.unseen]
+        if unseen and self._version is None:
+            raise UsageError(
+                f"Your code uses {abridged(sorted(set(unseen)))}, behind which a change would go "
+                "unnoticed. State `--code-version 1`, and change it whenever that changes."
+            )
+        files = inputs.declared(self._depends)
+        return digests.of_json([self.identity.digest, self._version, surroundings.packages, files])
 
     def clear_caches(self) -> None:
         """Empties its `functools` caches, which may hold what a file said before an edit."""
@@ -120,17 +118,6 @@ class UserFunction:
         if self._earlier:
             return self._earlier.imports
         return shipping.imports_of(self.identity)
-
-
-def _build_digest(identity: Identity, version: str | int | None, depends: Sequence[str]) -> str:
-    unseen = [*(f"a {kind}" for kind in identity.opaque), *identity.surroundings.unseen]
-    if unseen and version is None:
-        raise UsageError(
-            f"Your code uses {abridged(sorted(set(unseen)))}, behind which a change would go "
-            "unnoticed. State `--code-version 1`, and change it whenever that changes."
-        )
-    packages = identity.surroundings.packages
-    return digests.of_json([identity.digest, version, packages, inputs.declared(depends)])
 
 
 def _earlier_use(function: _Function, digest: str) -> _EarlierUse | None:

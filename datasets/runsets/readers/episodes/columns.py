@@ -77,6 +77,11 @@ class Column:
         for first in range(start, stop, slab_rows):
             yield self.read(first, min(first + slab_rows, stop))
 
+    def each_row(self, start: int, stop: int) -> Iterator[np.ndarray]:
+        """Yields some rows one by one, reading them in slabs."""
+        for slab in self.slabs(start, stop):
+            yield from slab
+
     def digest(self) -> str:
         """Returns a digest of the type and the values, however the file stores them."""
         digest = digests.hasher(repr((self.shape, self.dtype.str, self.ragged_dtype)).encode())

@@ -41,19 +41,13 @@ def holds_files(column: Column) -> bool:
 
 def files(column: Column, start: int, stop: int) -> Iterator[bytes]:
     """Yields image files without their padding. Neither JPEG nor PNG ends in a zero."""
-    for slab in column.slabs(start, stop):
-        for row in slab:
-            yield bytes(row).rstrip(b"\0")
+    for row in column.each_row(start, stop):
+        yield bytes(row).rstrip(b"\0")
 
 
 def of_pixels(column: Column, *, vary: bool) -> Field:
     """Returns the field of a column whose rows are pictures."""
-
-    def frames(start: int, stop: int) -> Iterator[np.ndarray]:
-        for slab in column.slabs(start, stop):
-            yield from slab
-
-    return of_frames(column.shape, frames, vary=vary, dtype=column.dtype.name)
+    return of_frames(column.shape, column.each_row, vary=vary, dtype=column.dtype.name)
 
 
 def of_frames(

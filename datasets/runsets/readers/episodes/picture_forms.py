@@ -4,7 +4,6 @@ Each keeps its shape and only takes less room, unless the option `pictures` name
 """
 
 import dataclasses
-from collections.abc import Iterator
 
 import numpy as np
 
@@ -59,12 +58,8 @@ def holds_planes(column: Column) -> bool:
 def of_planes(column: Column) -> Field:
     """Returns the field that compresses each row by itself."""
 
-    def frames(start: int, stop: int) -> Iterator[np.ndarray]:
-        for slab in column.slabs(start, stop):
-            yield from slab
-
     def rows(start: int, stop: int) -> LazyItems:
-        return LazyItems(stop - start, lambda: frames(start, stop))
+        return LazyItems(stop - start, lambda: column.each_row(start, stop))
 
     leaf = schema.Tensor(column.shape[1:], column.dtype.name, "zlib")
     return Field(column.length, schema.Sequence(leaf), leaf, rows)

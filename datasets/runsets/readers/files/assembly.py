@@ -5,9 +5,8 @@ from collections.abc import Iterator, Mapping
 
 import numpy as np
 
-from runsets import schema
 from runsets.errors import DataError
-from runsets.readers.episodes import contents, fields
+from runsets.readers.episodes import contents, fields, picture_forms
 from runsets.readers.episodes.columns import Column
 from runsets.readers.episodes.fields import Field
 from runsets.readers.episodes.path_patterns import matches
@@ -78,7 +77,7 @@ def _of_one_picture(file: Target) -> Columns:
     if field:
         return {file.field(file.path): field}
     found = _of_picture_arrays(file, (file.name,))
-    return {path: _first_row(each) for path, each in found.items()}
+    return {path: picture_forms.first_of(each) for path, each in found.items()}
 
 
 def _of_picture_arrays(first: Target, names: tuple[str, ...]) -> dict[str, Field]:
@@ -87,12 +86,6 @@ def _of_picture_arrays(first: Target, names: tuple[str, ...]) -> dict[str, Field
         path: each if isinstance(each, Field) else contents.field_of(path, each, first.options)
         for path, each in found.items()
     }
-
-
-def _first_row(field: Field) -> Field:
-    feature = field.row_feature
-    assert isinstance(feature, schema.Leaf)
-    return Field(1, feature, feature, field.rows, lambda rows: next(iter(rows)))
 
 
 def _of_frames(first: Target, stream: Stream) -> Columns:
@@ -107,11 +100,16 @@ def _of_frames(first: Target, stream: Stream) -> Columns:
     else:
         found = stacking.stacked(first, stream.names, _load)
     if stream.is_numbered_by_time or first.options.gaps:
-        is_whole = all(number == int(number) < 2**63 for number in stream.numbers)
-        is_whole = is_whole and "." not in str(stream.numbers[0])
-        numbers = np.array(stream.numbers, np.int64 if is_whole else np.float64)
-        found[f"{_NUMBERS}/{first.field(first.path)}"] = Column.of(numbers)
+        found[f"{_NUMBERS}/{first.field(first.path)}"] = _frame_numbers(stream)
     return found
+
+
+def _frame_numbers(stream: Stream) -> Column:
+    """Returns the numbers in the files' names. Times such as `3.0` stay floats."""
+    fit_int64 = all(number == int(number) and number < 2**63 for number in stream.numbers)
+    has_point = "." in str(stream.numbers[0])
+    dtype = np.int64 if fit_int64 and not has_point else np.float64
+    return Column.of(np.array(stream.numbers, dtype))
 
 
 def _document(file: Target) -> object:

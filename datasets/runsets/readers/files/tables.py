@@ -1,7 +1,5 @@
 """CSV, TSV and JSON Lines: a field for each column."""
 
-import numpy as np
-
 from runsets import limits, spreadsheet
 from runsets.errors import DataError
 from runsets.readers.files import documents, target, values
@@ -34,7 +32,7 @@ def read_csv(file: Target) -> Columns:
 
 def read_json_lines(file: Target) -> Columns:
     rows = documents.lines(file)
-    numbers = np.fromiter(rows, int)
+    numbers = list(rows)
     return values.of_rows(file, file.path, list(rows.values()), lambda at: f"line {numbers[at]}")
 
 

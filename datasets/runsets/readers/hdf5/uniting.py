@@ -20,4 +20,7 @@ def option(found: Field | None, expected: Field | None, *, steps: bool) -> tuple
     if not steps:
         return "vary", field.path
     # RLDS has names of its own for a file's outermost groups and arrays, such as `actions`.
-    return "vary", f"*/{keys[-1]}" if len(keys) > 1 and keys[-1] != "states" else f"{keys[-1]}*"
+    name = keys[-1]
+    if len(keys) == 1 or name == "states":
+        return "vary", f"{name}*"
+    return "vary", f"*/{name}"

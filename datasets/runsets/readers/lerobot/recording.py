@@ -48,8 +48,9 @@ class Recording:
 
     def contents(self, options: LerobotOptions, *, file_path: str) -> Contents:
         given: dict[str, Column | Field] = dict(self.columns)
-        for path in self.pictures if options.images else []:
-            given[path] = pictures.field(path, self.columns[path], options)
+        if options.images:
+            for path in self.pictures:
+                given[path] = pictures.field(path, self.columns[path], options)
         for path, each in self.footage.items():
             given[path] = each.field(vary=matches(path, options.vary), portable=options.portable)
         given |= dict.fromkeys(self.dropped, Column.of(np.empty(0)))
@@ -114,7 +115,8 @@ def _rows(run: Run, location: Location, wanted: tables.Wanted) -> tuple[pa.Table
         parts.insert(sorted(location.tables).index(first), (rows, size))
         if any(part.schema != rows.schema for part, _ in parts):
             raise DataError(f"{abridged(location.tables)}: its rows differ in their columns")
-        rows, size = pa.concat_tables(part for part, _ in parts), sum(size for _, size in parts)
+        rows = pa.concat_tables(part for part, _ in parts)
+        size = sum(part_size for _, part_size in parts)
     if len(rows) != location.length:
         raise DataError(
             f"{first}: found {len(rows):,} rows of episode {location.index}, "

@@ -16,9 +16,12 @@ def paths(keys: Collection[str]) -> dict[str, str]:
     """Returns each key's path. A dot becomes `/`, or `_` if what is before it is a key too."""
     found: dict[str, str] = {}
     for key in keys:
-        path, *parts = key.split(".")
-        for count, part in enumerate(parts, 1):
-            path += ("_" if ".".join(key.split(".")[:count]) in keys else "/") + part
+        before, *parts = key.split(".")
+        path = before
+        for part in parts:
+            separator = "_" if before in keys else "/"
+            path += separator + part
+            before += f".{part}"
         if "" in path.split("/"):
             raise DataError(f"found the key {key!r}, expected a name between any two dots")
         if path in found:

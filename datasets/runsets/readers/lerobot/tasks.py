@@ -33,7 +33,8 @@ def column(run: Run, name: str, indexes: np.ndarray) -> Column:
 def parse(data: bytes, name: str) -> dict[int, bytes]:
     """Returns the texts in a file, as UTF-8."""
     texts: dict[int, bytes] = {}
-    for place, row in meta_files.lines(data, name) if name == LINES else _table_rows(data):
+    rows = meta_files.lines(data, name) if name == LINES else _table_rows(data)
+    for place, row in rows:
         index = meta_files.whole(row, INDEX, place)
         try:
             text = meta_files.typed(row, "task", str, place).encode()
@@ -44,13 +45,21 @@ def parse(data: bytes, name: str) -> dict[int, bytes]:
     return texts
 
 
+def _text_column(names: list[str]) -> str | None:
+    """Returns the column that has a usual name for the texts, or else the only one there is."""
+    for name in _TEXT_COLUMNS:
+        if name in names:
+            return name
+    others = [name for name in names if name != INDEX]
+    return others[0] if len(others) == 1 else None
+
+
 def _table_rows(data: bytes) -> list[tuple[str, Record]]:
     with tables.opened(io.BytesIO(data), TABLE) as table:
         names = tables.column_names(table)
-        others = [name for name in names if name != INDEX]
-        texts = [name for name in _TEXT_COLUMNS if name in names] or others
-        if INDEX not in names or not texts or (texts is others and len(others) > 1):
+        text = _text_column(names)
+        if INDEX not in names or text is None:
             raise DataError(f"found the columns {abridged(names)}, expected {INDEX} and task")
-        rows = tables.read_all(table, [INDEX, texts[0]]).rename_columns([INDEX, "task"])
+        rows = tables.read_all(table, [INDEX, text]).rename_columns([INDEX, "task"])
     numbered = enumerate(tables.records(rows, TABLE))
     return [(f"{TABLE}, row {number}", row) for number, row in numbered]

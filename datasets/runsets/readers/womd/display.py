@@ -19,8 +19,8 @@ from runsets.display import (
     UserType,
 )
 from runsets.display.layers import Array
+from runsets.readers.womd.shapes import PERIODS
 
-_PERIODS = ("past", "current", "future")
 _BOX_FIELDS = ("x", "y", "length", "width", "bbox_yaw")
 _VALID_NOW = "state/current/valid"
 
@@ -94,7 +94,7 @@ def _whole_periods(paths: Container[str]) -> list[str]:
     """Returns the periods for which all that makes an agent's box is there."""
     needed = (*_BOX_FIELDS, "valid")
     return [
-        period for period in _PERIODS if all(f"state/{period}/{name}" in paths for name in needed)
+        period for period in PERIODS if all(f"state/{period}/{name}" in paths for name in needed)
     ]
 
 

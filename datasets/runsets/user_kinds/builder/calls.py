@@ -5,7 +5,7 @@ import inspect
 import os
 import re
 import tempfile
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterable, Iterator, Mapping
 from typing import Any
 
 from runsets.errors import UsageError
@@ -49,6 +49,11 @@ def of(builder: Any) -> dict[str, Call]:
     finally:
         del vars(builder)["_generate_examples"]
     return {split: _as_call(builder, each) for split, each in splits.items()}
+
+
+def differ_beside(found: Iterable[Call], argument: str) -> bool:
+    """Returns whether calls differ in any other argument than this one."""
+    return len({repr({**call.arguments, argument: ""}) for call in found}) > 1
 
 
 def generate(builder: Any, arguments: Mapping[str, Any]) -> Any:

@@ -58,8 +58,7 @@ class GeneratorReader(BuilderReader):
         by_split = made.calls
         if split in by_split:
             return by_split[split]
-        others = {repr({**each.arguments, self.argument.name: ""}) for each in by_split.values()}
-        if len(others) > 1:
+        if calls.differ_beside(by_split.values(), self.argument.name):
             raise DataError(
                 f"the builder treats the splits {', '.join(by_split)} differently, and the run "
                 "lies in none. Put it in a folder that is named like one"

@@ -57,8 +57,9 @@ def reader(
     found, about = _survey(loaded, construction, needs_calls=takes_more)
     values = {split: call.arguments.get(argument.name) for split, call in found.items()}
     fixed = {split: _fixed_path(value) for split, value in values.items()}
-    others = {repr({**call.arguments, argument.name: ""}) for call in found.values()}
-    divides = len(others) > 1 and len(set(map(repr, values.values()))) == 1 and all(values.values())
+    share_one_path = len(set(map(repr, values.values()))) == 1
+    splits_differ = calls.differ_beside(found.values(), argument.name)
+    divides = splits_differ and share_one_path and all(values.values())
     shape = DividingGeneratorReader if divides else GeneratorReader
     finder = Finder(glob, fixed, False, _listed_paths(values))
     return shape(finder=finder, has_calls=bool(found), told=about, **shared)

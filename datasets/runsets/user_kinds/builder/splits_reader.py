@@ -37,7 +37,8 @@ class SplitsReader(BuilderReader):
         with contextlib.ExitStack() as stack, running_user_code():
             way, splits = self._survey(run, stack)
         if len(splits) == 1:
-            own = run.split and (finding.like(run.split, splits) or run.split)
+            # Where the builder has no name for the run's own split, the piece keeps that.
+            own = finding.like(run.split, splits) if run.split else None
             return [run.piece("", split=own, detail=[way, splits[0]])]
         return [run.piece(split, split=split, detail=[way, split]) for split in splits]
 
