@@ -6,6 +6,7 @@ import pytest
 import runsets
 from hdf5_builds import assert_same, build, failure, warnings
 from runsets import schema
+from runsets.pipeline import first_warnings
 from runsets.pipeline.recipe import Recipe
 from runsets.readers.episodes import contents
 from runsets.readers.episodes.columns import Column
@@ -124,6 +125,34 @@ def test_values_of_the_episode_and_dropped_ones_are_no_steps(built):
     metadata = examples(result)[0]["episode_metadata"]
     assert sorted(metadata) == ["file_path", "goal", "source_origin"]
     assert result.runs[0].warnings == ("drop=gaol matches nothing. Did you mean goal?",)
+
+
+@pytest.mark.parametrize(("quiet_seconds", "cached_when_warned"), [(0, [1]), (3600, [])])
+def test_a_long_build_warns_of_a_mistyped_drop_after_its_first_run(
+    tmp_path, monkeypatch, quiet_seconds, cached_when_warned
+):
+    monkeypatch.setattr(first_warnings, "QUIET_SECONDS", quiet_seconds)
+    (tmp_path / "in").mkdir()
+    for number in range(3):
+        np.savez(tmp_path / f"in/{number}.npz", action=ACTIONS + number)
+    cached = []
+
+    def count_cached_runs(record):
+        assert record.getMessage().startswith("Run 0.npz: drop=actoin matches nothing.")
+        cached.append(len(list(tmp_path.glob("out/*_run/*/1.0.0/run.json"))))
+
+    monkeypatch.setattr(first_warnings.LOGGER, "filters", [count_cached_runs])
+    build(tmp_path / "in", tmp_path / "out", kind="episode_columns", options={"drop": "actoin"})
+    assert cached == cached_when_warned
+
+
+@pytest.mark.parametrize(
+    ("kind", "name", "value"),
+    [("files", "runs", ["*"]), ("hdf5", "jsonl", 1.5), ("lerobot", "drop", [["action"]])],
+)
+def test_an_option_of_text_refuses_other_values_by_name(tmp_path, kind, name, value):
+    with pytest.raises(runsets.UsageError, match=f"Option {name}: found .*, expected text"):
+        runsets.build(tmp_path, kind=kind, options={name: value}, data_dir=tmp_path / "out")
 
 
 def test_only_steps_have_another_recipe_than_in_the_first_release():

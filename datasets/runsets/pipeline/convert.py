@@ -10,6 +10,7 @@ from runsets.executors.jobs import Failure
 from runsets.fs import background_flush
 from runsets.pipeline.built_sources import portions
 from runsets.pipeline.convert_job import Convert, Deferred, failed
+from runsets.pipeline.first_warnings import FirstWarnings
 from runsets.pipeline.outcomes import Draft, Outcome
 from runsets.pipeline.plan import Plan
 from runsets.pipeline.transaction import Context
@@ -55,7 +56,8 @@ class _Results:
 
     def add(self, context: Context, jobs: Sequence[Convert], *, dry_run: bool) -> None:
         finished = _dry_run(context, jobs) if dry_run else _run(context, jobs)
-        for job, result in finished:
+        first_warnings = FirstWarnings()
+        for done, (job, result) in enumerate(finished, 1):
             patterns = job.recipe.editing.patterns
             if isinstance(result, Failure):
                 self.outcomes.append(failed(job.recipe, job.found, result))
@@ -64,6 +66,8 @@ class _Results:
                 self.matched |= patterns - {miss.pattern for miss in result.misses}
             else:
                 self.outcomes.append(result)
+                if not dry_run and done < len(jobs):
+                    first_warnings.note(result)
                 if result.entry and result.entry.examples:
                     self.matched |= patterns
                 if result.entry and job.found.stamp:
