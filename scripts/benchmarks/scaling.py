@@ -45,7 +45,7 @@ class Figures:
     add_one: float
     read: float
     pack: float
-    driver_bytes: int
+    main_bytes: int
     stored_bytes: int
 
 
@@ -111,14 +111,14 @@ def measure_size(folder: pathlib.Path, runs: int, flags: Sequence[str]) -> Figur
 def print_figures(rows: Sequence[Figures]) -> None:
     header = ["Runs", "Build", "Per run", "Idle build", "Bare walk", "Add one", "Open and read"]
     measure.print_table(
-        [*header, "Pack", "Driver's peak", "Stored per run"],
+        [*header, "Pack", "Main process's peak", "Stored per run"],
         (
             [
                 f"{row.runs:,}",
                 f"{row.build:.1f} s",
                 f"{1000 * row.build / row.runs:.2f} ms",
                 *(f"{s:.2f} s" for s in (row.idle, row.walk, row.add_one, row.read, row.pack)),
-                f"{row.driver_bytes / 1e6:.0f} MB",
+                f"{row.main_bytes / 1e6:.0f} MB",
                 f"{row.stored_bytes / row.runs / 1e3:.1f} kB",
             ]
             for row in rows
@@ -133,7 +133,7 @@ def targets(rows: Sequence[Figures]) -> Iterator[list[str]]:
     if len(rows) > 1:
         first, *later = (row.build / row.runs for row in rows)
         yield target(f"Time per run, against {rows[0].runs:,} runs", max(later) / first, 1.5)
-    yield target("Driver's peak, GB", max(row.driver_bytes for row in rows) / 1e9, 1)
+    yield target("Main process's peak, GB", max(row.main_bytes for row in rows) / 1e9, 1)
     for row in rows:
         if row.runs == 1000:
             command = [sys.executable, "-c", "import tensorflow_datasets"]
