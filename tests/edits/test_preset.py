@@ -42,6 +42,9 @@ def test_it_ends_with_the_root_the_name_and_the_entry(lab):
     assert f"--data_root_dir {lab.data_dir}/runset --dataset_name my_robot" in done.stdout
     assert 'OXE_DATASET_CONFIGS["my_robot"]' in done.stdout
     assert '"primary": "cam_high"' in done.stdout
+    idle = command("build", source, *words)
+    assert "is up to date" in idle.stdout and "OXE_DATASET_CONFIGS" not in idle.stdout
+    assert "OXE_DATASET_CONFIGS" in command("build", source, "--preset", "vla", *words).stdout
 
 
 def test_the_users_edits_see_the_presets_names(lab):

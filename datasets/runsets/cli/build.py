@@ -95,7 +95,9 @@ def build(as_json: bool, **arguments: Any) -> None:
             result = attempt(yes=True)
     except BuildError as error:
         result = error.result
-    _report(result, as_json=as_json)
+    # A refresh that changes nothing need not explain the preset again.
+    explains_preset = result.published or bool(arguments["preset"])
+    _report(result, as_json=as_json, explains_preset=explains_preset)
     raise click.exceptions.Exit(0 if result.dataset else 1)
 
 
@@ -109,7 +111,7 @@ def _confirmed_at_the_terminal(result: BuildResult) -> bool:
     return True
 
 
-def _report(result: BuildResult, *, as_json: bool) -> None:
+def _report(result: BuildResult, *, as_json: bool, explains_preset: bool) -> None:
     text = output.note if as_json else output.show
     text("\n".join([*result.remarks, summary.plan(result)]))
     for message in results.cautions(result):
@@ -117,10 +119,10 @@ def _report(result: BuildResult, *, as_json: bool) -> None:
     for message in results.failures(result):
         output.note(f"{'skipped' if result.dataset else 'error'}: {message}")
     if result.dataset:
-        if result.notes:
+        if result.notes and explains_preset:
             text("\n  ".join(["The preset made these changes:", *result.notes]))
         text(summary.closing(result))
-        if result.trainer:
+        if result.trainer and explains_preset:
             text(f"\n{result.trainer}")
     if as_json:
         output.print_json(result.to_json())
