@@ -309,6 +309,12 @@ def test_frames_named_by_their_time_keep_it(bench, pattern, times):
     example = bench.read({pattern.format(n=n, time=t): FRAMES[n] for n, t in enumerate(times)})
     assert_same(example["rgb"], FRAMES[:3])
     assert_same(example["frame_numbers"]["rgb"], times)
+    assert "rounds" not in bench.warnings
+
+
+def test_times_that_float64_rounds_are_warned_of(bench):
+    bench.read({f"rgb/170000000{n}.123456789.png": FRAMES[n] for n in range(3)})
+    assert "The times in the names of rgb have more digits than float64" in bench.warnings
 
 
 def test_gaps_can_be_allowed_and_are_then_recorded(bench):

@@ -2,6 +2,7 @@
 
 import dataclasses
 from collections.abc import Iterator, Mapping
+from decimal import Decimal
 
 import numpy as np
 
@@ -100,16 +101,22 @@ def _of_frames(first: Target, stream: Stream) -> Columns:
     else:
         found = stacking.stacked(first, stream.names, _load)
     if stream.is_numbered_by_time or first.options.gaps:
-        found[f"{_NUMBERS}/{first.field(first.path)}"] = _frame_numbers(stream)
+        found[f"{_NUMBERS}/{first.field(first.path)}"] = _frame_numbers(first, stream)
     return found
 
 
-def _frame_numbers(stream: Stream) -> Column:
+def _frame_numbers(first: Target, stream: Stream) -> Column:
     """Returns the numbers in the files' names. Times such as `3.0` stay floats."""
     fit_int64 = all(number == int(number) and number < 2**63 for number in stream.numbers)
     has_point = "." in str(stream.numbers[0])
     dtype = np.int64 if fit_int64 and not has_point else np.float64
-    return Column.of(np.array(stream.numbers, dtype))
+    stored = np.array(stream.numbers, dtype)
+    if tuple(Decimal(str(number)) for number in stored.tolist()) != stream.numbers:
+        first.warn(
+            f"The times in the names of {first.field(first.path)} have more digits than float64 "
+            f"holds, so {_NUMBERS} rounds them. Whole nanoseconds, with no point, are kept exactly."
+        )
+    return Column.of(stored)
 
 
 def _document(file: Target) -> object:
