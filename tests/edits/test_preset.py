@@ -42,7 +42,7 @@ def test_it_ends_with_the_root_the_name_and_the_entry(lab):
     assert f"--data_root_dir {lab.data_dir}/runset --dataset_name my_robot" in done.stdout
     assert 'OXE_DATASET_CONFIGS["my_robot"]' in done.stdout
     assert '"primary": "cam_high"' in done.stdout
-    idle = command("build", source, *words)
+    idle = command("build", "--name", "my_robot", *words)
     assert "is up to date" in idle.stdout and "OXE_DATASET_CONFIGS" not in idle.stdout
     assert "OXE_DATASET_CONFIGS" in command("build", source, "--preset", "vla", *words).stdout
 
