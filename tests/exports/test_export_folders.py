@@ -178,6 +178,7 @@ def test_splits_are_chosen_and_renamed(snapshots, format, tmp_path):
         ("--format parquet --as movi_e", 2, "for --format tfds"),
         ("--format parquet --shard-bytes 0", 2, "at least 1"),
         ("--format tfds --shard-bytes 9", 2, "same shards"),
+        ("--format tfds --jpeg-as-png", 2, "same records"),
         ("--format tfds --file-format riegeli", 2, "array_record, tfrecord"),
         ("--format tfds --as ../x", 2, "Give --as one such as"),
         ("--format tfds --as x/..", 2, "Give --as one such as"),
@@ -220,6 +221,13 @@ def test_a_bucket_is_a_source_and_a_destination(snapshots, format, servers, tmp_
     export(source, tmp_path, format)
     assert read(tmp_path, format) == [0, 1, 2]
     assert contents(folder) == contents(tmp_path)
+
+
+def test_a_tfds_export_that_tensorflow_cannot_reach_says_to_download_it(snapshots, servers):
+    folder = servers.url("s3")
+    result = export(snapshots[0], folder, "tfds")
+    assert result.load == 'tfds.load("made", split="train", data_dir="FOLDER")'
+    assert f"download {folder} " in result.notes[-1]
 
 
 def test_an_export_that_a_bucket_cut_short_does_not_load(snapshots, servers, tmp_path):

@@ -1,6 +1,7 @@
 """The real `datasets` and `webdataset` give an export's values exactly as views do."""
 
 import io
+import json
 
 import numpy as np
 import PIL.Image
@@ -213,8 +214,23 @@ def test_pictures_are_not_encoded_again(awkward, jpeg_as_png, tmp_path):
     assert row["turned_jpeg"]["bytes"].startswith(b"\x89PNG")
 
 
+def test_the_listed_member_of_a_picture_is_the_one_in_the_shards(tmp_path):
+    import webdataset
+
+    examples = [{"photo": JPEG, "either": data, "drawing": PNG} for data in (JPEG, PNG)]
+    features = {"photo": Image(format="jpeg"), "either": Image(), "drawing": Image()}
+    snapshot = report_samples.write(tmp_path / "data", {"a": examples}, features=features)
+    export(snapshot, tmp_path / "out", "webdataset")
+    fields = json.loads((tmp_path / "out/fields.json").read_text())
+    members = [fields[name]["member"] for name in features]
+    assert members == ["photo.jpg", "either.jpg;either.png", "drawing.png"]
+    samples = webdataset.WebDataset(f"{tmp_path}/out/data/train-000000.tar", shardshuffle=False)
+    assert list(samples.to_tuple(*members)) == [(JPEG, JPEG, PNG), (JPEG, PNG, PNG)]
+    assert "`photo.jpg`" in (tmp_path / "out/README.md").read_text()
+
+
 def test_pillow_would_not_give_a_jpegs_values(awkward):
-    """The reason why JPEG is not kept by default."""
+    """The reason for `jpeg_as_png`."""
     by_pillow = np.asarray(PIL.Image.open(io.BytesIO(JPEG)))
     assert not np.array_equal(by_pillow, runsets.open(awkward)["jpeg", 0])
 

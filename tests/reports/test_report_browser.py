@@ -1,5 +1,7 @@
 """The report in headless Chromium. Each test also fails on a console error or any request."""
 
+import shutil
+
 import numpy as np
 import pytest
 
@@ -85,6 +87,26 @@ def test_history_features_and_charts_are_there(visit, tmp_path):
     ]
     page.fill("#field-search", "spe")
     assert page.locator(".chart:visible b").all_text_contents() == ["speed"]
+
+
+@pytest.mark.parametrize("is_moved", [False, True])
+@pytest.mark.parametrize("file_format", ["tfrecord", "array_record"])
+def test_the_load_line_loads_the_snapshot_from_where_it_lies(
+    visit, tmp_path, file_format, is_moved
+):
+    import tensorflow_datasets as tfds
+
+    path = write(tmp_path / 'my "data"', {"a": [{"n": 7}]}, file_format=file_format)
+    if is_moved:
+        path = shutil.move(path, tmp_path / "moved")
+    examples = eval(visit(path, examples=0).inner_text(".load"), {"tfds": tfds})
+    assert [int(example["n"]) for example in examples] == [7]
+
+
+def test_the_load_line_does_without_tensorflow_where_that_cannot_read(visit, servers):
+    path = write(servers.url("s3"), {"a": [{"n": 7}]})
+    examples = eval(visit(path, examples=0).inner_text(".load"), {"runsets": runsets})
+    assert list(examples["n"]) == [7]
 
 
 def test_users_text_stays_text(visit, tmp_path):

@@ -31,7 +31,7 @@ from runsets.errors import byte_size, count
 @click.option(
     "--jpeg-as-png",
     is_flag=True,
-    help="Store JPEG pictures as larger PNG files, which every decoder reads alike.",
+    help="With parquet or webdataset: store JPEG as larger PNG, which every decoder reads alike.",
 )
 @click.option(
     "--shard-bytes",

@@ -1,12 +1,12 @@
 """A build's result as text: the plan, the messages and the line that loads the dataset."""
 
 import collections
-import json
 
 from runsets.cli import output
 from runsets.errors import count
 from runsets.fs import files
 from runsets.pipeline.results import BuildResult, RunChange
+from runsets.reports import load_lines
 from runsets.store import layout
 
 _MOST_ROWS = 20
@@ -53,17 +53,19 @@ def closing(result: BuildResult) -> str:
     state = f"Published {result.dataset}" if result.published else f"{result.dataset} is up to date"
     if result.behind and not result.published:
         state = f"{result.dataset} is behind its parent"
-    function = "tfds.data_source" if result.file_format == "array_record" else "tfds.load"
-    arguments = [json.dumps(result.dataset), f"split={json.dumps(next(iter(result.splits)))}"]
-    # A notebook may not have this shell's TFDS_DATA_DIR.
+    examples = output.splits(result.splits)
+    return f"{state} (examples: {examples}). Load it with:\n{_load_line(result)}"
+
+
+def _load_line(result: BuildResult) -> str:
     folder = files.parent(files.parent(files.parent(str(result.path))))
-    if folder != layout.data_dir(layout.DEFAULT_DATA_DIR):
-        arguments.append(f"data_dir={json.dumps(folder, ensure_ascii=False)}")
-    if folder.startswith(("s3://", "az://")):  # TensorFlow reads neither.
-        function = "runsets.open"
-    return (
-        f"{state} (examples: {output.splits(result.splits)}). Load it with:\n"
-        f"{function}({', '.join(arguments)})"
+    # Not this shell's TFDS_DATA_DIR, which a notebook may lack.
+    is_default = folder == layout.data_dir(layout.DEFAULT_DATA_DIR)
+    return load_lines.by_name(
+        str(result.dataset),
+        next(iter(result.splits)),
+        file_format=result.file_format,
+        data_dir=None if is_default else folder,
     )
 
 

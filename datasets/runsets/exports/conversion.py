@@ -12,7 +12,7 @@ from runsets.exports.columns import Column, Form, columns_of
 from runsets.exports.destination import Destination
 from runsets.exports.examples import Example
 from runsets.exports.source import Source
-from runsets.exports.written import Written
+from runsets.exports.written import ANY_FOLDER, Written, download_note
 from runsets.fs import files
 from runsets.fs.filesystem import Stage
 from runsets.reports import outline
@@ -20,7 +20,6 @@ from runsets.reports.cards import card
 
 DATA = "data"
 CARD = "README.md"
-_ANY_FOLDER = "FOLDER"
 
 
 class Format(Protocol):
@@ -48,7 +47,7 @@ class Format(Protocol):
         """Returns the files that lie beside the shards' folder, given the card's text."""
 
     def stored_as(self, columns: Mapping[str, Column]) -> dict[str, str]:
-        """Returns how each field is stored, for the card."""
+        """Returns how each field is stored in the shards that were written, for the card."""
 
 
 @dataclasses.dataclass(frozen=True)
@@ -125,7 +124,7 @@ def _export(
             source.data_dir,
             format=format.title,
             splits=_outline(source, shards),
-            load=format.load_line(_ANY_FOLDER, columns, names),
+            load=format.load_line(ANY_FOLDER, columns, names),
             stored_as=format.stored_as(columns),
         )
         all_shards = {name: size for each in shards.values() for name, size in each.items()}
@@ -133,8 +132,8 @@ def _export(
     notes = _picture_notes(columns, reader.kept_jpegs)
     folder = destination.parent
     if files.is_url(folder):
-        notes += (f"To load it, download {folder} to a folder, and put that for {_ANY_FOLDER}.",)
-        folder = _ANY_FOLDER
+        notes += (download_note(folder),)
+        folder = ANY_FOLDER
     return Written(shards, format.load_line(folder, columns, names), notes=notes)
 
 

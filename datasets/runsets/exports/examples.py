@@ -132,15 +132,14 @@ class ExampleReader:
         images = list(items_of(value))
 
         def convert(number: int) -> None:
-            stored = images[number]
-            images[number] = pictures.portable(leaf, stored, keep_jpeg=self._keep_jpeg)
-            if images[number] is stored and stored.startswith(jpeg.SIGNATURE):
-                self.kept_jpegs.add(field.path)
+            images[number] = pictures.portable(leaf, images[number], keep_jpeg=self._keep_jpeg)
 
         try:
             threads.run([functools.partial(convert, number) for number in range(len(images))])
         except DataError as error:
             raise DataError(f"{field.path}: {error}") from error
+        if any(image.startswith(jpeg.SIGNATURE) for image in images):
+            self.kept_jpegs.add(field.path)
         converted = iter(images)
         return _mapped(lambda _: next(converted), value)
 

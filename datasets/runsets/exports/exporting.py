@@ -11,6 +11,8 @@ from runsets.fs import files
 from runsets.store import dataset as datasets
 from runsets.store import layout
 
+FORMATS = ("parquet", "webdataset", "tfds")
+
 
 @dataclasses.dataclass(frozen=True)
 class ExportResult:
@@ -37,9 +39,6 @@ class ExportResult:
     bytes: int
     load: str
     notes: tuple[str, ...]
-
-
-FORMATS = ("parquet", "webdataset", "tfds")
 
 
 def export(
@@ -82,11 +81,15 @@ def export(
       UsageError: The folder holds something else, or TFDS would misread the dataset by this name.
       DataError: A shard is damaged.
     """
-    _check_arguments(format, name=name, shard_bytes=shard_bytes, file_format=file_format)
+    _check_arguments(
+        format, name=name, jpeg_as_png=jpeg_as_png, shard_bytes=shard_bytes, file_format=file_format
+    )
     path = files.normalize(folder)
     snapshot = datasets.resolve(dataset, data_dir)
     source = Source(snapshot, choose_splits(snapshot, split), layout.data_dir(data_dir))
-    options = conversion.Options(not jpeg_as_png, shard_bytes or layout.SHARD_BYTES, progress)
+    options = conversion.Options(
+        keep_jpeg=not jpeg_as_png, shard_bytes=shard_bytes or layout.SHARD_BYTES, progress=progress
+    )
     if format == "parquet":
         source = parquet.with_valid_split_names(source)
         chosen = parquet.format_for(source, keep_jpeg=options.keep_jpeg)
@@ -105,7 +108,12 @@ def export(
 
 
 def _check_arguments(
-    format: str, *, name: str | None, shard_bytes: int | None, file_format: str | None
+    format: str,
+    *,
+    name: str | None,
+    jpeg_as_png: bool,
+    shard_bytes: int | None,
+    file_format: str | None,
 ) -> None:
     if format not in FORMATS:
         raise UsageError(f"--format: found {format!r}. {suggestion(str(format), FORMATS)}")
@@ -114,6 +122,8 @@ def _check_arguments(
     if file_format is not None and file_format not in layout.FILE_FORMATS:
         choices = suggestion(file_format, layout.FILE_FORMATS)
         raise UsageError(f"--file-format: found {file_format!r}. {choices}")
+    if jpeg_as_png and format == "tfds":
+        raise UsageError("--jpeg-as-png: a TFDS export has the same records as its snapshot.")
     if shard_bytes is not None and format == "tfds":
         raise UsageError("--shard-bytes: a TFDS export has the same shards as its snapshot.")
     if shard_bytes is not None and shard_bytes < 1:

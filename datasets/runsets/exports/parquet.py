@@ -18,7 +18,7 @@ from runsets.exports.columns import Column, Form
 from runsets.exports.conversion import CARD, DATA, Rows
 from runsets.exports.examples import Example
 from runsets.exports.source import Source
-from runsets.exports.written import literal
+from runsets.reports.load_lines import literal
 from runsets.views.columns import arrow_values
 
 # A row group is gathered in memory, and readers hold one at a time.

@@ -14,10 +14,11 @@ from runsets.exports import tfds_name
 from runsets.exports.destination import Destination
 from runsets.exports.source import Source
 from runsets.exports.tfds_name import TfdsName
-from runsets.exports.written import Written, literal
+from runsets.exports.written import ANY_FOLDER, Written, download_note
 from runsets.fs import files, markers
 from runsets.fs.filesystem import Stage
 from runsets.fs.os_errors import access_errors
+from runsets.reports import load_lines
 from runsets.shards.shard_reader import ShardReader
 from runsets.shards.shard_writer import ShardWriter
 from runsets.store import layout, snapshot_files
@@ -47,10 +48,12 @@ def export(source: Source, folder: str, given: str, *, file_format: str, progres
             stage.write(file_name, data)
             sizes[file_name] = len(data)
         destination.publish(stage, sizes, beside={}, last=[markers.DATASET_INFO])
-    function = "load" if file_format == "tfrecord" else "data_source"
-    split = next(iter(shards))
-    load = f'tfds.{function}("{given}", split="{split}", data_dir={literal(folder)})'
-    return Written(shards, load, name=str(name), notes=_notes(name))
+    notes = _notes(name)
+    if not load_lines.tensorflow_reads(folder):
+        notes += (download_note(folder),)
+        folder = ANY_FOLDER
+    load = load_lines.by_name(given, next(iter(shards)), file_format=file_format, data_dir=folder)
+    return Written(shards, load, name=str(name), notes=notes)
 
 
 def _descriptions(source: Source, name: TfdsName, file_format: str) -> dict[str, bytes]:

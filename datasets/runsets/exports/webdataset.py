@@ -17,7 +17,7 @@ from runsets.codecs.arrays import Array
 from runsets.codecs.leaves.registry import codec_for
 from runsets.exports.columns import Column, Form
 from runsets.exports.conversion import CARD, DATA, Rows
-from runsets.exports.written import literal
+from runsets.reports.load_lines import literal
 
 FIELDS = "fields.json"
 
@@ -45,6 +45,10 @@ class WebDataset:
     title: ClassVar[str] = "WebDataset"
     deep_grey: ClassVar[bool] = False  # Its picture decoders all convert to 8 bits.
 
+    def __init__(self) -> None:
+        # By field, the members that its single picture has had: a PNG, a JPEG or both.
+        self._picture_members: dict[str, set[str]] = {}
+
     def write_shard(
         self, file: IO[bytes], columns: Mapping[str, Column], rows: Rows, most_bytes: int
     ) -> None:
@@ -55,6 +59,8 @@ class WebDataset:
             for path, value in rows.take().items():
                 for name, data in _members(stems[path], endings[path], columns[path], value):
                     _add(file, f"{key}.{name}", data)
+                    if endings[path] is _Ending.PICTURE:
+                        self._picture_members.setdefault(path, set()).add(name)
             if not rows.left or file.tell() >= most_bytes:
                 break
         file.write(bytes(2 * tarfile.BLOCKSIZE))  # The end of an archive.
@@ -94,7 +100,10 @@ class WebDataset:
 
     def stored_as(self, columns: Mapping[str, Column]) -> dict[str, str]:
         stems = _stems(columns)
-        return {path: f"{stems[path]}.{_ending(column)}" for path, column in columns.items()}
+        members = {path: f"{stems[path]}.{_ending(column)}" for path, column in columns.items()}
+        for path, names in self._picture_members.items():
+            members[path] = ";".join(sorted(names))  # As `to_tuple` takes alternatives.
+        return members
 
 
 def _stems(columns: Mapping[str, Column]) -> dict[str, str]:

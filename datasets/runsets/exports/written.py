@@ -3,6 +3,9 @@
 import dataclasses
 from collections.abc import Mapping
 
+# What a load line has in the place of a folder that is not known.
+ANY_FOLDER = "FOLDER"
+
 
 @dataclasses.dataclass(frozen=True)
 class Written:
@@ -21,7 +24,6 @@ class Written:
     notes: tuple[str, ...] = ()
 
 
-def literal(text: str) -> str:
-    """Returns text as a string of Python, in double quotes."""
-    escaped = "".join(repr(character)[1:-1] for character in text)
-    return '"' + escaped.replace('"', '\\"') + '"'
+def download_note(url: str) -> str:
+    """Returns the note on an export in a bucket, whose load line has ANY_FOLDER in its place."""
+    return f"To load it, download {url} to a folder, and put that for {ANY_FOLDER}."

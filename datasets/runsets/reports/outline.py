@@ -43,20 +43,6 @@ def run_sizes(snapshot: Snapshot) -> dict[str, int]:
     }
 
 
-def load_line(snapshot: Snapshot, split: str) -> str:
-    """Returns the call with which stock TFDS reads a split from where the snapshot lies."""
-    manifest = snapshot.manifest
-    is_tfrecord = manifest.settings.file_format == "tfrecord"
-    tail = "/" + manifest.dataset.replace(":", "/")
-    if snapshot.path.endswith(tail):
-        function = "load" if is_tfrecord else "data_source"
-        data_dir = json.dumps(snapshot.path.removesuffix(tail), ensure_ascii=False)
-        return f'tfds.{function}("{manifest.dataset}", split="{split}", data_dir={data_dir})'
-    method = "as_dataset" if is_tfrecord else "as_data_source"
-    folder = json.dumps(snapshot.path, ensure_ascii=False)
-    return f'tfds.builder_from_directory({folder}).{method}(split="{split}")'
-
-
 def settings(manifest: Manifest) -> dict[str, str]:
     """Returns the settings that shape the data, in words. Paths of sources are not among them."""
     given = manifest.settings

@@ -9,7 +9,7 @@ from typing import Any
 from runsets import schema
 from runsets.errors import UsageError
 from runsets.fs import files
-from runsets.reports import history, outline, output_file, templating
+from runsets.reports import history, load_lines, outline, output_file, templating
 from runsets.reports.cards import croissant
 from runsets.store import dataset as datasets
 from runsets.store.snapshot import Snapshot
@@ -106,9 +106,12 @@ def _values(
     license = _take_text(metadata, "license", given=license) or about.license
     url = _take_text(metadata, "url", given=url)
     citation = _take_text(metadata, "citation", given=citation) or about.citation
+    splits = outline.splits(manifest)
+    file_format = manifest.settings.file_format
     return {
         "manifest": manifest,
-        "splits": outline.splits(manifest),
+        "splits": splits,
+        "load": load_lines.by_name(manifest.dataset, splits[0].name, file_format=file_format),
         "fields": schema.fields(snapshot.features),
         "settings": outline.settings(manifest),
         "history": history.releases(datasets.home(snapshot, data_dir), snapshot),

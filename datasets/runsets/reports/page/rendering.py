@@ -8,7 +8,7 @@ from collections.abc import Sequence
 from runsets import schema
 from runsets.display.wording import class_name, number, told_apart
 from runsets.errors import count
-from runsets.reports import outline, templating
+from runsets.reports import load_lines, outline, templating
 from runsets.reports.flags import Flag
 from runsets.reports.history import Release
 from runsets.reports.page import charts, dimension_tables, histograms, run_table
@@ -42,7 +42,7 @@ def render(
         "report.html",
         manifest=manifest,
         version=manifest.dataset.rpartition(":")[2],
-        load_line=outline.load_line(snapshot, splits[0].name),
+        load_line=load_lines.of_snapshot(snapshot, splits[0].name),
         runs=snapshot.runs,
         splits=splits,
         tints={name: place % 6 for place, name in enumerate(names)},
