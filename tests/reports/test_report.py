@@ -4,6 +4,7 @@ import contextlib
 import dataclasses
 import errno
 import json
+import os
 import pathlib
 import re
 import shutil
@@ -277,6 +278,17 @@ def test_a_damaged_run_is_flagged_and_the_rest_is_shown(tmp_path, report, measur
     done = report(snapshot.path, examples=2)
     assert flagged(done) == {("r1", "unreadable", "")}
     assert pathlib.Path(done.path).read_text().count("<article") == 1
+
+
+def test_damage_that_only_drawing_finds_is_one_flag_for_its_run(tmp_path, report):
+    snapshot = Snapshot(write(tmp_path, {"a": [{"n": 1}, {"n": 2}]}))
+    report(snapshot.path)
+    shard = pathlib.Path(snapshot.linked_shards("a")[0][0].data)
+    before = shard.stat()
+    shard.write_bytes(bytes(before.st_size))
+    os.utime(shard, ns=(before.st_atime_ns, before.st_mtime_ns))
+    done = report(snapshot.path, examples=2)
+    assert [(flag.run, flag.kind) for flag in done.flags] == [("a", "unreadable")]
 
 
 def test_examples_give_up_frames_to_keep_the_page_small(tmp_path, report, monkeypatch):

@@ -26,21 +26,26 @@ def charts(
         for chart in found
         if not (survey.display.is_identifier(chart.path) or series.only_marks_a_place(chart.path))
     ]
-    return sorted(wanted, key=lambda chart: _rank(chart, fields.get(chart.path)))
+    return sorted(wanted, key=lambda chart: _order(chart, fields.get(chart.path)))
 
 
-def _rank(chart: Histogram | LabelChart, field: schema.Field | None) -> tuple[object, ...]:
-    if field is None:  # A length, or something that the display counts.
-        rank = 0 if isinstance(chart, Histogram) else -2
-    elif isinstance(field.leaf, schema.Label) or field.leaf.dtype == "bool":
-        rank = -1
-    else:
-        rank = len(field.shape)
-        if field.leaf.dtype == "string":
-            rank += 1
-        if field.path.endswith("_range"):  # The ends of another field, which says more.
-            rank += 2
-    return not chart.differs, series.is_step_flag(chart.path), rank, chart.path
+def _order(chart: Histogram | LabelChart, field: schema.Field | None) -> tuple[object, ...]:
+    return not chart.differs, series.is_step_flag(chart.path), _rank(chart, field), chart.path
+
+
+def _rank(chart: Histogram | LabelChart, field: schema.Field | None) -> int:
+    """The display's counts come first, then labels, then the rest by their number of axes."""
+    if field is None:
+        is_length = isinstance(chart, Histogram)
+        return 0 if is_length else -2
+    if isinstance(field.leaf, schema.Label) or field.leaf.dtype == "bool":
+        return -1
+    rank = len(field.shape)
+    if field.leaf.dtype == "string":
+        rank += 1
+    if field.path.endswith("_range"):  # The ends of another field, which says more.
+        rank += 2
+    return rank
 
 
 def _label_charts(

@@ -41,7 +41,7 @@ class Exhibit:
 
 @dataclasses.dataclass(frozen=True)
 class Gallery:
-    """The samples that were drawn, and a flag for each that was damaged after being measured."""
+    """The samples that were drawn, and a flag for each run that proved damaged only now."""
 
     exhibits: list[Exhibit]
     flags: list[Flag]
@@ -55,14 +55,15 @@ def draw(snapshot: Snapshot, samples: Sequence[Sample], display: Display) -> Gal
             first_indices[sample.run.name] = total
             total += sample.run.examples
     view = views.open(snapshot.path, run=list(first_indices))
-    gallery = Gallery(exhibits=[], flags=[])
+    exhibits = []
+    damaged: dict[str, Flag] = {}
     for sample in samples:
         index = first_indices[sample.run.name] + sample.number
         try:
             title = view_examples.title(view, index)
             example = view_examples.read(view, index, display)
         except DataError as error:
-            gallery.flags.append(unreadable(sample.run.name, str(error)))
+            damaged.setdefault(sample.run.name, unreadable(sample.run.name, str(error)))
             continue
         paths = dict.fromkeys(flag.field for flag in (*sample.own_flags, *sample.flags))
         faulty = [path for path in paths if path][:_MOST_FAULTY_FIELDS]
@@ -70,8 +71,8 @@ def draw(snapshot: Snapshot, samples: Sequence[Sample], display: Display) -> Gal
         picture = panel_choice.draw(
             example, display, title=title, most_frames=_MOST_FRAMES, frames=frames, faulty=faulty
         )
-        gallery.exhibits.append(_exhibit(sample, picture, frames, BYTES // len(samples)))
-    return gallery
+        exhibits.append(_exhibit(sample, picture, frames, BYTES // len(samples)))
+    return Gallery(exhibits, list(damaged.values()))
 
 
 def _faulty_frames(sample: Sample, example: Example, faulty: list[str]) -> list[int]:

@@ -83,12 +83,13 @@ def data(
 
 def _exhibit_numbers(exhibits: Sequence[Exhibit]) -> dict[str, int]:
     """Returns the exhibit that each drawn run leads to: its first with a fault, or its first."""
-    numbers: dict[str, int] = {}
-    for number, exhibit in sorted(
-        enumerate(exhibits), key=lambda each: not each[1].sample.own_flags
-    ):
-        numbers.setdefault(exhibit.sample.run.name, number)
-    return numbers
+    first: dict[str, int] = {}
+    first_faulty: dict[str, int] = {}
+    for number, exhibit in enumerate(exhibits):
+        first.setdefault(exhibit.sample.run.name, number)
+        if exhibit.sample.own_flags:
+            first_faulty.setdefault(exhibit.sample.run.name, number)
+    return first | first_faulty
 
 
 def _state_text(*, suspect: bool, has_notes: bool) -> str:

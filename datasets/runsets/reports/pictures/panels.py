@@ -14,8 +14,8 @@ SIDE, GAP = 256, 12
 WIDE = 2 * SIDE + GAP
 # An array with more columns is drawn as a heat map.
 MOST_CURVES = 48
-# Above a plot, for the key to its curves.
-KEY_HEIGHT = 24
+# Above a plot, the pixels for the key to its curves; below it, the share for its axis.
+KEY_HEIGHT, AXIS_SHARE = 24, 0.14
 INK, FAINT = "#1c2230", "#687385"
 
 _PALETTE = "4c8dff ff8a3d 2fc48d f2547d a67cff ffd23f 35c9e8 b6e04b ff9ecd b9835a 7ee8c7 d94ad9"

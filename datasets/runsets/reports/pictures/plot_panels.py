@@ -15,10 +15,10 @@ from runsets.display.layers import Array
 from runsets.display.wording import number
 from runsets.errors import count
 from runsets.reports.pictures import panels
-from runsets.reports.pictures.panels import KEY_HEIGHT, MOST_CURVES, WIDE, Panel
+from runsets.reports.pictures.panels import AXIS_SHARE, KEY_HEIGHT, MOST_CURVES, WIDE, Panel
 
 HEIGHT = 180
-_LEFT, _RIGHT, _BOTTOM = 0.09, 0.98, 0.14
+_LEFT, _RIGHT = 0.09, 0.98
 _MOST_POINTS, _MOST_MARKS = 2000, 100
 # Matplotlib cannot place ticks near the largest float.
 _LARGEST = 1e300
@@ -35,7 +35,8 @@ def column_groups(values: Array) -> list[range]:
 def draw(path: str, values: Array, columns: range, steps: Sequence[int], height: int) -> Panel:
     """Returns a plot of an array of two or more rows, with a cursor at each of `steps`."""
     figure = Figure(figsize=(WIDE / 100, height / 100), dpi=200)
-    axes = figure.add_axes((_LEFT, _BOTTOM, _RIGHT - _LEFT, 1 - _BOTTOM - KEY_HEIGHT / height))
+    plot_share = 1 - AXIS_SHARE - KEY_HEIGHT / height
+    axes = figure.add_axes((_LEFT, AXIS_SHARE, _RIGHT - _LEFT, plot_share))
     last_row = len(values) - 1
     table = values.reshape(len(values), -1)
     caption = " by ".join(map(str, values.shape))

@@ -79,7 +79,7 @@ def _draw_surround(
     _draw_caption(pen, caption_corner, panel.title, panel.caption, width=width, size=12)
     if panel.cursor:
         x = left + panel.cursor[place] * width
-        pen.line((x, top + panels.KEY_HEIGHT, x, top + 0.86 * height), INK)
+        pen.line((x, top + panels.KEY_HEIGHT, x, top + (1 - panels.AXIS_SHARE) * height), INK)
 
 
 def _draw_caption(

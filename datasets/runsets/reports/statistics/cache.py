@@ -73,6 +73,14 @@ class MeasureColumns(Job[list[bytes | Failure]]):
         return [_measured(meter, columns.of(entries[name]), path) for name, path in self.runs]
 
 
+@dataclasses.dataclass(frozen=True)
+class Batch:
+    """The runs of one job, which reads either their columns or all their records."""
+
+    runs: list[RunEntry]
+    from_columns: bool
+
+
 def stored(
     data_dir: str, runs: Sequence[RunEntry], display: Display
 ) -> Iterator[tuple[RunEntry, Statistics]]:
@@ -92,8 +100,8 @@ def stored(
                     yield run, found
 
 
-def batches(snapshot: Snapshot, sizes: dict[str, int]) -> list[list[RunEntry]]:
-    """Returns runs, given as their sizes by name, in groups that are each worth a job."""
+def batches(snapshot: Snapshot, sizes: dict[str, int], display: Display) -> list[Batch]:
+    """Returns runs, given as their sizes by name, in batches that are each worth a job."""
     groups: list[list[RunEntry]] = []
     filled = _JOB_BYTES
     for name, size in sizes.items():
@@ -102,48 +110,41 @@ def batches(snapshot: Snapshot, sizes: dict[str, int]) -> list[list[RunEntry]]:
             filled = 0
         groups[-1].append(snapshot.runs[name])
         filled += size
-    return groups
-
-
-def read_whole(snapshot: Snapshot, groups: list[list[RunEntry]], display: Display) -> list[str]:
-    """Returns the runs of which `measured` reads every record, and not just the columns."""
     is_plain = column_meter.applies(snapshot.features, display)
-    from_records = [group for group in groups if not (is_plain and _is_worth_columns(group))]
-    return [run.name for group in from_records for run in group]
+    return [Batch(runs, from_columns=is_plain and _is_worth_columns(runs)) for runs in groups]
 
 
 def measured(
     workers: Workers,
     data_dir: str,
     snapshot: Snapshot,
-    groups: list[list[RunEntry]],
+    waiting: list[Batch],
     display: Display,
 ) -> Iterator[tuple[RunEntry, Statistics | Failure]]:
     """Reads runs on the executor, and yields each with its statistics or why it has none."""
     keep = files.system(data_dir).is_folder(data_dir)
-    is_plain = column_meter.applies(snapshot.features, display)
     table = load_table(snapshot)
 
-    def job(group: list[RunEntry]) -> Job[list[bytes | Failure]]:
-        runs = [(run.name, _path(data_dir, run) if keep else None) for run in group]
-        if is_plain and _is_worth_columns(group):
+    def job(batch: Batch) -> Job[list[bytes | Failure]]:
+        runs = [(run.name, _path(data_dir, run) if keep else None) for run in batch.runs]
+        if batch.from_columns:
             return MeasureColumns(table.address, display, runs)
         picked = [(snapshot.picks(name), path) for name, path in runs]
         return Measure(snapshot.manifest.features, display, picked)
 
-    jobs = map(job, groups)
-    for number, results in workers.run("Measuring", jobs, len(groups), "parts"):
+    for number, results in workers.run("Measuring", map(job, waiting), len(waiting), "parts"):
+        runs = waiting[number].runs
         if isinstance(results, Failure):
-            results = [results] * len(groups[number])
-        for run, result in zip(groups[number], results, strict=True):
+            results = [results] * len(runs)
+        for run, result in zip(runs, results, strict=True):
             if isinstance(result, Failure):
                 yield run, result
             else:
                 yield run, _parsed(result) or Failure("its worker has another release of runsets")
 
 
-def _is_worth_columns(group: list[RunEntry]) -> bool:
-    return sum(run.examples for run in group) >= _FEWEST_FOR_COLUMNS * len(group)
+def _is_worth_columns(runs: list[RunEntry]) -> bool:
+    return sum(run.examples for run in runs) >= _FEWEST_FOR_COLUMNS * len(runs)
 
 
 def _measured(meter: Callable[[_T], Statistics], source: _T, path: str | None) -> bytes | Failure:

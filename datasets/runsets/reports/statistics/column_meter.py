@@ -30,7 +30,7 @@ class ColumnMeter:
     """Measures runs of one set of features, to which it `applies`."""
 
     def __init__(self, features: schema.Features, display: Display) -> None:
-        wanted = {key: feature for key, feature in features.items() if key != "origin"}
+        wanted = meter.without_origin(features)
         self._fields = schema.fields(wanted)
         self._display = display
         self._lengths = meter.varying_lengths(wanted)

@@ -2,7 +2,6 @@
 
 import contextlib
 import dataclasses
-import itertools
 
 from runsets import schema
 from runsets.display import Display
@@ -44,23 +43,27 @@ def gather(
     for run, found in cache.stored(home.data_dir, snapshot.manifest.runs, display):
         survey.add(run, found)
         waiting.pop(run.name, None)
-    groups = cache.batches(snapshot, waiting)
-    shards = listed.unvouched(cache.read_whole(snapshot, groups, display))
-    jobs = max(len(groups), len(list(itertools.islice(inspection.batches(shards), 2))))
+    batches = cache.batches(snapshot, waiting, display)
+    read_whole = [run.name for batch in batches if not batch.from_columns for run in batch.runs]
+    shards = listed.unvouched(read_whole)
+    jobs = max(len(batches), sum(1 for _ in inspection.batches(shards)))
     if jobs:
         with contextlib.closing(how.executor(jobs)) as executor:
             workers = _begun(Workers(executor, how.progress), home, snapshot)
-            for run, result in cache.measured(workers, home.data_dir, snapshot, groups, display):
+            for run, result in cache.measured(workers, home.data_dir, snapshot, batches, display):
                 survey.add(run, result)
             for name, problem in shard_checks.damaged_runs(workers, snapshot, shards).items():
                 survey.unreadable.setdefault(name, problem)
     shard_checks.remember(home, listed, survey.unreadable)
-    failing = failing_sources.load(home)
-    for run in snapshot.manifest.runs:
-        if run.uuid in failing:
-            survey.flags.append(flags.source_fails(run.name, failing[run.uuid]))
+    survey.flags += _source_flags(home, snapshot)
     survey.finish()
     return survey, len(waiting)
+
+
+def _source_flags(home: Dataset, snapshot: Snapshot) -> list[flags.Flag]:
+    failing = failing_sources.load(home)
+    runs = [run for run in snapshot.manifest.runs if run.uuid in failing]
+    return [flags.source_fails(run.name, failing[run.uuid]) for run in runs]
 
 
 def _begun(workers: Workers, home: Dataset, snapshot: Snapshot) -> Workers:

@@ -58,7 +58,7 @@ class Meter:
     """Measures runs of one set of features."""
 
     def __init__(self, features: schema.Features, display: Display) -> None:
-        wanted = {key: feature for key, feature in features.items() if key != "origin"}
+        wanted = without_origin(features)
         self._fields = schema.fields(wanted)
         self._decoder = decoding.Decoder(wanted)
         self._display = display
@@ -77,6 +77,103 @@ class Meter:
             if number == 0:
                 preview = previews.draw(example, self._display)
         return dataclasses.replace(tally.result(), episodes=episodes.result(), preview=preview)
+
+
+class Tally:
+    """A run's statistics so far."""
+
+    def __init__(self, display: Display) -> None:
+        self._display = display
+        self._numbers: dict[str, _RunningSummary] = collections.defaultdict(_RunningSummary)
+        self._words: dict[str, dict[str, int] | None] = {}
+        self._faults: dict[tuple[str, str], Fault] = {}
+        self._examples = 0
+
+    def add_example(self, example: Example, lengths: Mapping[str, str]) -> None:
+        for path in example.values:
+            self._add_field(example, path)
+        for name, path in lengths.items():
+            self.add_numbers(name, np.array([len(example[path])]))
+        for title, classes in self._display.counts(example).items():
+            counts = collections.Counter(self._words.get(title))
+            counts.update(map(str, classes))
+            self._words[title] = dict(counts)
+        for finding in checks.findings(example, self._display):
+            self.add_finding(finding, self._examples)
+        self._examples += 1
+
+    def add_finding(self, finding: Finding, example: int) -> None:
+        key = (finding.kind, finding.path)
+        # A display may give NumPy's integers, which JSON does not take.
+        times = int(finding.times)
+        first = self._faults.get(key)
+        if first is None:
+            frame = None if finding.frame is None else int(finding.frame)
+            self._faults[key] = Fault(finding.kind, finding.path, times, example, frame)
+        else:
+            self._faults[key] = first._replace(times=first.times + times)
+
+    def add_numbers(self, name: str, values: Array) -> None:
+        self._numbers[name].add(values)
+
+    def add_words(self, path: str, values: Array) -> None:
+        counts = self._words.setdefault(path, {})
+        if counts is None:
+            return
+        for word, times in _count_words(values).items():
+            counts[word] = counts.get(word, 0) + times
+        is_text = values.dtype.hasobject
+        if is_text and (len(counts) > MOST_WORDS or not all(map(_is_word, counts))):
+            self._words[path] = None
+
+    def result(self) -> Statistics:
+        summaries = {path: running.result() for path, running in self._numbers.items()}
+        return Statistics(
+            numbers={path: found for path, found in summaries.items() if found is not None},
+            words=self._words,
+            faults=list(self._faults.values()),
+            display=displays.stamp(self._display),
+        )
+
+    def _add_field(self, example: Example, path: str) -> None:
+        leaf = example.fields[path].leaf
+        for values in arrays_in(example[path]):
+            if holds_words(leaf):
+                self.add_words(path, values)
+            elif values.size:
+                self._add_in_units(example, path, values)
+
+    def _add_in_units(self, example: Example, path: str, values: Array) -> None:
+        values = self._display.in_units(example, path, values)
+        values = _without_padding(example, path, values)
+        layer = example.layers.get(path)
+        if layer and layer.role == "depth":
+            values = values[~is_sky(values)]
+        if values.dtype.kind == "f":
+            finite = np.isfinite(values)
+            if not finite.all():
+                for finding in checks.non_finite(path, values):
+                    self.add_finding(finding, self._examples)
+                values = values[finite]
+        self.add_numbers(path, values)
+
+
+def without_origin(features: schema.Features) -> schema.Features:
+    return {key: feature for key, feature in features.items() if key != "origin"}
+
+
+def holds_words(leaf: schema.Leaf) -> bool:
+    return leaf.dtype in ("string", "bool") or isinstance(leaf, schema.Label)
+
+
+def varying_lengths(features: schema.Features) -> dict[str, str]:
+    """Returns the path of each field whose length is measured, by a name such as `len(steps)`."""
+    # Fields of one group mostly share their first axis, so one of each stands for it.
+    by_group: dict[str, schema.Field] = {}
+    for field in schema.fields(features).values():
+        if field.shape[:1] == (None,):
+            by_group.setdefault(field.keys[0], field)
+    return {f"len({_sequence_path(features, field)})": field.path for field in by_group.values()}
 
 
 class _RunningSummary:
@@ -107,99 +204,6 @@ class _RunningSummary:
             self._summary = new if self._summary is None else summary.merge([self._summary, new])
         self._waiting = []
         self._waiting_size = 0
-
-
-class Tally:
-    """A run's statistics so far."""
-
-    def __init__(self, display: Display) -> None:
-        self._display = display
-        self._numbers: dict[str, _RunningSummary] = collections.defaultdict(_RunningSummary)
-        self._words: dict[str, dict[str, int] | None] = {}
-        self._faults: dict[tuple[str, str], Fault] = {}
-        self._examples = 0
-
-    def add_example(self, example: Example, lengths: Mapping[str, str]) -> None:
-        for path in example.values:
-            self._add_field(example, path)
-        for name, path in lengths.items():
-            self._numbers[name].add(np.array([len(example[path])]))
-        for title, classes in self._display.counts(example).items():
-            counts = collections.Counter(self._words.get(title))
-            counts.update(map(str, classes))
-            self._words[title] = dict(counts)
-        for finding in checks.findings(example, self._display):
-            self.add_finding(finding, self._examples)
-        self._examples += 1
-
-    def result(self) -> Statistics:
-        summaries = {path: running.result() for path, running in self._numbers.items()}
-        return Statistics(
-            numbers={path: found for path, found in summaries.items() if found is not None},
-            words=self._words,
-            faults=list(self._faults.values()),
-            display=displays.stamp(self._display),
-        )
-
-    def _add_field(self, example: Example, path: str) -> None:
-        leaf = example.fields[path].leaf
-        for values in arrays_in(example[path]):
-            if holds_words(leaf):
-                self.add_words(path, values)
-            elif values.size:
-                self._add_in_units(example, path, values)
-
-    def add_finding(self, finding: Finding, example: int) -> None:
-        key = (finding.kind, finding.path)
-        # A display may give NumPy's integers, which JSON does not take.
-        times = int(finding.times)
-        first = self._faults.get(key)
-        if first is None:
-            frame = None if finding.frame is None else int(finding.frame)
-            self._faults[key] = Fault(finding.kind, finding.path, times, example, frame)
-        else:
-            self._faults[key] = first._replace(times=first.times + times)
-
-    def _add_in_units(self, example: Example, path: str, values: Array) -> None:
-        values = self._display.in_units(example, path, values)
-        values = _without_padding(example, path, values)
-        layer = example.layers.get(path)
-        if layer and layer.role == "depth":
-            values = values[~is_sky(values)]
-        if values.dtype.kind == "f":
-            finite = np.isfinite(values)
-            if not finite.all():
-                for finding in checks.non_finite(path, values):
-                    self.add_finding(finding, self._examples)
-                values = values[finite]
-        self._numbers[path].add(values)
-
-    def add_numbers(self, name: str, values: Array) -> None:
-        self._numbers[name].add(values)
-
-    def add_words(self, path: str, values: Array) -> None:
-        counts = self._words.setdefault(path, {})
-        if counts is None:
-            return
-        for word, times in _count_words(values).items():
-            counts[word] = counts.get(word, 0) + times
-        is_text = values.dtype.hasobject
-        if is_text and (len(counts) > MOST_WORDS or not all(map(_is_word, counts))):
-            self._words[path] = None
-
-
-def holds_words(leaf: schema.Leaf) -> bool:
-    return leaf.dtype in ("string", "bool") or isinstance(leaf, schema.Label)
-
-
-def varying_lengths(features: schema.Features) -> dict[str, str]:
-    """Returns the path of each field whose length is measured, by a name such as `len(steps)`."""
-    # Fields of one group mostly share their first axis, so one of each stands for it.
-    by_group: dict[str, schema.Field] = {}
-    for field in schema.fields(features).values():
-        if field.shape[:1] == (None,):
-            by_group.setdefault(field.keys[0], field)
-    return {f"len({_sequence_path(features, field)})": field.path for field in by_group.values()}
 
 
 def _sequence_path(features: schema.Feature, field: schema.Field) -> str:

@@ -100,8 +100,7 @@ class Survey:
         self._merge_numbers()
         self.warnings += [*judgement.warnings, *self._shift_warnings()]
         self.name_lists = set(filter(self._is_name_list, self.words))
-        self.flags.sort(key=lambda flag: (flag.kind, flag.example))
-        self.flags.sort(key=lambda f: (layout.sort_key(f.run), f.kind == flags.OUTLIER, f.field))
+        self.flags.sort(key=_flag_order)
 
     def _add_words(self, path: str, split: str, counts: dict[str, int] | None) -> None:
         if path in self._free_text:
@@ -175,6 +174,12 @@ class Survey:
             f"The split {split} lies far from the largest split in {abridged(each)}."
             for split, each in sorted(paths.items())
         ]
+
+
+def _flag_order(flag: Flag) -> tuple[object, ...]:
+    """By run, and within it the plain faults before the outliers."""
+    is_outlier = flag.kind == flags.OUTLIER
+    return layout.sort_key(flag.run), is_outlier, flag.field, flag.kind, flag.example
 
 
 class _Column:

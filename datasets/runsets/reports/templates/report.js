@@ -45,7 +45,10 @@ function setUpSlider(exhibit) {
     timer = playing ? setInterval(advance, 125) : null;
     play.textContent = playing ? "Pause" : "Play";
   };
-  slider.addEventListener("input", () => (setPlaying(false), draw()));
+  slider.addEventListener("input", () => {
+    setPlaying(false);
+    draw();
+  });
   play.addEventListener("click", () => setPlaying(timer === null));
   return () => setPlaying(false);
 }
@@ -71,16 +74,17 @@ function setUpCharts() {
   let most = 12;
   const draw = () => {
     const wanted = words(search.value);
-    let found = 0;
-    for (const chart of charts) {
-      const path = chart.dataset.path.toLowerCase();
-      chart.hidden = !wanted.every((word) => path.includes(word)) || ++found > most;
-    }
-    more.hidden = found <= most;
-    more.textContent = `Show all ${found} fields`;
+    const found = charts.filter((chart) => wanted.every((word) => chart.dataset.path.toLowerCase().includes(word)));
+    const shown = new Set(found.slice(0, most));
+    for (const chart of charts) chart.hidden = !shown.has(chart);
+    more.hidden = found.length <= most;
+    more.textContent = `Show all ${found.length} fields`;
   };
   search.addEventListener("input", draw);
-  more.addEventListener("click", () => ((most = Infinity), draw()));
+  more.addEventListener("click", () => {
+    most = Infinity;
+    draw();
+  });
   draw();
 }
 
@@ -114,7 +118,9 @@ function setUpTips() {
 }
 
 function readRuns() {
-  const [drawn, previews, damaged] = [new Map(data.drawn), new Map(data.previews), new Set(data.damaged)];
+  const drawn = new Map(data.drawn);
+  const previews = new Map(data.previews);
+  const damaged = new Set(data.damaged);
   return data.rows.map(([name, split, examples, bytes, size, uuid, state, number, word], place) => {
     const note = data.notes[number];
     const text = `${name} ${split} ${state} ${note}`.toLowerCase();
@@ -169,13 +175,17 @@ function runRow(run) {
     element("td", "leads", isDrawn ? "drawn ↑" : ""),
   );
   row.addEventListener("click", (event) => {
-    if (event.target !== button && !getSelection().isCollapsed && row.contains(getSelection().anchorNode)) return;
+    const isSelectingText = !getSelection().isCollapsed && row.contains(getSelection().anchorNode);
+    if (isSelectingText && event.target !== button) return;
     if (isDrawn) return showExhibit(run.exhibit);
     const wasOpen = row.nextElementSibling?.matches(".way");
-    if (wasOpen) row.nextElementSibling.remove();
-    else row.after(wayRow(run));
     button.setAttribute("aria-expanded", !wasOpen);
-    if (!wasOpen) row.nextElementSibling.scrollIntoView({ block: "nearest" });
+    if (wasOpen) {
+      row.nextElementSibling.remove();
+    } else {
+      row.after(wayRow(run));
+      row.nextElementSibling.scrollIntoView({ block: "nearest" });
+    }
   });
   return row;
 }
@@ -199,14 +209,25 @@ function setUpRuns() {
     one("#run-count").textContent = `${digits(found.length)} of ${digits(runs.length)}`;
     more.hidden = found.length <= most;
   };
-  const find = (text, wantedState) => {
-    [search.value, state.value, most] = [text, wantedState, FIRST];
+  const drawAnew = () => {
+    most = FIRST;
     draw();
   };
-  for (const input of [search, state]) input.addEventListener("input", () => ((most = FIRST), draw()));
-  more.addEventListener("click", () => ((most += Math.max(most, 100)), draw()));
+  const find = (text, wantedState) => {
+    search.value = text;
+    state.value = wantedState;
+    drawAnew();
+  };
+  for (const input of [search, state]) input.addEventListener("input", drawAnew);
+  more.addEventListener("click", () => {
+    most += Math.max(most, 100);
+    draw();
+  });
   for (const button of all("[data-sort]")) {
-    button.addEventListener("click", () => (sortRuns(runs, button), draw()));
+    button.addEventListener("click", () => {
+      sortRuns(runs, button);
+      draw();
+    });
   }
   for (const link of all("[data-state]")) link.addEventListener("click", () => find("", link.dataset.state));
   for (const link of all("[data-run]")) {
