@@ -130,7 +130,7 @@ def _stillness_flags(by_path: dict[str, list[_Row]], episodes: int) -> Iterator[
 
 def _still_episodes(rows: list[_Row]) -> dict[tuple[str, int], tuple[RunEntry, str]]:
     """Returns the run of each and how little it moves, by the run's name and the example."""
-    usual = stillness.usual(np.stack([row.widths for row in rows]))
+    usual = stillness.usual([row.widths for row in rows])
     switching = np.sum([row.switching for row in rows], axis=0)
     arm = stillness.of_the_arm(usual, switching / sum(row.checked for row in rows))
     found = {}

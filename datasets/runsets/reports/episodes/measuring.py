@@ -86,8 +86,7 @@ class EpisodeTally:
                 continue
             tally.add_figures(table)
             if each.is_action:  # RLDS leaves the last action undefined.
-                is_defined = ~np.isin(steps, _marked_steps(example, "is_last"))
-                table, steps = table[is_defined], steps[is_defined]
+                table, steps = _without_marked(table, steps, example, "is_last")
             elif each.path.rpartition("/")[2] == "states":
                 table = _without_clock(table)
             if len(table) >= _FEWEST_STEPS:
@@ -110,9 +109,10 @@ class EpisodeTally:
         values = self._display.in_units(example, path, stored)
         table = values.reshape(len(values), -1).astype(np.float64)
         steps = np.flatnonzero(np.isfinite(table).all(axis=1))
-        if not names.is_in(path.removeprefix("steps/"), names.OBSERVATIONS):
-            steps = steps[~np.isin(steps, _marked_steps(example, names.PADDED))]
-        return table[steps].clip(-_LARGEST, _LARGEST), steps
+        table = table[steps].clip(-_LARGEST, _LARGEST)
+        if names.is_in(path.removeprefix("steps/"), names.OBSERVATIONS):
+            return table, steps
+        return _without_marked(table, steps, example, names.PADDED)
 
     def _add_freezes(self, example: Example, motion: list[Array], number: int) -> None:
         for path, layer in example.layers.items():
@@ -152,13 +152,14 @@ class _SeriesTally:
     def result(self) -> SeriesStatistics | None:
         if not self._moments:
             return None
+        merged = self._moments[0] if len(self._moments) == 1 else moments.merge(self._moments)
         return SeriesStatistics(
-            moments=np.stack(moments.merge(self._moments)).tolist(),
+            moments=np.array(merged).tolist(),
             checked=self._checked,
-            widths=stillness.usual(np.stack(self._widths)).tolist() if self._widths else [],
+            widths=stillness.usual(self._widths).tolist() if self._widths else [],
             switching=self._switching.tolist(),
             stillest=[reach for _, _, reach in self._stillest],
-            ranges=np.stack(spikes.usual(self._ranges)).tolist() if self._ranges else [],
+            ranges=np.array(spikes.usual(self._ranges)).tolist() if self._ranges else [],
             spikes=[spike for found in self._spikes.values() for spike in found],
         )
 
@@ -180,8 +181,13 @@ class _SeriesTally:
             self._spikes[spike.dimension] = farthest
 
 
-def _marked_steps(example: Example, flag: str) -> Array:
-    return np.flatnonzero(example.values.get(f"steps/{flag}", example.values.get(flag, False)))
+def _without_marked(table: Array, steps: Array, example: Example, flag: str) -> tuple[Array, Array]:
+    """Returns the rows and steps at which a flag is not set, if the example has that flag."""
+    marks = example.values.get(f"steps/{flag}", example.values.get(flag))
+    if marks is None:
+        return table, steps
+    kept = ~np.isin(steps, np.flatnonzero(marks))
+    return table[kept], steps[kept]
 
 
 def _without_clock(table: Array) -> Array:

@@ -55,6 +55,8 @@ def ranges_of(table: Array) -> Ranges:
 
 def usual(all_ranges: Sequence[Ranges]) -> Ranges:
     """Returns ranges that stand for those of several episodes, or of several runs."""
+    if len(all_ranges) == 1:  # As in most runs, and quantiles are slow.
+        return all_ranges[0]
     low, high, width, largest_step, excess = np.stack(all_ranges, axis=1)
     return Ranges(
         low=low.min(axis=0),

@@ -1,5 +1,6 @@
 """Episodes in which an arm never moves."""
 
+from collections.abc import Sequence
 from typing import NamedTuple
 
 import numpy as np
@@ -34,8 +35,10 @@ def of_the_arm(usual_widths: Array, switching_share: Array) -> Array:
     return ~is_gripper
 
 
-def usual(widths: Array) -> Array:
+def usual(widths: Sequence[Array]) -> Array:
     """Returns each dimension's width in an episode that moves, from those of many."""
+    if len(widths) == 1:  # As in most runs, and quantiles are slow.
+        return widths[0]
     return np.asarray(np.quantile(widths, 0.75, axis=0, method="higher"))
 
 
