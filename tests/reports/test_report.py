@@ -232,14 +232,14 @@ def test_damaged_statistics_are_measured_again(tmp_path, report):
 
 
 def test_a_read_only_data_directory_still_gives_a_report(tmp_path, report, monkeypatch):
-    path, replace = write(tmp_path / "data", noise(2)), Disk.replace
+    path, replace = write(tmp_path / "data", noise(2)), os.replace
 
-    def refuse(self, path, data):  # Permissions would not stop root.
-        if path.startswith(str(tmp_path / "data")):
+    def refuse(draft, path):  # Permissions would not stop root.
+        if str(path).startswith(str(tmp_path / "data")):
             raise OSError(errno.EROFS, "Read-only file system")
-        replace(self, path, data)
+        replace(draft, path)
 
-    monkeypatch.setattr(Disk, "replace", refuse)
+    monkeypatch.setattr(os, "replace", refuse)
     assert [report(path, examples=1).measured for _ in range(2)] == [2, 2]
 
 
@@ -314,6 +314,19 @@ def test_previews_stop_at_their_limit_whatever_their_order(monkeypatch):
     for name in ("r10", "r2", "r1"):
         kept.add(name, "1234")
     assert list(kept.within_limit()) == ["r1", "r2"]
+
+
+def test_a_run_gets_its_preview_once_it_is_among_the_first(project, report, monkeypatch):
+    def measured_and_previewed(path):
+        done = report(path)
+        table = pathlib.Path(done.path).read_text().partition('id="run-data">')[2]
+        return done.measured, list(dict(json.loads(table.partition("</script>")[0])["previews"]))
+
+    monkeypatch.setattr(previews, "_MOST_RUNS", 1)
+    path = project.add("a", "b", "c").build().path
+    assert [measured_and_previewed(path) for _ in range(2)] == [(3, ["a"]), (0, ["a"])]
+    project.remove("a")
+    assert measured_and_previewed(project.build(yes=True).path) == (1, ["b"])
 
 
 def test_a_repeat_report_reads_no_shard_that_it_has_found_sound(tmp_path, report, monkeypatch):

@@ -16,7 +16,7 @@ from report_samples import MARKUP, PANELS, built, write
 from runsets import kubric, schema
 from runsets.cli import main
 from runsets.display import UserType
-from runsets.reports.pictures import layer_panels, panels, scene_panels
+from runsets.reports.pictures import layer_panels, panels, plot_scales, scene_panels
 
 pytestmark = pytest.mark.filterwarnings("error::RuntimeWarning:runsets")
 
@@ -98,7 +98,7 @@ def test_depth_spreads_its_colours_without_the_sky(tmp_path):
     pixels = tiles(picture)["depth"][::32, ::32]
     assert picture.panels[0].caption == "2.89 to 9, without sky"
     assert (pixels[0] == layer_panels.SKY).all()
-    assert tuple(pixels[1, 1]) == layer_panels.NOT_A_NUMBER
+    assert tuple(pixels[1, 1]) == panels.NOT_A_NUMBER
     assert len(np.unique(pixels[2:].reshape(-1, 3), axis=0)) == 48
 
 
@@ -164,6 +164,68 @@ def test_any_other_example_is_drawn_by_the_forms_of_its_fields(tmp_path):
     facts = {"name": "two lines", "blob": "2 bytes", "score": "0.25", "not drawn": "nothing"}
     assert dict(picture.facts) == facts
     assert picture._repr_html_() is None
+
+
+def places_of(colour, pixels):
+    """Returns the rows and columns, as fractions, at which a plot has a colour."""
+    rows, columns = np.nonzero((pixels == colour).all(-1))
+    return rows / pixels.shape[0], columns / pixels.shape[1]
+
+
+def test_a_spike_and_a_nan_are_plotted_at_their_steps(tmp_path):
+    force = np.zeros(5001)
+    force[3751] = 7  # Between the evenly spaced rows.
+    force[1250] = np.nan
+    pixels = tiles(runsets.show(write(tmp_path, {"a": [{"force": force}]})))["force"]
+    rows, columns = places_of(ImageColor.getrgb(panels.colour(0)), pixels)
+    start, width = columns.min(), np.ptp(columns)
+    assert np.ptp(rows) > 0.6
+    assert (columns[rows.argmin()] - start) / width == pytest.approx(0.75, abs=0.005)
+    _, marks = places_of(panels.NOT_A_NUMBER, pixels)
+    assert (marks.mean() - start) / width == pytest.approx(0.25, abs=0.005)
+
+
+def test_a_heat_map_has_its_first_dimension_on_top(tmp_path):
+    scan = np.zeros((10, 100))
+    scan[:, :25] = 3
+    scan[0, -1] = 1  # Rows that are all alike get no plot.
+    picture = runsets.show(write(tmp_path, {"a": [{"scan": scan}]}))
+    assert picture.panels[0].caption == "10 by 100, from 0 in black to 3 in yellow"
+    black, yellow = panels.colour_map("magma", np.array([0.0, 1.0]))
+    low, high = (places_of(colour, tiles(picture)["scan"])[0] for colour in (black, yellow))
+    assert high.max() < low.min()
+    assert len(low) / len(high) == pytest.approx(3, rel=0.05)
+
+
+@pytest.mark.parametrize(
+    ("values", "note"),
+    [
+        ([0, np.nan, 6], ""),
+        ([0, 6e6], "1e6"),
+        ([1e9, 1e9 + 6], "+1e9"),
+    ],
+)
+def test_a_plots_labels_are_short_and_lie_at_their_values(values, note):
+    scale = plot_scales.of_values(np.array(values))
+    assert (list(scale.labels.values()), scale.note) == (["0", "2", "4", "6"], note)
+    places = scale.fractions(np.linspace(values[0], values[-1], 4))
+    assert list(scale.labels) == pytest.approx(places)
+
+
+@pytest.mark.parametrize("width", [2, 61])
+def test_extreme_values_are_plotted_without_a_warning(tmp_path, width):
+    ends = {
+        "none": (np.nan, np.inf),
+        "huge": (-9e299, 9e299),
+        "largest": (0, 1.7e308),
+        "tiny": (0, 5e-324),
+        "close": (1, 1 + 2e-16),
+        "large": (1e18, 1e18 + 128),
+    }
+    example = {name: np.resize(pair, (width, 3)).T for name, pair in ends.items()}
+    drawn = tiles(runsets.show(write(tmp_path, {"a": [example]})))
+    marked = {name for name in ends if len(places_of(panels.NOT_A_NUMBER, drawn[name])[0])}
+    assert marked == {"none", "largest"}
 
 
 def test_declared_boxes_and_images_of_many_sizes_are_drawn(tmp_path):

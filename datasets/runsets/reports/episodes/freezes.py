@@ -68,7 +68,7 @@ def _are_alike(first: Array, second: Array) -> bool:
     if first.dtype != np.uint8:
         return np.array_equal(first, second, equal_nan=True)
     change = np.abs(first.astype(np.int16) - second)
-    return bool(change.max() <= _MOST_IN_A_BLOCK and change.mean() <= _MOST_ON_AVERAGE)
+    return bool(change.sum() <= _MOST_ON_AVERAGE * change.size and change.max() <= _MOST_IN_A_BLOCK)
 
 
 def _repeats(frames: Array | list[Array]) -> bool:

@@ -20,7 +20,9 @@ class Moments(NamedTuple):
 
 def of_table(table: Array) -> Moments:
     size = np.full(table.shape[1], float(len(table)))
-    return Moments(size, table.min(0), table.max(0), table.mean(0), table.std(0))
+    mean = table.sum(0) / size
+    deviation = np.sqrt(np.square(table - mean).sum(0) / size)
+    return Moments(size, table.min(0), table.max(0), mean, deviation)
 
 
 def merge(parts: Sequence[Moments]) -> Moments:

@@ -11,11 +11,10 @@ from runsets.display import Display, Example, Layer, Role
 from runsets.display.layers import Array, is_sky
 from runsets.display.wording import number
 from runsets.reports.pictures import panels
-from runsets.reports.pictures.panels import SIDE, WIDE, Panel
+from runsets.reports.pictures.panels import NOT_A_NUMBER, SIDE, WIDE, Panel
 
 BACKGROUND = (24, 28, 38)
 SKY = (226, 236, 246)
-NOT_A_NUMBER = (255, 0, 255)
 
 _WHEEL_SIDE = 36
 

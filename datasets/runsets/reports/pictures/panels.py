@@ -17,6 +17,7 @@ MOST_CURVES = 48
 # Above a plot, the pixels for the key to its curves; below it, the share for its axis.
 KEY_HEIGHT, AXIS_SHARE = 24, 0.14
 INK, FAINT = "#1c2230", "#687385"
+NOT_A_NUMBER = (255, 0, 255)
 
 _PALETTE = "4c8dff ff8a3d 2fc48d f2547d a67cff ffd23f 35c9e8 b6e04b ff9ecd b9835a 7ee8c7 d94ad9"
 COLOURS = [f"#{code}" for code in _PALETTE.split()]

@@ -2,10 +2,11 @@
 
 import contextlib
 import dataclasses
+import functools
 import gzip
 import zlib
 from collections.abc import Callable, Iterator, Sequence
-from typing import Any, TypeVar
+from typing import Any, NamedTuple, TypeVar
 
 import orjson
 
@@ -14,14 +15,14 @@ from runsets.errors import DataError, StorageError
 from runsets.executors.jobs import Failure, Job
 from runsets.executors.workers import Workers
 from runsets.features import features_json
-from runsets.fs import documents, files
+from runsets.fs import files
 from runsets.reports import displays
 from runsets.reports.episodes.measuring import EpisodeStatistics
-from runsets.reports.statistics import column_meter
+from runsets.reports.statistics import column_meter, previews
 from runsets.reports.statistics.meter import Fault, Meter, Statistics
 from runsets.reports.statistics.summary import Summary
 from runsets.shards.scattered_read import Picks
-from runsets.store import layout
+from runsets.store import column_files, layout
 from runsets.store.manifest import RunEntry
 from runsets.store.snapshot import Snapshot
 from runsets.views.columns.run_columns import RunColumns
@@ -39,22 +40,33 @@ _FEWEST_FOR_COLUMNS = 32
 _T = TypeVar("_T")
 
 
+class _RunToRead(NamedTuple):
+    """A run's records, and where to keep its statistics, if anywhere."""
+
+    picks: Picks
+    path: str | None
+    with_preview: bool
+
+
 @dataclasses.dataclass(frozen=True)
 class Measure(Job[list[bytes | Failure]]):
     """Returns each run's statistics as they are stored, or why it cannot be read.
 
     Attributes:
       display: The dataset's. A worker could not find it again, if a script registered its kind.
-      runs: The records of each, and where to keep its statistics, if anywhere.
     """
 
     features: dict[str, Any]
     display: Display
-    runs: list[tuple[Picks, str | None]]
+    runs: list[_RunToRead]
 
     def __call__(self) -> list[bytes | Failure]:
         meter = Meter(features_json.from_json(self.features), self.display)
-        return [_measured(meter, picks.records(), path) for picks, path in self.runs]
+        results = []
+        for run in self.runs:
+            measure = functools.partial(meter, with_preview=run.with_preview)
+            results.append(_measured(measure, run.picks.records(), run.path))
+        return results
 
 
 @dataclasses.dataclass(frozen=True)
@@ -84,8 +96,9 @@ class Batch:
 def stored(
     data_dir: str, runs: Sequence[RunEntry], display: Display
 ) -> Iterator[tuple[RunEntry, Statistics]]:
-    """Yields the runs that have a sound file, measured with this display, each with its content."""
+    """Yields each run whose file is sound and has all that the page needs, with its content."""
     stamp = displays.stamp(display)
+    previewed = set(previews.shown_runs(run.name for run in runs))
     folder = layout.statistics_folder(data_dir)
     system = files.system(folder)
     with contextlib.suppress(OSError):
@@ -96,7 +109,9 @@ def stored(
             contents = system.read_many([_path(data_dir, run) for run in batch])
             for run, data in zip(batch, contents, strict=True):
                 found = _parsed(data)
-                if found is not None and found.display == stamp:
+                if found is None or found.display != stamp:
+                    continue
+                if found.preview is not None or run.name not in previewed:
                     yield run, found
 
 
@@ -124,12 +139,13 @@ def measured(
     """Reads runs on the executor, and yields each with its statistics or why it has none."""
     keep = files.system(data_dir).is_folder(data_dir)
     table = load_table(snapshot)
+    previewed = set(previews.shown_runs(snapshot.runs))
 
     def job(batch: Batch) -> Job[list[bytes | Failure]]:
         runs = [(run.name, _path(data_dir, run) if keep else None) for run in batch.runs]
         if batch.from_columns:
             return MeasureColumns(table.address, display, runs)
-        picked = [(snapshot.picks(name), path) for name, path in runs]
+        picked = [_RunToRead(snapshot.picks(name), path, name in previewed) for name, path in runs]
         return Measure(snapshot.manifest.features, display, picked)
 
     for number, results in workers.run("Measuring", map(job, waiting), len(waiting), "parts"):
@@ -152,16 +168,23 @@ def _measured(meter: Callable[[_T], Statistics], source: _T, path: str | None) -
         found = meter(source)
     except (DataError, OSError) as error:
         return Failure(str(error))
-    data = gzip.compress(documents.to_bytes(found, version=FORMAT_VERSION), mtime=0)
+    data = _packed(found)
     if path:
         # The data directory may be read-only or full, which costs only time.
         with contextlib.suppress(OSError, StorageError):
-            files.system(path).replace(path, data)
+            column_files.put(path, iter([data]))  # Unflushed, since gzip notices damage.
     return data
 
 
 def _path(data_dir: str, run: RunEntry) -> str:
     return f"{layout.statistics_folder(data_dir)}/{run.uuid}{layout.STATISTICS_SUFFIX}"
+
+
+def _packed(found: Statistics) -> bytes:
+    document = {"format_version": FORMAT_VERSION, **vars(found)}
+    options = orjson.OPT_NON_STR_KEYS | orjson.OPT_SERIALIZE_NUMPY
+    text = orjson.dumps(document, default=tuple, option=options)  # Named tuples become lists.
+    return gzip.compress(text, compresslevel=1, mtime=0)
 
 
 def _parsed(data: bytes) -> Statistics | None:

@@ -43,7 +43,8 @@ class Statistics:
       words: The counts of labels, booleans and short texts; None for text that is no label.
         Also those of the display's `counts`, by their titles.
       display: The `displays.stamp` of the display with which the run was measured.
-      preview: A few frames of its first example as a data URL, if that has images.
+      preview: A few frames of its first example as a data URL. It is empty if that has no images,
+        and None if it was not wanted.
     """
 
     numbers: dict[str, Summary]
@@ -51,7 +52,7 @@ class Statistics:
     faults: list[Fault]
     display: str
     episodes: EpisodeStatistics = dataclasses.field(default_factory=EpisodeStatistics)
-    preview: str = ""
+    preview: str | None = ""
 
 
 class Meter:
@@ -65,17 +66,17 @@ class Meter:
         self._lengths = varying_lengths(wanted)
         self._series = series.find(self._fields, display)
 
-    def __call__(self, records: Iterable[bytes]) -> Statistics:
+    def __call__(self, records: Iterable[bytes], *, with_preview: bool = True) -> Statistics:
         tally = Tally(self._display)
         episodes = EpisodeTally(self._series, self._display)
-        preview = ""
+        preview: str | None = ""
         for number, record in enumerate(records):
             values = self._decoder.values(WholeRecord(record))
             example = Example(values, self._fields, self._display.role)
             tally.add_example(example, self._lengths)
             episodes.add(example, number)
             if number == 0:
-                preview = previews.draw(example, self._display)
+                preview = previews.draw(example, self._display, is_wanted=with_preview)
         return dataclasses.replace(tally.result(), episodes=episodes.result(), preview=preview)
 
 

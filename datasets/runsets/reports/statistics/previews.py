@@ -1,4 +1,4 @@
-"""A few small frames of each run, made while it is measured and kept with its statistics."""
+"""A few small frames of the first runs, made while measuring and kept with their statistics."""
 
 from collections.abc import Iterable
 
@@ -14,11 +14,18 @@ _MOST_RUNS = 1000
 _FRAMES, _SIDE, _GAP = 4, 112, 1
 
 
-def draw(example: Example, display: Display) -> str:
-    """Returns frames of the most telling layer side by side as a data URL; nothing without one."""
+def shown_runs(names: Iterable[str]) -> list[str]:
+    """Returns the runs that have a preview, as far as BYTES allows."""
+    return sorted(names, key=layout.sort_key)[:_MOST_RUNS]
+
+
+def draw(example: Example, display: Display, *, is_wanted: bool) -> str | None:
+    """Returns a `Statistics.preview`: frames of the most telling layer side by side."""
     layers = field_choice.layers(example)
     if not layers:
         return ""
+    if not is_wanted:
+        return None
     steps = panels.evenly_spaced(len(layers[0].frames), _FRAMES)
     # The page enlarges small frames, which costs less than encoding them large.
     side = min(_SIDE, len(layers[0].frames[0]))
@@ -34,10 +41,10 @@ class Previews:
     """Keeps those of the runs that come first by name, in whatever order they arrive."""
 
     def __init__(self, names: Iterable[str]) -> None:
-        self._urls = dict.fromkeys(sorted(names, key=layout.sort_key)[:_MOST_RUNS], "")
+        self._urls = dict.fromkeys(shown_runs(names), "")
 
-    def add(self, name: str, url: str) -> None:
-        if name in self._urls:
+    def add(self, name: str, url: str | None) -> None:
+        if url and name in self._urls:
             self._urls[name] = url
 
     def within_limit(self) -> dict[str, str]:

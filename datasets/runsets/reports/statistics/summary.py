@@ -43,14 +43,25 @@ def summarize(values: Array) -> Summary:
     stride = math.ceil(values.size / SAMPLE)
     while math.gcd(stride, values.size) > 1:  # Or it would meet only some channels or columns.
         stride += 1
-    sample = values[::stride].astype(np.float64)
+    sample = values[::stride].astype(np.float64, copy=False)
     scaled = np.ldexp(sample, -exponent)
-    underflowed = (scaled == 0) & (sample < 0)  # As in `_bin`.
-    bins = np.floor(scaled) - underflowed - first
+    bins = np.floor(scaled) - first
+    if low < 0 < exponent:
+        bins -= (scaled == 0) & (sample < 0)  # As in `_bin`.
     counts = np.bincount(bins.astype(np.intp)) * stride
-    mean = math.ldexp(scaled.mean(), exponent)
-    deviation = math.ldexp(scaled.std(), exponent)
-    return Summary(values.size, low, high, mean, deviation, exponent, first, counts.tolist())
+    # On a short run's arrays, NumPy's `mean` and `std` take several times as long.
+    mean = scaled.sum() / len(scaled)
+    variance = np.square(scaled - mean).sum() / len(scaled)
+    return Summary(
+        size=values.size,
+        low=low,
+        high=high,
+        mean=math.ldexp(mean, exponent),
+        deviation=math.ldexp(math.sqrt(variance), exponent),
+        exponent=exponent,
+        first=first,
+        counts=counts.tolist(),
+    )
 
 
 def merge(parts: Sequence[Summary]) -> Summary:
