@@ -1,5 +1,7 @@
 """`runsets export`."""
 
+from typing import Any
+
 import click
 
 import runsets
@@ -45,34 +47,13 @@ from runsets.errors import byte_size, count
     help="With tfds: tfrecord (the default), or array_record for tfds.data_source.",
 )
 @output.common
-def export(
-    dataset: str,
-    folder: str,
-    format: str,
-    name: str | None,
-    split: tuple[str, ...],
-    jpeg_as_png: bool,
-    shard_bytes: int | None,
-    file_format: str | None,
-    data_dir: str | None,
-    as_json: bool,
-) -> None:
+def export(as_json: bool, **arguments: Any) -> None:
     """Write a snapshot as Parquet, WebDataset or a renamed TFDS dataset.
 
     FOLDER is a folder or a bucket URL that is new, is empty or holds an earlier export. With tfds
     it is a data directory, and may hold other datasets.
     """
-    result = runsets.export(
-        dataset,
-        folder,
-        format=format,
-        name=name,
-        split=split,
-        jpeg_as_png=jpeg_as_png,
-        shard_bytes=shard_bytes,
-        file_format=file_format,
-        data_dir=data_dir,
-    )
+    result = runsets.export(**arguments)
     for message in result.notes:
         output.note(f"note: {message}")
     if as_json:

@@ -1,6 +1,7 @@
 """`runsets report`, `show` and `card`."""
 
 import json
+from typing import Any
 
 import click
 
@@ -23,39 +24,19 @@ _MOST_LINES = 10
 @click.option("--examples", default=6, metavar="N", help="How many examples to draw. Default: 6.")
 @click.option(
     "--run",
-    "runs",
     multiple=True,
     metavar="NAME",
-    help="Draw this run in place of a sample of each split. Can be repeated.",
+    help="Draw this run in place of a sample of each split. Repeatable.",
 )
 @output.executing
 @output.common
-def report(
-    dataset: str,
-    path: str,
-    examples: int,
-    runs: tuple[str, ...],
-    workers: int | None,
-    runner: str | None,
-    beam_options: tuple[str, ...],
-    data_dir: str | None,
-    as_json: bool,
-) -> None:
+def report(path: str, as_json: bool, **arguments: Any) -> None:
     """Write a page of examples, distributions and suspect runs.
 
     It is one HTML file that needs no network. Each run is read once; later reports read only
     the runs that are new.
     """
-    done = runsets.report(
-        dataset,
-        output=path,
-        examples=examples,
-        run=runs,
-        data_dir=data_dir,
-        workers=workers,
-        runner=runner,
-        beam_options=beam_options,
-    )
+    done = runsets.report(output=path, **arguments)
     for message in done.warnings:
         output.note(f"warning: {message}")
     if as_json:
@@ -93,21 +74,12 @@ def report(
     help="A .png, or a .gif of the frames. Default: example.png.",
 )
 @output.common
-def show(
-    dataset: str,
-    index: int,
-    split: str | None,
-    run: str | None,
-    frame: int | None,
-    path: str,
-    data_dir: str | None,
-    as_json: bool,
-) -> None:
+def show(path: str, as_json: bool, **arguments: Any) -> None:
     """Draw one example as a PNG or a GIF.
 
     INDEX is its place in the dataset, split or run. Default: 0.
     """
-    picture = runsets.show(dataset, index, split=split, run=run, frame=frame, data_dir=data_dir)
+    picture = runsets.show(**arguments)
     written = picture.save(path)
     if as_json:
         frames = picture.frames if written.lower().endswith(".gif") else [picture.frame]
@@ -132,22 +104,11 @@ def show(
 @click.option("--url", metavar="URL", help="Where the snapshot's folder is published.")
 @click.option("--citation", metavar="TEXT", help="How to cite the data, such as a BibTeX entry.")
 @output.common
-def card(
-    dataset: str,
-    path: str | None,
-    croissant: bool,
-    license: str | None,
-    url: str | None,
-    citation: str | None,
-    data_dir: str | None,
-    as_json: bool,
-) -> None:
+def card(path: str | None, croissant: bool, as_json: bool, **arguments: Any) -> None:
     """Describe a snapshot in Markdown, or as Croissant JSON-LD."""
     if croissant and path and not path.lower().endswith((".json", ".jsonld")):
         raise UsageError(f"--croissant: found --output {path}, expected a name ending in .json.")
-    found = runsets.card(
-        dataset, output=path, license=license, url=url, citation=citation, data_dir=data_dir
-    )
+    found = runsets.card(output=path, **arguments)
     if as_json:
         output.print_json(found)
     elif found.path:

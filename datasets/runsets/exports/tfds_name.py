@@ -9,6 +9,7 @@ import os
 import re
 import tempfile
 from collections.abc import Mapping
+from typing import Any
 
 from runsets import libraries, schema
 from runsets.codecs.leaves.registry import codec_for
@@ -68,15 +69,7 @@ def resolve(given: str) -> TfdsName:
             f"--as: {layout.MASTER} is the name of snapshots. `runsets copy` puts one elsewhere."
         )
     config, wanted = match[2] or "", match[3]
-    try:
-        cls = tfds.builder_cls(builder)
-    except tfds.core.DatasetNotFoundError:
-        cls = None
-    except (ImportError, TypeError, AssertionError) as error:  # The last two mean abstract.
-        raise UsageError(
-            f"TFDS has a builder class for {builder}, and cannot load it here ({error}). "
-            "Install what it lacks, or give --as another name."
-        ) from error
+    cls = _builder_class(builder)
     if cls and cls.BUILDER_CONFIGS and not config:
         config = cls.default_builder_config.name
     if wanted:
@@ -116,6 +109,21 @@ def check_class(
             f"TFDS reads {name.given} with its own builder class, whose features differ: "
             f"{abridged(lines)}. {remedy}"
         )
+
+
+def _builder_class(builder: str) -> Any:
+    """Returns TFDS's class of this name, or None."""
+    import tensorflow_datasets as tfds
+
+    try:
+        return tfds.builder_cls(builder)
+    except tfds.core.DatasetNotFoundError:
+        return None
+    except (ImportError, TypeError, AssertionError) as error:  # The last two mean abstract.
+        raise UsageError(
+            f"TFDS has a builder class for {builder}, and cannot load it here ({error}). "
+            "Install what it lacks, or give --as another name."
+        ) from error
 
 
 def _class_features(name: TfdsName, descriptions: Mapping[str, bytes]) -> schema.Features:

@@ -42,12 +42,7 @@ def data(
     previews: Mapping[str, str],
 ) -> dict[str, object]:
     """Returns JSON in which each note is stored once. Pairs stand for dicts by name."""
-    notes = {name: [f.message for f in suspects.get(name, ())] for name in snapshot.runs}
-    for name, entry in snapshot.runs.items():
-        notes[name] += entry.warnings
-    for name, reason in snapshot.manifest.left_out.items():
-        notes.setdefault(name, []).append(reason)
-    texts = {name: "\n".join(lines) for name, lines in notes.items()}
+    texts = _notes(snapshot, suspects)
     note_numbers = {text: place for place, text in enumerate(dict.fromkeys(texts.values()))}
     about = "" if snapshot.manifest.settings.layout == "link" else "≈ "
     rows = []
@@ -79,6 +74,16 @@ def data(
         "damaged": damaged,
         "snapshot": quoting.command(snapshot.path),
     }
+
+
+def _notes(snapshot: Snapshot, suspects: Mapping[str, list[Flag]]) -> dict[str, str]:
+    """Returns all that there is to say of each run, be it in the snapshot or left out."""
+    notes = {name: [f.message for f in suspects.get(name, ())] for name in snapshot.runs}
+    for name, entry in snapshot.runs.items():
+        notes[name] += entry.warnings
+    for name, reason in snapshot.manifest.left_out.items():
+        notes.setdefault(name, []).append(reason)
+    return {name: "\n".join(lines) for name, lines in notes.items()}
 
 
 def _exhibit_numbers(exhibits: Sequence[Exhibit]) -> dict[str, int]:

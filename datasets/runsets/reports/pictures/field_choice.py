@@ -70,9 +70,7 @@ def is_repeat(example: Example, path: str) -> bool:
 def _is_dull(example: Example, display: Display, path: str) -> bool:
     """Returns whether a plot of an array would say no more than a line of text does."""
     value = example[path]
-    if not isinstance(value, np.ndarray) or value.dtype.kind not in "biuf" or value.size < 2:
-        return False
-    if path in example.layers or is_repeat(example, path) or len(value) < 2:
+    if not _could_be_plotted(example, path):
         return False
     width = value[0].size
     if width == 1 and (series.is_step_flag(path) or display.is_identifier(path)):
@@ -87,13 +85,17 @@ def _is_opaque_alpha(layer: Layer) -> bool:
 
 def _is_plotted(example: Example, path: str, frames: int) -> bool:
     value = example[path]
+    if not _could_be_plotted(example, path) or (_is_brief(value) and len(value) != frames):
+        return False
+    return not isinstance(example.fields[path].leaf, schema.BBox | schema.Label | schema.Image)
+
+
+def _could_be_plotted(example: Example, path: str) -> bool:
+    """Returns whether a field has rows of numbers that are not shown otherwise."""
+    value = example[path]
     if not isinstance(value, np.ndarray) or value.dtype.kind not in "biuf":
         return False
     if value.size < 2 or len(value) < 2:
-        return False
-    if _is_brief(value) and len(value) != frames:
-        return False
-    if isinstance(example.fields[path].leaf, schema.BBox | schema.Label | schema.Image):
         return False
     return path not in example.layers and not is_repeat(example, path)
 
