@@ -19,11 +19,13 @@ from export_readers import (
     tar_samples,
 )
 from runsets import schema
+from runsets.readers import registry
 from runsets.schema import Image, Sequence, Tensor, Text
 from view_checks import STORES
 
 CHECKS = {"parquet": assert_parquet_equals, "webdataset": assert_tars_equal}
 both_formats = pytest.mark.parametrize("format", CHECKS)
+SAMPLES = [*report_samples.PANELS, *report_samples.OTHER_MOVI]
 RNG = np.random.default_rng(0)
 
 
@@ -117,8 +119,13 @@ def awkward(tmp_path_factory):
     return report_samples.write(tmp_path_factory.mktemp("awkward"), runs, features=features)
 
 
+def test_every_built_in_kind_has_a_sample(tmp_path_factory):
+    paths = [report_samples.built(sample, tmp_path_factory) for sample in SAMPLES]
+    assert {runsets.info(path).settings["kind"] for path in paths} >= set(registry._BUILT_IN)
+
+
 @both_formats
-@pytest.mark.parametrize("kind", report_samples.PANELS)
+@pytest.mark.parametrize("kind", SAMPLES)
 def test_every_kind_is_read_value_for_value(kind, format, tmp_path_factory, tmp_path):
     snapshot = report_samples.built(kind, tmp_path_factory)
     export(snapshot, tmp_path, format, jpeg_as_png=True)

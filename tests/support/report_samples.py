@@ -1,6 +1,7 @@
 """Small datasets of every kind, and a browser, for the tests of reports, pictures and cards."""
 
 import contextlib
+import pathlib
 import pickle
 import shutil
 
@@ -9,6 +10,7 @@ import pytest
 
 import files_samples
 import hdf5_samples
+import kind_suites
 import l5kit_samples
 import lerobot_samples
 import notes
@@ -36,7 +38,10 @@ PANELS = {
     "vcr": ["image", "detections/boxes"],
     "tfds": ["pose"],
     "notes": [],
+    "builder": ["clip"],
 }
+# These differ from `movi` only in a few fields.
+OTHER_MOVI = [f"movi_{letter}" for letter in "bcdef"]
 
 _OFFLINE = [
     "--disable-gpu",
@@ -83,7 +88,16 @@ def _source(kind, folder):
     if kind in ("kubric", "movi"):
         settings = {"kind": "movi_a" if kind == "movi" else kind}
         return SAMPLE_RUNS[2:4], settings
-    if kind == "klevr":
+    if kind in OTHER_MOVI:
+        kind_suites.Renders().write_source(folder, 1)
+        settings = {"kind": kind}
+    elif kind == "builder":
+        from own_builders import episodes  # It imports TFDS.
+
+        episodes.write(folder / "train", 0, 1)
+        episodes.write(folder / "val", 2)
+        settings = {"kind": f"{pathlib.Path(episodes.__file__).with_name('shapes.py')}:ByGlob"}
+    elif kind == "klevr":
         (folder / "frame_0001.pkl").write_bytes(pickle.dumps(_klevr_frame()))
     elif kind == "l5kit":
         l5kit_samples.write_store(folder / "a.zarr", [l5kit_samples.scene(frames=4)])
