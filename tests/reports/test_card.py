@@ -9,6 +9,7 @@ import socket
 import pytest
 from markdown_it import MarkdownIt
 
+import notes
 import runsets
 from report_samples import MARKUP, PANELS, built, write
 from runsets import schema
@@ -88,6 +89,13 @@ def test_the_card_tells_the_snapshots_facts_and_no_local_path(project, monkeypat
     names = {}
     exec(re.findall(r"```python\n(.*?)```", card.markdown, re.DOTALL)[1], names)
     assert names["example"]["video"].shape == (6, 64, 64, 3)
+
+
+def test_the_card_names_a_users_kind_without_its_folder(tmp_path):
+    (tmp_path / "mine.py").write_text("import notes\nclass Mine(notes.Notes): kind = 'mine'\n")
+    source = notes.write(tmp_path / "source", "a")
+    done = runsets.build(source, kind=f"{tmp_path}/mine.py", data_dir=tmp_path / "data", workers=0)
+    assert "| kind | `mine.py` |" in runsets.card(done.path).markdown
 
 
 def test_licence_and_citation_come_from_the_metadata_unless_given(tmp_path):

@@ -6,6 +6,7 @@ import numpy as np
 import pytest
 
 import notes
+import robot_samples
 import runsets
 from report_samples import MARKUP, PANELS, built, write
 
@@ -73,6 +74,35 @@ def test_runs_are_searched_sorted_and_paged(visit, tmp_path):
     page.select_option("#run-state", "left out")
     assert names(page) == ["broken.note"]
     assert "decode" in page.inner_text("#left-out")
+
+
+def test_the_all_clear_names_only_what_was_looked_for(visit, tmp_path):
+    def lines(name, runs):
+        page = visit(write(tmp_path, runs, name), examples=0)
+        return page.locator("#suspects p").all_text_contents()
+
+    assert lines("plain", {f"r{i}": [{"n": i}] for i in range(8)}) == [
+        "No single run stands out for NaNs, far outliers or damage."
+    ]
+    assert lines("short", robot_samples.episodes(1, steps=7)) == [
+        "No single run stands out for black frames, NaNs or damage.",
+        "Frozen cameras, still arms and spikes were not looked for: that takes episodes of 8 "
+        "steps. Outliers were not looked for: that takes 8 runs.",
+    ]
+    assert "a spike in an action" in lines("long", robot_samples.episodes(1, steps=9))[0]
+
+
+def test_the_table_of_features_tells_ends_apart_and_says_what_is_converted(
+    visit, tmp_path, tmp_path_factory
+):
+    def values(page, path):
+        return page.inner_text(f"#features td:has(:text-is('{path}')) ~ .text")
+
+    page = visit(write(tmp_path, {"a": [{"timestamp": 1.5e18}, {"timestamp": 1.501e18}]}), 0)
+    assert values(page, "timestamp") == "1.5e+18 to 1.501e+18"
+    page = visit(built("movi", tmp_path_factory), examples=0)
+    assert values(page, "forward_flow").endswith("(in real units, not as stored)")
+    assert "units" not in values(page, "video")
 
 
 def test_history_features_and_charts_are_there(visit, tmp_path):

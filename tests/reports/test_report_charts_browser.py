@@ -170,6 +170,12 @@ def test_no_plot_is_spent_on_the_flags_of_steps(visit, faulty_robots):
     assert chart(page, "is_first").count() == chart(page, "is_last").count() == 0
 
 
+def test_the_next_observation_has_no_chart_beside_the_observation(visit, tmp_path_factory):
+    page = visit(built("robomimic", tmp_path_factory), examples=0)
+    assert chart(page, "obs/robot0_eef_pos").count() == 1
+    assert chart(page, "next_obs/robot0_eef_pos").count() == 0
+
+
 def test_each_dimension_has_its_figures_by_split(visit, tmp_path):
     runs = robot_samples.episodes(2) | {
         "test": [robot_samples.episode(i, offset=5) for i in (7, 8)]

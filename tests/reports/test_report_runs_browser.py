@@ -48,6 +48,8 @@ def test_a_row_leads_to_its_pictures_or_to_a_command_that_draws_them(
     page = visit(project.add(*names).build().path)
     drawn = page.get_attribute(".tabs button", "title")
     (other,) = set(names) - {drawn}
+    hints = {drawn: "drawn above ↑", other: "how to see it ↓"}
+    assert page.locator("#runs .leads").all_text_contents() == [hints[name] for name in names]
     click_run(page, drawn)
     assert heading_in_view(page) == f"Run {drawn}"
     click_run(page, other)

@@ -44,10 +44,10 @@ def run_sizes(snapshot: Snapshot) -> dict[str, int]:
 
 
 def settings(manifest: Manifest) -> dict[str, str]:
-    """Returns the settings that shape the data, in words. Paths of sources are not among them."""
+    """Returns the settings that shape the data, in words. They name no folder of the user's."""
     given = manifest.settings
     found = {
-        "kind": given.kind,
+        "kind": given.kind and _without_folders(given.kind),
         "options": ", ".join(f"{key}={value}" for key, value in given.options.items()),
         "preset": given.preset,
         "edits": _edits(given),
@@ -66,6 +66,11 @@ def settings(manifest: Manifest) -> dict[str, str]:
     return {name: value for name, value in found.items() if value}
 
 
+def metadata_text(metadata: Mapping[str, object]) -> str:
+    """Returns a dataset's metadata as JSON for people, or nothing if it has none."""
+    return json.dumps(metadata, indent=2, ensure_ascii=False) if metadata else ""
+
+
 def _edits(edits: Edits) -> str:
     """Returns edits as flags. Tables and functions go by their files' names, without folders."""
     flags = []
@@ -75,10 +80,9 @@ def _edits(edits: Edits) -> str:
         elif name == "drop":
             flags += [f"--drop {path}" for path in given]
         else:
-            flags += [f"--{name} {path.rpartition('/')[2]}" for path in given]
+            flags += [f"--{name} {_without_folders(path)}" for path in given]
     return ", ".join(flags)
 
 
-def metadata_text(metadata: Mapping[str, object]) -> str:
-    """Returns a dataset's metadata as JSON for people, or nothing if it has none."""
-    return json.dumps(metadata, indent=2, ensure_ascii=False) if metadata else ""
+def _without_folders(path: str) -> str:
+    return path.rpartition("/")[2]

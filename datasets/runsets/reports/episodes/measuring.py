@@ -20,7 +20,7 @@ from runsets.reports.episodes.stillness import Reach
 # A run names at most this many of its episodes for one fault of one field.
 MOST_EPISODES = 8
 # A shorter episode has figures, but is not checked.
-_FEWEST_STEPS = 8
+FEWEST_STEPS = 8
 # What is usual in a run comes from this many of its episodes.
 _SAMPLED_EPISODES = 1000
 # Squares of larger numbers would overflow.
@@ -89,7 +89,7 @@ class EpisodeTally:
                 table, steps = _without_marked(table, steps, example, "is_last")
             elif each.path.rpartition("/")[2] == "states":
                 table = _without_clock(table)
-            if len(table) >= _FEWEST_STEPS:
+            if len(table) >= FEWEST_STEPS:
                 tally.check(table, steps, number)
                 if each.shows_motion:
                     (commanded if each.is_action else observed).append(table)

@@ -5,6 +5,7 @@ import functools
 from collections.abc import Iterator, Mapping
 
 from runsets import schema
+from runsets.display import Display
 from runsets.display.wording import class_name
 from runsets.reports.episodes import series
 from runsets.reports.page import histograms, label_charts
@@ -21,12 +22,14 @@ def charts(
         *_label_charts(survey, fields, splits),
         *_histograms(survey, fields, splits),
     ]
-    wanted = [
-        chart
-        for chart in found
-        if not (survey.display.is_identifier(chart.path) or series.only_marks_a_place(chart.path))
-    ]
+    wanted = [chart for chart in found if _is_telling(chart.path, survey.display, fields)]
     return sorted(wanted, key=lambda chart: _order(chart, fields.get(chart.path)))
+
+
+def _is_telling(path: str, display: Display, fields: Mapping[str, schema.Field]) -> bool:
+    if display.is_identifier(path) or series.only_marks_a_place(path):
+        return False
+    return not series.is_repeat(path, fields)
 
 
 def _order(chart: Histogram | LabelChart, field: schema.Field | None) -> tuple[object, ...]:

@@ -74,6 +74,16 @@ def chart(path: str, numbers: Numbers, splits: list[str], *, whole_numbers: bool
     )
 
 
+def distinct_texts(values: list[float]) -> list[str]:
+    """Returns numbers in the fewest digits that tell them apart."""
+    texts = [number(value) for value in values]
+    for digits in range(4, 18):
+        if len(set(texts)) == len(texts):
+            break
+        texts = [f"{value:.{digits}g}" for value in values]
+    return texts
+
+
 def _values(whole: summary.Summary) -> list[str]:
     return [str(whole.first + place) for place in range(len(whole.counts))]
 
@@ -81,7 +91,7 @@ def _values(whole: summary.Summary) -> list[str]:
 def _intervals(whole: summary.Summary) -> list[str]:
     width = math.ldexp(1, whole.exponent)
     edges = [(whole.first + place) * width for place in range(len(whole.counts) + 1)]
-    texts = _distinct_texts([each if math.isfinite(each) else whole.high for each in edges])
+    texts = distinct_texts([each if math.isfinite(each) else whole.high for each in edges])
     return [f"{low} to {high}" for low, high in itertools.pairwise(texts)]
 
 
@@ -93,17 +103,7 @@ def _edge_ticks(whole: summary.Summary) -> list[str]:
     if not all(map(math.isfinite, values)):
         values = [whole.low, whole.low / 2 + whole.high / 2, whole.high]
     short = [number(value) for value in values]
-    return short if len(set(short)) == 3 else _distinct_texts(values[::2])
-
-
-def _distinct_texts(values: list[float]) -> list[str]:
-    """Returns numbers in the fewest digits that tell them apart."""
-    texts = [number(value) for value in values]
-    for digits in range(4, 18):
-        if len(set(texts)) == len(texts):
-            break
-        texts = [f"{value:.{digits}g}" for value in values]
-    return texts
+    return short if len(set(short)) == 3 else distinct_texts(values[::2])
 
 
 def _step_shape(heights: list[float]) -> str:

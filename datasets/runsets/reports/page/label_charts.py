@@ -67,7 +67,7 @@ def chart(
 
 
 def _shown(name: str, most: int) -> str:
-    return wording.clipped_inside(name, most) or '""'
+    return wording.clipped_inside(name, most) or "(empty)"
 
 
 def _commonest_first(counts: collections.Counter[str]) -> list[str]:

@@ -6,12 +6,18 @@ import hashlib
 from collections.abc import Sequence
 
 from runsets import schema
-from runsets.display.wording import class_name, number, told_apart
-from runsets.errors import count
+from runsets.display.wording import told_apart
 from runsets.reports import load_lines, outline, templating
 from runsets.reports.flags import Flag
 from runsets.reports.history import Release
-from runsets.reports.page import charts, dimension_tables, histograms, run_table
+from runsets.reports.page import (
+    charts,
+    check_scope,
+    dimension_tables,
+    feature_table,
+    histograms,
+    run_table,
+)
 from runsets.reports.page.gallery import Exhibit
 from runsets.reports.statistics.survey import Survey
 from runsets.store.snapshot import Snapshot
@@ -57,29 +63,11 @@ def render(
         charts=charts.charts(survey, fields, names),
         chart_box=f"0 0 {histograms.WIDTH} {histograms.HEIGHT}",
         dimensions=dimension_tables.tables(survey.dimensions, names),
-        checked_episodes=survey.checked_episodes,
-        features=[
-            (p, field.describe(), _values_text(survey, field)) for p, field in fields.items()
-        ],
+        scope=check_scope.of(survey, fields, len(snapshot.runs)),
+        features=feature_table.rows(survey, fields),
         table=run_table.data(snapshot, suspects, sizes, exhibits, survey.previews.within_limit()),
         most_charts=_MOST_CHARTS,
         most_listed=_MOST_LISTED,
         script=script,
         script_hash=base64.b64encode(hashlib.sha256(script.encode()).digest()).decode(),
     )
-
-
-def _values_text(survey: Survey, field: schema.Field) -> str:
-    """Returns a few words on the values that a field takes."""
-    path = field.path
-    if path in survey.words:
-        words = set().union(*survey.words[path].values())
-        if len(words) == 1:
-            return f"always {class_name(field, words.pop())}"
-        return count(len(words), "distinct value")
-    if path not in survey.numbers:
-        return ""
-    whole = survey.numbers[path].whole
-    if whole.low == whole.high:
-        return f"always {number(whole.low)}"
-    return f"{number(whole.low)} to {number(whole.high)}, mean {number(whole.mean)}"

@@ -38,6 +38,11 @@ def lists_objects(field: schema.Field) -> bool:
     return field.keys[0] in _OBJECT_GROUPS and field.shape[:1] == (None,)
 
 
+def shows_objects(field: schema.Field) -> bool:
+    """Returns whether a field can show that an example has no objects."""
+    return lists_objects(field) or field.path in _SEGMENTATIONS
+
+
 def _black_frames(example: Example) -> Iterator[Finding]:
     for path, layer in example.layers.items():
         if layer.role == "colour":

@@ -172,7 +172,7 @@ function runRow(run) {
     element("td", "n", run.size),
     uuid,
     element("td", "text", badge, run.note),
-    element("td", "leads", isDrawn ? "drawn ↑" : ""),
+    element("td", "leads", isDrawn ? "drawn above ↑" : run.examples ? "how to see it ↓" : ""),
   );
   row.addEventListener("click", (event) => {
     const isSelectingText = !getSelection().isCollapsed && row.contains(getSelection().anchorNode);
