@@ -6,7 +6,15 @@ from typing import Unpack
 from runsets.errors import NotFoundError, UsageError, suggestion
 from runsets.executors.workers import Workers, executor_for
 from runsets.fs import files
-from runsets.pipeline import carrying, failing_runs, growth, lineage, transaction, unlike_encodings
+from runsets.pipeline import (
+    carrying,
+    failing_runs,
+    growth,
+    independence,
+    lineage,
+    transaction,
+    unlike_encodings,
+)
 from runsets.pipeline.check import check
 from runsets.pipeline.convert import convert
 from runsets.pipeline.discover import discover
@@ -128,6 +136,7 @@ def run(
                 _ask_before_converting(context, plan)
                 plan = growth.announced(context, plan)
                 draft = convert(context, plan, dry_run=context.dry_run)
+                draft = independence.checked(context, plan.jobs, draft)
                 del found, plan  # The listings of many runs are large.
                 draft = unlike_encodings.unified(context, draft, request.code)
                 verdict = check(context, draft)

@@ -35,6 +35,18 @@ class StandIn(Reader):
     def kind(self) -> str:  # type: ignore[override]
         return self.name
 
+    @property
+    def is_builder(self) -> bool:
+        return False
+
+    def company(self, run: Run) -> str | None:
+        """Returns what the runs share that the class would take in one call; None if it is one."""
+        return None
+
+    def dependence_warnings(self, runs: Sequence[Run]) -> list[str]:
+        """Returns a warning if two runs of one company give other examples together."""
+        return []
+
 
 class UserReader(StandIn):
     """Calls a user's `Reader`, so that an exception in it comes with its traceback.

@@ -16,6 +16,7 @@ from runsets.user_kinds.builder import beam_steps, calls, placing
 from runsets.user_kinds.builder.calls import WILDCARD, Call
 from runsets.user_kinds.builder.placing import Way
 from runsets.user_kinds.builder.reader import BuilderReader, Generated, Made
+from runsets.user_kinds.builder.together import Together
 from runsets.user_kinds.builder.values import Respelling
 
 
@@ -24,16 +25,54 @@ class GeneratorReader(BuilderReader):
 
     Attributes:
       has_calls: False if `_split_generators` fails, as it may where its folders are absent.
+      takes_list: Whether the generator takes a list of paths.
       told: What the builder says of itself.
     """
 
     has_calls: bool
+    takes_list: bool
     told: About
 
     def about(self, runs: Iterable[Run]) -> list[About]:
         return [self.told]
 
+    def company(self, run: Run) -> str | None:
+        if self.takes_list:
+            return str(run.split)
+        fixed = self.finder.fixed.get(run.split or "") or next(iter(self.finder.fixed.values()), "")
+        if WILDCARD.search(fixed):
+            return f"{run.split} at depth {run.folder.count('/')}"
+        return f"{run.split} in {run.folder}" if Way.IN_FOLDER in self._ways(fixed, run) else None
+
+    def _takes_several(self, run: Run) -> bool:
+        with self._shared() as made:
+            fixed = self._call(made, run.split).arguments.get(self.argument.name)
+        ways = self._ways(fixed, run)
+        is_a_folder = os.path.isdir("".join(calls.texts_in(fixed)))
+        if len(ways) == 1 or (is_a_folder and ways[0] is Way.IN_FOLDER):
+            return True
+        with contextlib.ExitStack() as stack:
+            return self._begin(run, stack)[0] is Way.IN_FOLDER
+
+    def _generate_together(self, together: Together, stack: contextlib.ExitStack) -> Iterable[Any]:
+        made = stack.enter_context(self._shared())
+        call = self._call(made, together.runs[0].split)
+        fixed = call.arguments.get(self.argument.name)
+        own = "".join(calls.texts_in(fixed))
+        if self.takes_list:
+            first, *others = (self._like(fixed, path) for path in together.paths)
+            value = sum(others, start=first)
+        elif WILDCARD.search(own):
+            value = fixed.__class__(together.glob(own))  # type: ignore[call-arg]
+        else:
+            value = self._like(fixed, together.folder())
+        arguments = {**call.arguments, self.argument.name: value}
+        return beam_steps.items_of(calls.generate(made.builder, arguments))
+
     def _generate(self, run: Run, stack: contextlib.ExitStack) -> Generated:
+        return self._begin(run, stack)[1]
+
+    def _begin(self, run: Run, stack: contextlib.ExitStack) -> tuple[Way, Generated]:
         made = stack.enter_context(self._shared())
         call = self._call(made, run.split)
         fixed = call.arguments.get(self.argument.name)
@@ -44,11 +83,11 @@ class GeneratorReader(BuilderReader):
             arguments = {**call.arguments, self.argument.name: self._like(fixed, places[-1].given)}
             return beam_steps.items_of(calls.generate(made.builder, arguments))
 
-        attempts = [functools.partial(attempt, way) for way in self._ways(fixed, run)]
+        ways = self._ways(fixed, run)
+        attempts = [functools.partial(attempt, way) for way in ways]
         number, items = placing.first_that_yields(attempts)
-        return Generated(
-            made.converter, items, Respelling(places[number].local, _shown(fixed, run))
-        )
+        respell = Respelling(places[number].local, _shown(fixed, run))
+        return ways[number], Generated(made.converter, items, respell)
 
     def _call(self, made: Made, split: str | None) -> Call:
         if not self.has_calls:
@@ -81,7 +120,7 @@ class GeneratorReader(BuilderReader):
             return [Way.IN_FOLDER] if is_folder else [Way.IN_FOLDER, Way.ITSELF]
         return [Way.ITSELF, Way.IN_FOLDER]
 
-    def _like(self, fixed: Any, path: str) -> object:
+    def _like(self, fixed: Any, path: str) -> Any:
         """Returns a path in the form of the builder's own: text, a glob, a Path or a list."""
         if isinstance(fixed, list | tuple):
             return type(fixed)([self._like(fixed[0], path) if fixed else path])

@@ -62,7 +62,9 @@ def reader(
     divides = splits_differ and share_one_path and all(values.values())
     shape = DividingGeneratorReader if divides else GeneratorReader
     finder = Finder(glob, fixed, False, _listed_paths(values))
-    return shape(finder=finder, has_calls=bool(found), told=about, **shared)
+    are_lists = [isinstance(value, list | tuple) for value in values.values() if value is not None]
+    takes_list = all(are_lists) if are_lists else argument.wants_list
+    return shape(finder=finder, has_calls=bool(found), takes_list=takes_list, told=about, **shared)
 
 
 def settle(cls: Any) -> None:

@@ -3,7 +3,7 @@
 import contextlib
 import functools
 import os
-from collections.abc import Generator, Iterable, Iterator, Mapping
+from collections.abc import Generator, Iterable, Iterator, Mapping, Sequence
 from typing import Any, NamedTuple
 
 from etils import epath
@@ -14,11 +14,12 @@ from runsets.edits.code.tracebacks import running_user_code
 from runsets.errors import DataError, count
 from runsets.readers.reader import Contents
 from runsets.readers.runs import Folder, Run
-from runsets.user_kinds.builder import other_files
+from runsets.user_kinds.builder import dependence, other_files
 from runsets.user_kinds.builder.calls import Call
 from runsets.user_kinds.builder.construction import Construction
 from runsets.user_kinds.builder.finding import Finder
 from runsets.user_kinds.builder.parameters import Parameter
+from runsets.user_kinds.builder.together import Together
 from runsets.user_kinds.builder.values import Converter, Respelling
 from runsets.user_kinds.user_reader import StandIn
 
@@ -56,6 +57,10 @@ class BuilderReader(StandIn):
     finder: Finder
     covered: tuple[str, ...] | None
 
+    @property
+    def is_builder(self) -> bool:
+        return True
+
     def find(self, folder: Folder) -> list[Run]:
         return self.finder.runs(folder)
 
@@ -72,6 +77,25 @@ class BuilderReader(StandIn):
         examples = self._watched(self._examples(run, warnings), run, warnings)
         features = next(examples)
         return Contents(examples, features, warnings)
+
+    def dependence_warnings(self, runs: Sequence[Run]) -> list[str]:
+        def examples(together: Together) -> Iterator[Any]:
+            with contextlib.ExitStack() as stack:
+                for item in self._generate_together(together, stack):
+                    _, example = _pair(item)
+                    if example is not None:
+                        yield example
+
+        with running_user_code():
+            return dependence.warnings(runs, examples) if self._takes_several(runs[0]) else []
+
+    def _takes_several(self, run: Run) -> bool:
+        """Returns False if only trying shows that the builder takes the run by itself."""
+        return True
+
+    def _generate_together(self, together: Together, stack: contextlib.ExitStack) -> Iterable[Any]:
+        """Returns the builder's items for several runs of one company."""
+        raise NotImplementedError
 
     def _generate(self, run: Run, stack: contextlib.ExitStack) -> Generated:
         """Begins a run. What it needs meanwhile goes on the stack."""

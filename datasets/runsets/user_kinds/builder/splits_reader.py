@@ -21,6 +21,7 @@ from runsets.user_kinds.builder.construction import Construction
 from runsets.user_kinds.builder.parameters import Place
 from runsets.user_kinds.builder.placing import Placed, Way
 from runsets.user_kinds.builder.reader import BuilderReader, Generated, Made
+from runsets.user_kinds.builder.together import Together
 from runsets.user_kinds.builder.values import Respelling
 
 
@@ -51,6 +52,19 @@ class SplitsReader(BuilderReader):
             return [tfds_insides.about(builder)]
         with contextlib.ExitStack() as stack, running_user_code():
             return [tfds_insides.about(self._begin(run, Way(run.detail[0]), stack).made.builder)]
+
+    def company(self, run: Run) -> str | None:
+        return None if run.detail[0] == Way.ITSELF else f"{run.detail} in {run.folder}"
+
+    def _generate_together(self, together: Together, stack: contextlib.ExitStack) -> Iterable[Any]:
+        way, split = together.runs[0].detail
+        folder = together.folder()
+        if way == Way.IN_SPLIT_FOLDER:
+            folder = os.path.dirname(folder)
+            for name in _split_folders_beside(together.runs[0]):
+                os.makedirs(f"{folder}/{name}", exist_ok=True)
+        begun = self._begin_at(Placed(folder, folder, together.scratch), stack)
+        return beam_steps.items_of(begun.splits[split])
 
     def _construction(self, path: str) -> Construction:
         if self.argument.place is Place.DOWNLOADS:
@@ -104,6 +118,9 @@ class SplitsReader(BuilderReader):
         inner = _split_folder(run) if way is Way.IN_SPLIT_FOLDER else ""
         beside = _split_folders_beside(run) if inner else []
         place = stack.enter_context(placing.placed(run, way, inner=inner, beside=beside))
+        return self._begin_at(place, stack)
+
+    def _begin_at(self, place: Placed, stack: contextlib.ExitStack) -> _Begun:
         manual_dir = None
         if self.argument.place is Place.DOWNLOADS:
             made = stack.enter_context(self._shared())

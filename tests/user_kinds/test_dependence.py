@@ -1,0 +1,119 @@
+"""A builder whose values depend on other runs is warned of, and no other builder is."""
+
+import pathlib
+
+import pytest
+
+import runsets
+
+BUILDER = """
+import glob, os, random, time
+
+import numpy as np
+import tensorflow_datasets as tfds
+
+
+class Counting(tfds.core.GeneratorBasedBuilder):
+    VERSION = tfds.core.Version("1.0.0")
+    MANUAL_DOWNLOAD_INSTRUCTIONS = "Put train/ there."
+
+    def _info(self):
+        features = {{"path": tfds.features.Text(), "meta": {{"id": np.int64, "luck": np.int64}}}}
+        return tfds.core.DatasetInfo(builder=self, features=tfds.features.FeaturesDict(features))
+
+    def _split_generators(self, dl_manager):
+        return {{"train": self._generate_examples({given})}}
+
+    def _generate_examples(self, {parameter}):
+        print("called")
+        files = sorted({listing})
+        for i, file in enumerate(files):
+            yield i, {{"path": file, "meta": {{"id": {value}, "luck": {luck}}}}}
+"""
+IN_FOLDER = "glob.glob(f'{path}/*.txt')"
+SHAPES = {
+    "glob": ("'data/train/*.txt'", "path", "glob.glob(path)"),
+    "list": ("glob.glob('data/train/*.txt')", "paths", "paths"),
+    "folder": ("'data/train'", "path", IN_FOLDER),
+    "manual_dir": ("dl_manager.manual_dir / 'train'", "path", IN_FOLDER),
+}
+OWN = "int(open(file).read())"
+
+
+@pytest.fixture(autouse=True)
+def two_runs(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    add("train/a.txt", "train/b.txt")
+
+
+def add(*names):
+    for number, name in enumerate(names):
+        path = pathlib.Path("data", name)
+        path.parent.mkdir(parents=True, exist_ok=True)
+        path.write_text(str(number))
+
+
+def warnings(value, shape=SHAPES["glob"], *, luck="0", workers=0, **keywords):
+    given, parameter, listing = shape
+    text = BUILDER.format(given=given, parameter=parameter, listing=listing, value=value, luck=luck)
+    pathlib.Path("counting.py").write_text(text)
+    result = runsets.build("data", kind="counting.py", data_dir="out", workers=workers, **keywords)
+    return "\n".join(each for each in result.warnings if "other runs" in each)
+
+
+@pytest.mark.parametrize("shape", SHAPES)
+def test_a_number_from_enumerate_is_named(shape):
+    assert warnings(OWN, SHAPES[shape]) == ""
+    found = warnings("i", SHAPES[shape])
+    assert "a.txt and " in found
+    assert "each alone: meta/id. " in found
+
+
+def test_a_worker_compares_too():
+    assert "each alone: meta/id. " in warnings("i", workers=1)
+
+
+def test_a_statistic_of_all_files_is_named():
+    assert "each alone: meta/id. " in warnings(f"max({OWN} for file in files)")
+
+
+def test_a_limit_on_the_files_is_named():
+    shape = ("'data/train/*.txt'", "path", "glob.glob(path)[:1]")
+    assert "each alone: the number of examples. " in warnings(OWN, shape)
+
+
+def test_runs_of_one_name_in_several_folders_are_compared():
+    add("x/run.dat", "y/run.dat")
+    shape = ("'data/*/run.dat'", "path", "glob.glob(path)")
+    label = "ord(file.split('/')[-2])"
+    assert "each alone: meta/id. " in warnings("i", shape, luck=label, options={"runs": "*/*.dat"})
+
+
+def test_a_builder_still_finds_the_files_beside_a_run():
+    add("train/a.txt.id", "train/b.txt.id")
+    assert "each alone: meta/id. " in warnings("i", luck="int(open(file + '.id').read())")
+
+
+def test_numbering_the_files_inside_a_run_is_not_blamed():
+    add("x/0.txt", "x/1.txt")
+    shape = ("'elsewhere/episode'", "path", IN_FOLDER)
+    assert warnings("i", shape, options={"runs": "*"}) == ""
+
+
+@pytest.mark.parametrize("luck", ["random.getrandbits(1)", "time.time_ns()"])
+def test_chance_is_not_blamed_and_hides_nothing(luck):
+    assert warnings(OWN, luck=luck) == ""
+    assert "each alone: meta/id. " in warnings("i", luck=luck)
+
+
+def test_a_comparison_that_fails_is_a_warning():
+    assert "not known" in warnings("1 // (2 - len(files))")
+
+
+def test_later_builds_call_the_builder_only_for_new_runs(capsys):
+    assert warnings("i")
+    capsys.readouterr()
+    for new in ([], ["train/c.txt"], ["train/d.txt", "train/e.txt"]):
+        add(*new)
+        assert warnings("i") == ""
+        assert capsys.readouterr().out.count("called") == len(new)
