@@ -9,6 +9,7 @@ import sys
 
 import pytest
 
+import runsets
 from projects import DUMMY_DATA, command
 from runsets.cli import build, main
 
@@ -35,6 +36,15 @@ def test_a_build_is_quiet_and_ends_in_a_line_that_loads_without_runsets(tmp_path
     )
     loaded = subprocess.check_output([sys.executable, "-c", script], text=True)
     assert loaded == f"{[(6, 64, 64, 3)] * 7}\n"
+
+
+def test_without_tfds_a_build_ends_in_a_line_that_opens_a_view(cli, project, monkeypatch):
+    monkeypatch.setitem(sys.modules, "tensorflow_datasets", None)
+    status, out, _ = cli("build", project.add("a", "b").source, "--workers", 0)
+    line = out.splitlines()[-1]
+    assert status == 0
+    assert line.startswith('runsets.open("runset/renders:1.0.0", split="train"')
+    assert len(eval(line, {"runsets": runsets})) == 1
 
 
 def test_json_is_one_value_with_the_documented_keys(cli, project):

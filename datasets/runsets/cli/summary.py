@@ -1,6 +1,7 @@
 """A build's result as text: the plan, the messages and the line that loads the dataset."""
 
 import collections
+import importlib.util
 
 from runsets.cli import output
 from runsets.errors import count
@@ -66,6 +67,7 @@ def _load_line(result: BuildResult) -> str:
         next(iter(result.splits)),
         file_format=result.file_format,
         data_dir=None if is_default else folder,
+        has_tfds=importlib.util.find_spec("tensorflow_datasets") is not None,
     )
 
 

@@ -3,9 +3,18 @@
 from runsets.store.snapshot import Snapshot
 
 
-def by_name(name: str, split: str, *, file_format: str | None, data_dir: str | None = None) -> str:
+def by_name(
+    name: str,
+    split: str,
+    *,
+    file_format: str | None,
+    data_dir: str | None = None,
+    has_tfds: bool = True,
+) -> str:
     """Returns the call that loads a split by its dataset's name, with stock TFDS if that can."""
     function = "tfds.data_source" if file_format == "array_record" else "tfds.load"
+    if not has_tfds:
+        function = "runsets.open"
     arguments = [literal(name), f"split={literal(split)}"]
     if data_dir is not None:
         arguments.append(f"data_dir={literal(data_dir)}")
