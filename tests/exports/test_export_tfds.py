@@ -121,6 +121,24 @@ def test_a_data_directory_keeps_its_other_datasets(snapshot, tmp_path):
     assert sizes == [3, 3, 3, 1]
 
 
+def test_the_first_config_becomes_the_default_and_stays_it(snapshot, tmp_path):
+    export(snapshot, tmp_path, "tfds", name="mine/a:1.2.0")
+    export(snapshot, tmp_path, "tfds", name="mine/b:1.2.0", split={"test": "train"})
+    assert (tmp_path / "mine/.config/metadata.json").read_text() == '{"default_config_name": "a"}'
+    assert len(load("mine", tmp_path)) == 3
+
+
+def test_a_config_hides_no_dataset_that_has_none(snapshot, tmp_path):
+    export(snapshot, tmp_path, "tfds", name="mine")
+    export(snapshot, tmp_path, "tfds", name="mine/b", split={"test": "train"})
+    assert len(load("mine", tmp_path)) == 3
+
+
+def test_a_class_of_tfdss_chooses_the_default_config(snapshot, tmp_path):
+    export(snapshot, tmp_path, "tfds", name="mnist_corrupted/fog")
+    assert "identity" in (tmp_path / "mnist_corrupted/.config/metadata.json").read_text()
+
+
 def test_an_export_beside_its_dataset_outlives_it(tmp_path):
     export(digits(tmp_path), tmp_path, "tfds", name="mine/a")
     runsets.rm("made", data_dir=tmp_path, yes=True)

@@ -26,6 +26,7 @@ from runsets.store import layout, snapshot_files
 _VERSION = re.compile(r"[0-9]+\.[0-9]+\.[0-9]+")
 # TFDS makes this in a data directory before it has built anything.
 _DOWNLOADS = "downloads"
+_DEFAULT_CONFIG_FILE = ".config/metadata.json"
 
 
 def export(source: Source, folder: str, given: str, *, file_format: str, progress: bool) -> Written:
@@ -48,6 +49,7 @@ def export(source: Source, folder: str, given: str, *, file_format: str, progres
             stage.write(file_name, data)
             sizes[file_name] = len(data)
         destination.publish(stage, sizes, beside={}, last=[markers.DATASET_INFO])
+        _name_default_config(folder, name)
     notes = _notes(name)
     if not load_lines.tensorflow_reads(folder):
         notes += (download_note(folder),)
@@ -103,6 +105,20 @@ def _write_shard(
         return writer.finish().size
 
 
+def _name_default_config(folder: str, name: TfdsName) -> None:
+    """Lets `tfds.load` find a config by the builder's name, unless that has a meaning already."""
+    builder_folder = f"{folder}/{name.builder}"
+    path = f"{builder_folder}/{_DEFAULT_CONFIG_FILE}"
+    if not name.default_config or files.is_file(path):
+        return
+    system = files.system(folder)
+    # A default would hide the versions that have no config.
+    if not any(
+        _is_version_folder(f"{builder_folder}/{each}") for each in system.names(builder_folder)
+    ):
+        system.replace(path, json.dumps({"default_config_name": name.default_config}).encode())
+
+
 def _check_data_dir(folder: str, name: TfdsName) -> None:
     """Refuses a folder that is in use, but not as a data directory of TFDS's."""
     there = destinations.listing(folder)
@@ -153,7 +169,7 @@ def _is_version_folder(path: str) -> bool:
 def _check_not_hidden(folder: str, name: TfdsName) -> None:
     """Refuses a place in which TFDS would open another dataset under the name."""
     versions = f"{folder}/{name.folder}"
-    if not name.config and files.is_file(f"{versions}/.config/metadata.json"):
+    if not name.config and files.is_file(f"{versions}/{_DEFAULT_CONFIG_FILE}"):
         raise UsageError(
             f"{versions} holds a dataset with configs, whose default TFDS would open as "
             f"{name.given}. Choose another folder, or name a config in --as."

@@ -32,6 +32,7 @@ class TfdsName:
     Attributes:
       given: As the script has it.
       config: Empty if there is none.
+      default_config: The one that the builder's name alone should mean; empty for none.
       wanted: The pattern, such as `1.*.*`, of which TFDS opens the highest version that it finds.
       uses_class: Whether TFDS reads with its builder class's features, and not the stored ones.
     """
@@ -39,6 +40,7 @@ class TfdsName:
     given: str
     builder: str
     config: str
+    default_config: str
     version: str
     wanted: str
     uses_class: bool = False
@@ -70,17 +72,21 @@ def resolve(given: str) -> TfdsName:
         )
     config, wanted = match[2] or "", match[3]
     cls = _builder_class(builder)
-    if cls and cls.BUILDER_CONFIGS and not config:
-        config = cls.default_builder_config.name
+    default_config = config
+    if cls:
+        default_config = cls.default_builder_config.name if cls.BUILDER_CONFIGS else ""
+    config = config or default_config
     if wanted:
         numbers = zip(wanted.split("."), _DEFAULT_VERSION.split("."), strict=True)
         version = ".".join(default if part == "*" else part for part, default in numbers)
-        return TfdsName(given, builder, config, version, wanted)
+        return TfdsName(given, builder, config, default_config, version, wanted)
     if cls is None or (match[2] and config not in cls.builder_configs):
-        return TfdsName(given, builder, config, _DEFAULT_VERSION, wanted="*.*.*")
+        return TfdsName(given, builder, config, default_config, _DEFAULT_VERSION, wanted="*.*.*")
     own_versions = [each.version for each in cls.BUILDER_CONFIGS if each.name == config]
     version = str(next(filter(None, own_versions), cls.VERSION))
-    return TfdsName(given, builder, config, version, wanted=version, uses_class=True)
+    return TfdsName(
+        given, builder, config, default_config, version, wanted=version, uses_class=True
+    )
 
 
 def check_class(
