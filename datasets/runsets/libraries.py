@@ -24,8 +24,10 @@ _LIBRARIES = {
     "aiohttp": _Library("gcsfs"),  # That brings it, and fsspec too.
     "apache_beam": _Library("apache-beam"),
     "array_record": _Library("array-record"),
+    "av": _Library("av", "18", "earlier ones lack calls that check and convert frames"),
     "fsspec": _Library("gcsfs"),
     "gcsfs": _Library("gcsfs", "2026.12", "earlier ones can wait for ever on a stalled request"),
+    "OpenEXR": _Library("openexr", "3.5", "earlier ones cannot read from memory"),
     "s3fs": _Library("s3fs", "2026.9", "runsets uses private functions of it"),
     "tensorflow": _Library("tensorflow"),
     "tensorflow_datasets": _Library("tensorflow-datasets"),
@@ -38,8 +40,12 @@ def require(module: str, use: str) -> None:
     package, least, why = _LIBRARIES[module]
     if not importlib.util.find_spec(module):
         raise MissingLibraryError(f"{use} needs {package}. Install it with: pip install {package}")
-    if not least:
-        return
+    if least:
+        require_version(package, least, use=use, why=why)
+
+
+def require_version(package: str, least: str, *, use: str, why: str) -> None:
+    """Raises if an installed package is too old for one use. `why` continues "since ..."."""
     from importlib import metadata
 
     from packaging.version import Version

@@ -27,6 +27,7 @@ CACHE_DAMAGE = {
     "no index": lambda folder: (folder / "train-00000.index").unlink(),
     "other labels": lambda folder: (folder / "parity.labels.txt").write_text("odd\neven\n"),
     "no features": lambda folder: (folder / "features.json").unlink(),
+    "other JSON as features": lambda folder: (folder / "features.json").write_text("[]"),
     "empty folder": lambda folder: (shutil.rmtree(folder), folder.mkdir()),
     "a file": lambda folder: (shutil.rmtree(folder), folder.touch()),
 }

@@ -7,6 +7,9 @@ from typing import Any
 import numpy as np
 import tensorflow_datasets as tfds
 from etils import epath
+from google.protobuf import json_format
+
+from runsets import libraries
 
 
 class MovableBuilder(tfds.core.GeneratorBasedBuilder, skip_registration=True):  # type: ignore[misc,call-arg]
@@ -28,7 +31,14 @@ class MovableBuilder(tfds.core.GeneratorBasedBuilder, skip_registration=True):  
                 if isinstance(attribute, functools.cached_property):
                     self.__dict__.pop(name, None)
         self.VERSION = tfds.core.Version(version)
-        super().__init__(data_dir=data_dir, config=config)
+        try:
+            super().__init__(data_dir=data_dir, config=config)
+        except json_format.ParseError as error:
+            if "bboxFormat" in str(error):
+                why = "an earlier release of runsets wrote its boxes in a form that needs that"
+                use = f"Opening {self.data_dir}"
+                libraries.require_version("tensorflow-datasets", "4.9.7", use=use, why=why)
+            raise
 
     @functools.cached_property
     def info(self) -> Any:

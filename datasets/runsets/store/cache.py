@@ -118,7 +118,7 @@ def join(
             )
             stage.link([(old.data, new.data), (old.index, new.index)])
         features = tfds_files.read_features(model.run.folder(data_dir))
-        _write_tfds_files(stage, run, tfds_files.feature_files(features), receipt.shards)
+        _write_tfds_files(stage, run, tfds_files.run_feature_files(features), receipt.shards)
         stage.write(markers.RECEIPT, documents.to_bytes(receipt, version=receipt.format_version))
         published = _commit(stage, receipt, data_dir)
     for portion in portions:

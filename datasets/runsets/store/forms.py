@@ -71,6 +71,6 @@ def _cached_form(keyed: _KeyedFeatures, raw: bool) -> Form:
     if features.get("origin", schema.ORIGIN) != schema.ORIGIN:
         raise DataError("origin: runsets adds a field of this name to every example. Rename it.")
     stored = features_json.to_json({**features, "origin": schema.ORIGIN})
-    files = tfds_files.feature_files(stored)
+    files = tfds_files.run_feature_files(stored)
     encode, check = encoding.Encoder(features), RecordCheck(features)
     return Form(encode, check, "origin" in features, files, digests.of_json(stored))

@@ -5,7 +5,8 @@ from collections.abc import Mapping, Sequence
 from typing import Any
 
 from runsets import json_text
-from runsets.features import features_json
+from runsets.errors import DataError
+from runsets.features import features_json, portability
 from runsets.fs import files, markers
 from runsets.shards.shard import ShardInfo
 from runsets.store.about import About, to_info
@@ -50,8 +51,17 @@ def feature_files(features: Mapping[str, Any]) -> dict[str, bytes]:
     return {FEATURES: _dumps(features["features"]), **labels}
 
 
+def run_feature_files(features: Mapping[str, Any]) -> dict[str, bytes]:
+    """Returns a cached run's `feature_files`, in the form that an old TFDS reads too."""
+    portable = portability.portable(features["features"])
+    # A receipt has the digest of the original, so a box that cannot be restored stays as it is.
+    if portability.original(portable) != features["features"]:
+        return feature_files(features)
+    return feature_files({**features, "features": portable})
+
+
 def read_features(folder: str) -> dict[str, Any]:
-    """Returns a dataset folder's features, as `features_json.from_json` takes them."""
+    """Returns a cached run's features, as they were given to `run_feature_files`."""
     suffix = features_json.LABELS_SUFFIX
     labels = {
         name.removesuffix(suffix): features_json.parse_labels(files.read(f"{folder}/{name}"))
@@ -59,7 +69,11 @@ def read_features(folder: str) -> dict[str, Any]:
         if name.endswith(suffix)
     }
     path = f"{folder}/{FEATURES}"
-    return {"features": json_text.parse(files.read(path), path), "labels": labels}
+    stored = json_text.parse(files.read(path), path)
+    try:
+        return {"features": portability.original(stored), "labels": labels}
+    except (KeyError, TypeError, ValueError, AttributeError) as error:
+        raise DataError(f"{path}: the features cannot be read: {error!r}.") from error
 
 
 def _split_info(name: str, shards: Sequence[ShardInfo]) -> dict[str, object]:
