@@ -16,7 +16,7 @@ export GCSFS_EXPERIMENTAL_ZB_HNS_SUPPORT=false STORAGE_EMULATOR_HOST=http://127.
 
 git clone --quiet "$root" clone
 cp -r clone/dummy_data renders
-cp clone/requirements-light.txt clone/tests/installs/main_job.py .
+cp clone/{requirements-light.txt,tests/installs/main_job.py,scripts/examples/throws_builder.py} .
 uv build --wheel --python "$python" --out-dir dist clone
 rm -rf clone
 wheel="$(echo "$work"/dist/runsets-*.whl)"
@@ -25,7 +25,7 @@ wheel="$(echo "$work"/dist/runsets-*.whl)"
 quietly() { "$@" >log 2>&1 || { cat log; exit 1; }; }
 
 plain() {
-  uv pip install --python env "runsets @ git+file://$root"
+  uv pip install --python env "git+file://$root"
   quietly env/bin/python main_job.py
 }
 
@@ -38,17 +38,22 @@ beside() {
 
 old() { beside tensorflow==2.15.0 tensorflow-datasets==4.9.3 tensorflow-metadata==1.14.0 numpy==1.26.4; }
 
-colab() { beside tensorflow==2.20.0 fsspec==2025.3.0 datasets==4.0.0; }
+colab() {
+  beside tensorflow==2.20.0 tensorflow-datasets==4.9.9 tensorflow-metadata==1.17.3 numpy==2.0.2 \
+    protobuf==5.29.6 fsspec==2025.3.0 datasets==4.0.0 duckdb==1.3.2 pyarrow==18.1.0 rich==13.9.4 \
+    jiter==0.10.0 etils==1.13.0
+}
 
+# Each library is the oldest that is allowed, which keeps the floors true.
 light() {
-  uv pip install --python env -r requirements-light.txt
+  uv pip install --python env --resolution lowest-direct --only-binary :all: -r requirements-light.txt
   uv pip install --python env --no-deps "$wheel"
-  quietly env/bin/python main_job.py --light
+  quietly env/bin/python main_job.py --light --oldest
 }
 
 [ $# -gt 0 ] || set -- plain old colab light
 for way in "$@"; do
-  rm -rf env data
+  rm -rf env data mp4 exr
   uv venv --python "$python" env
   began=$SECONDS
   "$way"

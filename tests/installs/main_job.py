@@ -1,6 +1,6 @@
-"""Does the main job with an installed runsets, in a folder that holds `renders`.
+"""Does the main job with an installed runsets, beside `renders` and `throws_builder.py`.
 
-    python main_job.py [--light] [PACKAGE==VERSION ...]
+    python main_job.py [--light] [--oldest] [PACKAGE==VERSION ...]
 
 scripts/check_install.sh runs it in each environment. The named versions must be those installed.
 """
@@ -63,6 +63,8 @@ def through_tfds_and_beam(view):
     assert len(videos) == 7
     assert all((videos[each["origin"]["run"]] == each["video"]).all() for each in view)
     assert len(list(view.select("video").as_dataset())) == 7
+    (one,) = tfds.load(f"kubric_run/{view[0]['origin']['uuid']}", split="train", **HERE)
+    assert (one["video"].numpy() == view[0]["video"]).all()
 
     source = {"source": "renders", "kind": "movi_a"}
     assert len(tfds.load("runset", builder_kwargs=source, split="test", **HERE)) == 1
@@ -77,6 +79,30 @@ def through_tfds_and_beam(view):
     assert [run.status for run in on_beam.runs] == ["built"] * 8
 
 
+def with_boxes_that_an_earlier_release_cached(view):
+    uuid = view[0]["origin"]["uuid"]
+    manifest = json.loads(pathlib.Path("data/runset/renders/1.0.0/manifest.json").read_text())
+    earlier = json.dumps(manifest["features"]["features"])
+    pathlib.Path(f"data/kubric_run/{uuid}/1.0.0/features.json").write_text(earlier)
+    said = refusal(runsets.KubricRun, config=uuid, **HERE)
+    assert "needs tensorflow-datasets 4.9.7 or later" in said
+
+
+def through_a_builder_of_ones_own():
+    import tensorflow_datasets as tfds
+
+    for name, heights in {"train/a": "1 4 1", "train/b": "2 5 2", "val/c": "3 6 3"}.items():
+        file = pathlib.Path(f"throws/{name}.txt")
+        file.parent.mkdir(parents=True, exist_ok=True)
+        file.write_text(heights)
+    runsets.build("throws", kind="throws_builder.py", workers=0, **QUIETLY)
+    found = {
+        split: sorted(example["heights"].tolist() for example in examples)
+        for split, examples in tfds.as_numpy(tfds.load("runset/throws", **HERE)).items()
+    }
+    assert found == {"train": [[1, 4, 1], [2, 5, 2]], "val": [[3, 6, 3]]}
+
+
 def without_tensorflow_and_beam(view):
     for module in ("tensorflow", "tensorflow_datasets", "apache_beam"):
         assert not importlib.util.find_spec(module), module
@@ -85,6 +111,19 @@ def without_tensorflow_and_beam(view):
     assert "pip install apache-beam" in refusal(getattr, runsets, "BuildRunset")
     assert "pip install apache-beam" in refusal(runsets.build, "renders", runner="FnApiRunner")
     assert "pip install gcsfs" in refusal(runsets.ls, data_dir="gs://bucket")
+    own = refusal(runsets.build, "renders", kind="throws_builder.py", name="own", **QUIETLY)
+    assert "pip install tensorflow-datasets" in own
+
+
+def with_the_oldest_libraries(view):
+    twice = "origin.run = (SELECT max(origin.run) FROM examples)"
+    assert "needs duckdb 1.5 or later" in refusal(view.where, twice)
+    for ending, needed in {"mp4": "av 18", "exr": "openexr 3.5"}.items():
+        file = pathlib.Path(f"{ending}/first/camera.{ending}")
+        file.parent.mkdir(parents=True)
+        file.write_bytes(b"It is refused before it is decoded.")
+        said = refusal(runsets.build, file.parents[1], kind="files", **QUIETLY)
+        assert f"needs {needed} or later" in said
 
 
 def main():
@@ -95,6 +134,11 @@ def main():
         without_tensorflow_and_beam(view)
     else:
         through_tfds_and_beam(view)
+        through_a_builder_of_ones_own()
+    if "--oldest" in sys.argv:
+        with_the_oldest_libraries(view)
+    if pins.get("tensorflow-datasets") == "4.9.3":
+        with_boxes_that_an_earlier_release_cached(view)
     if "fsspec" in pins:
         assert "needs gcsfs 2026.12 or later" in refusal(runsets.ls, data_dir="gs://bucket")
 

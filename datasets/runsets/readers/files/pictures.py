@@ -7,7 +7,7 @@ from collections.abc import Iterator, Sequence
 
 import numpy as np
 
-from runsets import limits, schema
+from runsets import libraries, limits, schema
 from runsets.codecs import image_checks, image_files, png
 from runsets.codecs.checked import Checked
 from runsets.codecs.image_header import ImageHeader, check_pixel_count
@@ -140,6 +140,7 @@ def _by_pillow(file: Target, data: bytes) -> np.ndarray:
 
 
 def _exr(file: Target, data: bytes) -> Columns:
+    libraries.require("OpenEXR", "Reading EXR")
     import OpenEXR
 
     # The library prints what went wrong, and leaves the part out.

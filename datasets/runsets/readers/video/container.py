@@ -10,7 +10,7 @@ import av
 from av.container import InputContainer
 from av.video.stream import VideoStream
 
-from runsets import limits
+from runsets import libraries, limits
 from runsets.errors import DataError
 from runsets.readers import lfs
 from runsets.readers.runs import Run
@@ -39,6 +39,7 @@ class VideoFile:
 @contextlib.contextmanager
 def opened(video: VideoFile) -> Iterator[tuple[InputContainer, VideoStream]]:
     """Yields the file and its first video stream. Any error inside is given the file's name."""
+    libraries.require("av", "Reading video")
     try:
         with video.open() as file, _container(file) as container:
             yield container, _stream(container)

@@ -15,9 +15,6 @@ from runsets.readers.episodes.fields import Field
 from runsets.readers.video import container
 from runsets.readers.video.spans import Span
 
-# What FFmpeg computes without a processor's own instructions, whose rounding differs.
-_PORTABLE = Interpolation.POINT | Interpolation.ACCURATE_RND | Interpolation.BITEXACT
-
 
 class Pixels(NamedTuple):
     """The form of decoded frames. `name` is FFmpeg's."""
@@ -73,7 +70,7 @@ class Frames:
     def __init__(self, span: Span, pixels: Pixels, *, portable: bool = False) -> None:
         self._span = span
         self._pixels = pixels
-        self._interpolation = _PORTABLE if portable else None
+        self._interpolation = _portable_interpolation() if portable else None
         self._reformatter = VideoReformatter()
         self._decoder = _decoded(span)
         self._latest: av.VideoFrame | None = None
@@ -106,6 +103,14 @@ class Frames:
             self._decoder.close()
         assert self._latest is not None
         return self._latest
+
+
+def _portable_interpolation() -> Interpolation:
+    """Returns flags that keep FFmpeg from a processor's own instructions, whose rounding differs.
+
+    An old PyAV lacks them, and must still be able to import this module.
+    """
+    return Interpolation.POINT | Interpolation.ACCURATE_RND | Interpolation.BITEXACT
 
 
 def _decoded(span: Span) -> Generator[av.VideoFrame, None, None]:

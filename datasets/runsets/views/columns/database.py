@@ -2,10 +2,13 @@
 
 import contextlib
 import os
+import re
 from collections.abc import Callable, Iterator
 
 import duckdb
 import pyarrow as pa
+
+from runsets import libraries
 
 TABLE = "examples"
 
@@ -50,9 +53,12 @@ def run(sql: str, schema: pa.Schema, batches: Callable[[], Iterator[pa.RecordBat
         try:
             cursor.register(TABLE, stream)
             return cursor.sql(sql).to_arrow_table()
-        except (duckdb.Error, OSError):
+        except (duckdb.Error, OSError) as error:
             if stream.error:
                 raise stream.error from stream.error.__cause__
+            if re.search("ArrowArrayStream was (already )?released", str(error)):
+                use = "SQL that reads the examples twice, as a subquery or a join does,"
+                libraries.require_version("duckdb", "1.5", use=use, why="earlier ones scan once")
             raise
 
 

@@ -123,7 +123,7 @@ class RunColumns:
             waiting.append(to_batch(self._table.read_fields(some, projector), self._fields))
             size += waiting[-1].get_total_buffer_size()
             if 2 * size >= BLOCK_BYTES or start + step >= len(positions):
-                yield waiting[0] if len(waiting) == 1 else pa.concat_batches(waiting)
+                yield _joined(waiting)
                 waiting = []
                 size = 0
 
@@ -134,3 +134,11 @@ class RunColumns:
             return _UNKNOWN_SHARDS
         checksums = [info.checksum for _, info in snapshot.linked_shards(run.name)]
         return digests.of_json(checksums).encode()
+
+
+def _joined(batches: list[pa.RecordBatch]) -> pa.RecordBatch:
+    if len(batches) == 1:
+        return batches[0]
+    # `pa.concat_batches` would need pyarrow 19.
+    structs = [batch.to_struct_array() for batch in batches]
+    return pa.RecordBatch.from_struct_array(pa.concat_arrays(structs))
