@@ -10,6 +10,7 @@ from typing import TYPE_CHECKING, TypeVar
 from runsets.errors import UsageError
 from runsets.executors.batches import Batch, Batches
 from runsets.executors.jobs import Failure, Job
+from runsets.executors.process_state import ProcessState
 
 if TYPE_CHECKING:
     from runsets.executors.worker_process import WorkerProcess
@@ -93,6 +94,7 @@ class LocalExecutor:
     ) -> Iterator[tuple[int, _T | Failure]]:
         from runsets.executors import worker_process
 
+        state = ProcessState.now()
         results: list[tuple[int, _T | Failure]] = []
         while True:
             while not running or len(running) < self._count:
@@ -101,7 +103,7 @@ class LocalExecutor:
                     break
                 worker = self._free_worker()
                 running[worker] = batch
-                worker.send(batch)
+                worker.send(batch, state)
             yield from results
             if not running:
                 return
@@ -120,7 +122,7 @@ class LocalExecutor:
     def _free_worker(self) -> "WorkerProcess":
         while self._idle:
             worker = self._idle.pop()
-            if worker.is_alive():
+            if worker.is_usable():
                 return worker
             self._retire(worker)
         return self._start()

@@ -2,6 +2,7 @@
 
 import contextlib
 import ctypes
+import faulthandler
 import gc
 import importlib
 import multiprocessing
@@ -18,6 +19,8 @@ from typing import Any, NamedTuple
 
 import cloudpickle
 
+from runsets.executors.memory_watch import MemoryWatch
+from runsets.executors.process_state import ProcessState
 from runsets.fs import download_folder
 
 # The workers already fill the cores.
@@ -25,6 +28,8 @@ _ONE_THREAD = {"OPENBLAS_NUM_THREADS": "1", "OMP_NUM_THREADS": "1"}
 # By default glibc returns each large buffer to the kernel, and faults the next one in anew.
 # These are mallopt's M_TRIM_THRESHOLD, M_TOP_PAD and M_MMAP_THRESHOLD.
 _HEAP_SETTINGS = {-1: 2**27, -2: 2**23, -3: 2**25}
+# After this long without an answer, the workers are checked for life.
+_SILENT_SECONDS = 1
 
 
 class DiedError(Exception):
@@ -33,6 +38,11 @@ class DiedError(Exception):
 
 class _WorkerTraceback(Exception):
     """Where in a worker an exception was raised."""
+
+
+class _Returned(NamedTuple):
+    value: Any
+    leaks: bool
 
 
 class _Raised(NamedTuple):
@@ -50,22 +60,27 @@ class WorkerProcess:
     def __init__(self, *, fork: bool) -> None:
         self._pipe, theirs = multiprocessing.Pipe()
         self._has_worked = False
+        self._leaks = False
+        self._state = ProcessState.now()
         context = multiprocessing.get_context("fork") if fork else _fresh_interpreters()
-        self._process = context.Process(target=_serve, args=(theirs, os.getpid()), daemon=True)
+        self._process: Any = context.Process(target=_serve, args=(theirs, os.getpid()), daemon=True)
         _allow_children()
         # The worker inherits this, and so stays quiet until it can ignore Ctrl-C for itself.
         with theirs, _ctrl_c_deferred():
             self._process.start()
 
-    def is_alive(self) -> bool:
-        return bool(self._process.is_alive())
+    def is_usable(self) -> bool:
+        return not self._leaks and self._process.is_alive()
 
     def import_ahead(self, modules: Sequence[str]) -> None:
         self._write(tuple(modules))
 
-    def send(self, work: Callable[[], object]) -> None:
+    def send(self, work: Callable[[], object], state: ProcessState) -> None:
+        """Has the work done as by a process that started in `state`."""
         self._has_worked = True
-        self._write(work)
+        change = None if state == self._state else (self._state, state)
+        self._write(work, change)
+        self._state = state
 
     def receive(self) -> Any:
         """Returns what the work returned, or raises what it raised, or DiedError."""
@@ -77,20 +92,27 @@ class WorkerProcess:
         answer = pickle.loads(data)
         if isinstance(answer, _Raised):
             raise answer.error from _WorkerTraceback(answer.trace)
-        return answer
+        self._leaks = answer.leaks
+        return answer.value
 
     def kill(self) -> None:
         """Ends the process, and any that a user's code has started in it."""
-        if self._has_worked and self.is_alive():
+        if not self._process.is_alive():
+            return
+        if self._has_worked or sys.platform == "win32":
             from loky.backend.utils import kill_process_tree
 
             kill_process_tree(self._process)
         else:
-            self._process.terminate()
+            with contextlib.suppress(ProcessLookupError):
+                os.kill(self._process.pid, signal.SIGKILL)  # SIGTERM may be ignored.
             self._process.join()
 
-    def _write(self, message: object) -> None:
-        data = cloudpickle.dumps((download_folder.path(), message))
+    def _write(
+        self, message: object, change: tuple[ProcessState, ProcessState] | None = None
+    ) -> None:
+        data = cloudpickle.dumps(message)
+        data = pickle.dumps((download_folder.path(), change, data))
         with contextlib.suppress(ConnectionError):  # `receive` tells of its death.
             self._pipe.send_bytes(data)
 
@@ -98,8 +120,14 @@ class WorkerProcess:
 def finished(workers: Sequence[WorkerProcess]) -> list[WorkerProcess]:
     """Waits until some of the workers have answered or died, and returns those."""
     by_pipe = {worker._pipe: worker for worker in workers}
-    ready = connection.wait(list(by_pipe))
-    return [worker for pipe, worker in by_pipe.items() if pipe in ready]
+    while True:
+        ready = connection.wait(list(by_pipe), _SILENT_SECONDS)
+        if ready:
+            return [worker for pipe, worker in by_pipe.items() if pipe in ready]
+        for worker in workers:
+            if not worker._process.is_alive():  # A child that C code forked holds its pipe open.
+                worker._pipe.close()
+                return [worker]
 
 
 def _fresh_interpreters() -> Any:
@@ -137,21 +165,34 @@ def _ending(exit_code: int | None) -> str:
 
 def _serve(pipe: connection.Connection, parent: int) -> None:
     _prepare(parent)
-    with contextlib.suppress(EOFError, ConnectionError):
+    _keep_from_children(pipe)
+    memory = MemoryWatch()
+    with contextlib.suppress(EOFError, OSError):
         while True:
-            answer = _answer(pipe.recv_bytes())
+            answer = _answer(pipe.recv_bytes(), memory)
             if answer is not None:
                 pipe.send_bytes(answer)
 
 
-def _answer(request: bytes) -> bytes | None:
+def _keep_from_children(pipe: connection.Connection) -> None:
+    """A child with the pipe would hide this process's death, and could answer in its place."""
+    if sys.platform != "win32":
+        os.set_inheritable(pipe.fileno(), False)
+        os.register_at_fork(after_in_child=pipe.close)
+
+
+def _answer(request: bytes, memory: MemoryWatch) -> bytes | None:
     try:
-        downloads, work = pickle.loads(request)
+        downloads, change, data = pickle.loads(request)
         download_folder.inherit(downloads)
+        if change:
+            before, after = change
+            after.follow(before)
+        work = pickle.loads(data)  # Only now, since it may import from the new paths.
         if isinstance(work, tuple):
             _import(work)
             return None
-        answer: bytes = cloudpickle.dumps(work())
+        answer: bytes = cloudpickle.dumps(_Returned(work(), memory.tidy()))
     except BaseException as error:
         answer = _pickled_error(error)
     finally:
@@ -183,6 +224,8 @@ def _prepare(parent: int) -> None:
     signal.signal(signal.SIGINT, signal.SIG_IGN)
     # What a reader prints must not spoil the parent's JSON.
     os.dup2(2, 1)
+    if "PYTHONFAULTHANDLER" not in os.environ:
+        faulthandler.enable(2)  # Nothing else tells where a reader crashed.
     for name, value in _ONE_THREAD.items():
         os.environ.setdefault(name, value)
     _keep_freed_memory()
