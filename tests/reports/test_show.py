@@ -278,3 +278,8 @@ def test_a_views_table_keeps_text_as_text(tmp_path):
     table = runsets.open(write(tmp_path, {MARKUP: [{MARKUP: MARKUP}]}))._repr_html_()
     assert "<img" not in table
     assert html.unescape(table).count(MARKUP) == 3
+
+
+def test_an_example_is_refused_with_the_call_to_make(scenes):
+    with pytest.raises(runsets.UsageError, match=r"show\(view, index\)"):
+        runsets.show(scenes[0])

@@ -1,5 +1,7 @@
 """`runsets.show`: from its arguments to the picture of one example."""
 
+from collections.abc import Mapping
+
 from runsets.errors import UsageError, count
 from runsets.fs import files
 from runsets.reports.pictures import panel_choice, view_examples
@@ -36,6 +38,8 @@ def show(
       data_dir: Where a name is looked up. By default TFDS's data directory.
     """
     path = None if output is None else picture_target(output)
+    if isinstance(dataset, Mapping):
+        raise UsageError("Found an example, expected its dataset or view: `show(view, index)`.")
     if not isinstance(dataset, View):
         view = views.open(dataset, split=split, run=run, data_dir=data_dir)
     elif split is None and run is None:
