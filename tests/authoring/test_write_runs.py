@@ -76,6 +76,7 @@ def test_a_build_keeps_so_many_but_spares_what_holds_other_files(tmp_path, data_
     result = tallies.write("d").build(keep=1)
     assert versions(data_dir, "tally") == [1, 4]
     assert "notes.txt" in "".join(result.warnings)
+    assert result.remarks == ("--keep 1 removed runset/tally:2.0.0, runset/tally:3.0.0.",)
     tallies.write("e").build(keep=0)
     assert versions(data_dir, "tally") == [1, 4, 5]
     with pytest.raises(runsets.UsageError, match="--keep: found -1"):

@@ -42,6 +42,7 @@ def publish(context: Context, verdict: Verdict) -> BuildResult:
         raise BuildError(verdict.result(context))
     verdict.require_confirmation(context)
     warnings = list(verdict.warnings)
+    remarks = list(verdict.remarks)
     changed = verdict.changes_anything
     unfinished = None if changed else _unfinished_version(context)
     if unfinished:
@@ -68,7 +69,9 @@ def publish(context: Context, verdict: Verdict) -> BuildResult:
             context.check_still_latest()
         highest = max(version, context.state.highest_version)
         context.dataset.save_state(State(verdict.settings, highest, _named_code(context, verdict)))
-        warnings += retention.apply(context.dataset, verdict.settings.keep)
+        pruning = retention.apply(context.dataset, verdict.settings.keep)
+        warnings += pruning.warnings
+        remarks += pruning.remarks
 
     result = dataclasses.replace(
         verdict.result(context),
@@ -76,6 +79,7 @@ def publish(context: Context, verdict: Verdict) -> BuildResult:
         path=context.dataset.path(version),
         published=changed,
         warnings=tuple(warnings),
+        remarks=tuple(remarks),
         trainer=_trainer_lines(context, verdict),
     )
     _log(result)

@@ -63,7 +63,7 @@ class BuildResult:
       tracebacks: The exceptions in the user's own code, one for each line that raised any.
       notes: What a preset changed in the runs that this build converted.
       trainer: With a preset, the lines to paste into the trainer's configuration.
-      remarks: What the kind `files` took for a run in each source.
+      remarks: What the kind `files` took for a run in each source, and what `keep` removed.
       behind: For a derived dataset, a message for each parent that has changed or is gone.
     """
 
