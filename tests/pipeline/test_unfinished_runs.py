@@ -80,6 +80,21 @@ def test_a_run_waits_for_its_marker_and_is_no_reason_for_a_snapshot(project):
     assert statuses(project.refresh()) == {"a": "reused", "b": "built"}
 
 
+def test_a_run_that_changes_behind_its_marker_is_warned_of(project):
+    project.add("a", "b", "c")
+    for name in "abc":
+        (project.source / name / "DONE").touch()
+    age(project.source, 100)
+    project.build(ready="DONE", split="train")
+    project.edit("a")
+    project.edit("b")
+    (project.source / "b/DONE").touch()
+    (project.source / "c/metadata.json").touch()
+    (warning,) = project.refresh().warnings
+    assert "written to after their DONE, and were converted as they are: a. " in warning
+    assert not project.refresh().warnings
+
+
 def test_each_file_needs_its_own_marker(project):
     notes.write(project.source, "ep_1", "ep_10", "ep_2")
     (project.source / "ep_10.done").touch()

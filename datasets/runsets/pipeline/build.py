@@ -12,6 +12,7 @@ from runsets.pipeline import (
     growth,
     independence,
     lineage,
+    stale_markers,
     transaction,
     unlike_encodings,
 )
@@ -137,6 +138,7 @@ def run(
                 plan = growth.announced(context, plan)
                 draft = convert(context, plan, dry_run=context.dry_run)
                 draft = independence.checked(context, plan.jobs, draft)
+                draft = stale_markers.checked(plan.jobs, draft)
                 del found, plan  # The listings of many runs are large.
                 draft = unlike_encodings.unified(context, draft, request.code)
                 verdict = check(context, draft)

@@ -15,6 +15,9 @@ from runsets.pipeline.finding.found import Found
 from runsets.readers.runs import Run
 from runsets.store.manifest import Settings
 
+# A copy of a finished run writes its files in any order, but at about one time.
+_SECONDS_OF_SLACK = 2
+
 
 def marked(runs: Sequence[Found], settings: Settings) -> list[Found]:
     """Returns the runs, each of those that must wait with a failure that says why."""
@@ -33,6 +36,21 @@ def marked(runs: Sequence[Found], settings: Settings) -> list[Found]:
         return found._replace(failure=failure, patient=True)
 
     return list(files.each(settings.sources[0].path, mark, runs))
+
+
+def is_newer_than_its_marker(run: Run, pattern: str) -> bool:
+    """Returns whether one of a run's files was written to after the marker that says it is done."""
+
+    def later_markers_in(folder: str) -> set[str]:
+        oldest = _age(run) + _SECONDS_OF_SLACK
+        return _owners(
+            [path for path in sources.matching(folder, pattern) if _age_of(path) < oldest]
+        )
+
+    try:
+        return not _is_marked(run, pattern, later_markers_in)
+    except FileNotFoundError:  # Its files are changing at this moment.
+        return True
 
 
 def _reason_to_wait(
@@ -65,6 +83,13 @@ def _owners(markers: Sequence[str]) -> set[str]:
     names = [files.base_name(path) for path in markers]
     ends = re.compile(r"[._-]|$")
     return {name[: end.start()] for name in names for end in ends.finditer(name)}
+
+
+def _age_of(path: str) -> float:
+    system = files.system(path)
+    if files.is_url(path):
+        return system.age(path)
+    return time.time() - int(version_of(system.stat(path))) / 1e9
 
 
 def _age(run: Run) -> float:
