@@ -119,8 +119,7 @@ def _loaded(kind: str, settings: Settings, code: Code) -> UserClass:
 
 def _named(kind: str, code: Code) -> type:
     name = Name.parse(kind)
-    runs_a_file = name.is_file and kind not in code.given and code.may_load
-    may_define_builders = runs_a_file and (_TFDS in sys.modules or _imports_tfds(name.place))
+    may_define_builders = kind not in code.given and code.may_load and _may_repeat_builders(name)
     with user_class.unregistered() if may_define_builders else contextlib.nullcontext():
         found = code.get(kind)
     if not isinstance(found, types.ModuleType):
@@ -138,6 +137,14 @@ def _named(kind: str, code: Code) -> type:
         raise UsageError(f"{kind} defines several kinds. Name one: {abridged(choices, 10)}.")
     chosen: type = complete[0]
     return chosen
+
+
+def _may_repeat_builders(name: Name) -> bool:
+    """Returns whether loading some code could define a builder that TFDS already knows."""
+    if name.is_file:
+        return _TFDS in sys.modules or _imports_tfds(name.place)
+    # A module that has been edited since its import is read again.
+    return _TFDS in sys.modules and name.place in sys.modules
 
 
 def _imports_tfds(path: str) -> bool:
