@@ -143,3 +143,28 @@ def test_an_exception_shows_the_users_traceback_once_with_the_runs(home):
     assert "runsets/user_kinds" not in done.stderr
     state = json.loads((home.folder / "data/runset/notes/.state.json").read_text())
     assert state["named_code"] == sorted(home.named.values())
+
+
+@pytest.mark.parametrize("call", ["numpy.loadtxt([text])", "h5py.File(text)"])
+def test_an_exception_in_a_library_is_placed_at_the_users_line(home, call):
+    code = CODE.replace("return int(text)", f"import h5py, numpy; return {call}")
+    home.code.write_text(code)
+    (home.source / "1.txt").write_text("x")
+    with pytest.raises(runsets.BuildError) as raised:
+        home.build(home.source, kind=str(home.code))
+    line = code[: code.index(call)].count("\n") + 1
+    assert raised.value.result.runs[0].reason.endswith(f"(in mine.py, line {line})")
+
+
+def test_a_run_that_stays_skipped_shows_its_traceback_only_at_first(home, caplog):
+    (home.source / "bad").write_text("x")
+    home.build(on_error="skip")
+    assert "Traceback" in caplog.text
+    caplog.clear()
+    again = home.build(on_error="skip")
+    assert "(in mine.py, line" in caplog.text
+    assert "Traceback" not in caplog.text
+    assert len(again.tracebacks) == 1
+    (home.source / "bad").write_text("y")
+    home.build(on_error="skip")
+    assert "Traceback" in caplog.text

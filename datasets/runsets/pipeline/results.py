@@ -34,6 +34,7 @@ class RunResult:
       reason: Why it was converted, moved or removed, why it waits, or what is wrong with it.
       change: Whether it is new, unchanged or changed, for programs.
       problem: For a run that failed and is left out, the reason without the run's name.
+      was_skipped: Whether the last snapshot left it out for the same reason.
     """
 
     name: str
@@ -46,6 +47,7 @@ class RunResult:
     warnings: tuple[str, ...] = ()
     change: RunChange = dataclasses.field(default=RunChange.CHANGED, repr=False, compare=False)
     problem: str = dataclasses.field(default="", repr=False, compare=False)
+    was_skipped: bool = dataclasses.field(default=False, repr=False, compare=False)
 
 
 @dataclasses.dataclass(frozen=True)
@@ -122,7 +124,9 @@ def failures(result: BuildResult) -> list[str]:
             names = abridged((run.name for run in others), _MOST_NAMES)
             runs = plural(len(others), "run")
             failed.append(f"{first.reason}\nThe same goes for the {runs} {names}.")
-    return [*failed, *result.tracebacks, *result.errors]
+    is_old_news = all(run.was_skipped for runs in alike.values() for run in runs)
+    tracebacks = () if result.dataset and is_old_news else result.tracebacks
+    return [*failed, *tracebacks, *result.errors]
 
 
 def waits(result: BuildResult) -> list[str]:

@@ -61,6 +61,10 @@ class Verdict:
                 sizes[outcome.entry.split] += outcome.entry.examples
         published = context.published
         runs = [_run_result(outcome, published.get(outcome.name)) for outcome in self.outcomes]
+        skipped = context.previous.manifest.left_out if context.previous else {}
+        for number, run in enumerate(runs):
+            if skipped.get(run.name) == run.reason:
+                runs[number] = dataclasses.replace(run, was_skipped=True)
         removed = published.keys() - {outcome.name for outcome in self.outcomes}
         runs += [self._removal(published[name]) for name in sorted(removed, key=layout.sort_key)]
         return BuildResult(

@@ -5,6 +5,7 @@ import os
 import traceback
 from collections.abc import Iterator
 
+from runsets.edits.code import places
 from runsets.errors import RunsetsError, UserCodeError
 
 _PACKAGE = os.path.dirname(os.path.dirname(os.path.dirname(__file__))) + os.sep
@@ -28,8 +29,17 @@ def running_user_code() -> Iterator[None]:
     except (RunsetsError, MemoryError):
         raise
     except (Exception, SystemExit) as error:
-        frames = traceback.extract_tb(error.__traceback__)
-        where = f"{os.path.basename(frames[-1].filename)}, line {frames[-1].lineno}"
+        frame = _blamed_frame(error)
+        where = f"{os.path.basename(frame.filename)}, line {frame.lineno}"
         raise UserCodeError(
             f"{type(error).__name__}: {error} (in {where})", trace=trace_of(error), place=where
         ) from error
+
+
+def _blamed_frame(error: BaseException) -> traceback.FrameSummary:
+    """Returns the innermost frame in the user's own files, or else the innermost of all."""
+    frames = traceback.extract_tb(error.__traceback__)
+    # A library's compiled or generated code has names such as h5py/h5f.pyx and <string>.
+    in_files = [frame for frame in frames if frame.filename.endswith(".py")]
+    own = [frame for frame in in_files if places.is_own(frame.filename)]
+    return (own or frames)[-1]
