@@ -97,3 +97,18 @@ def test_batched_workers_publish_what_one_process_does_and_then_have_nothing_to_
         patch.delattr(h5py, "File")  # The stamps vouch for every run.
         again = runsets.build(source, data_dir=tmp_path / "2", workers=0)
     assert [run.reason for run in again.runs] == ["unchanged"] * 600
+
+
+def test_quick_jobs_travel_in_batches_that_shrink_at_the_end():
+    queue = batches.Batches(enumerate(range(4000)))
+    sizes = []
+    while batch := queue.take(workers=2):
+        sizes.append(len(queue.finish(batch, [None] * len(batch.jobs))))
+    assert sum(sizes) == 4000 and max(sizes) == 256 and len(sizes) < 60
+    assert sizes[:8] == [1] * 8 and sizes[-3:] == [2, 1, 1]
+
+
+def test_a_slow_job_is_made_only_when_a_worker_is_free():
+    jobs = enumerate(range(10))
+    batches.Batches(jobs).take(workers=8)
+    assert next(jobs) == (1, 1)

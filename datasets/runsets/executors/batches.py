@@ -6,6 +6,7 @@ That spares messages, and neighbouring runs, which often share a file, open it o
 import collections
 import dataclasses
 import itertools
+import math
 import time
 from collections.abc import Iterator
 from typing import Generic, TypeVar
@@ -19,7 +20,7 @@ _T = TypeVar("_T")
 _SECONDS = 0.4
 _MOST_JOBS = 256
 # A batch is at most this share of the jobs done so far, so a small build has none.
-_SHARE = 16
+_SHARE = 4
 
 
 @dataclasses.dataclass(frozen=True)
@@ -45,14 +46,20 @@ class Batches(Generic[_T]):
     def __init__(self, jobs: Iterator[tuple[int, Job[_T]]]) -> None:
         self._jobs = jobs
         self._again: collections.deque[Batch[_T]] = collections.deque()
+        self._ahead: collections.deque[tuple[int, Job[_T]]] = collections.deque()
         self._size = 1
         self._done = 0
 
-    def take(self) -> Batch[_T] | None:
+    def take(self, workers: int) -> Batch[_T] | None:
+        """Returns the next batch. The last ones shrink, so that all workers end together."""
         if self._again:
             return self._again.popleft()
-        jobs = list(itertools.islice(self._jobs, self._size))
-        return Batch(jobs) if jobs else None
+        # A slow job may hold much data, so none of those is made before it is needed.
+        shares = 1 if self._size == 1 else workers + 1
+        missing = max(0, shares * self._size - len(self._ahead))
+        self._ahead.extend(itertools.islice(self._jobs, missing))
+        size = min(self._size, math.ceil(len(self._ahead) / shares))
+        return Batch([self._ahead.popleft() for _ in range(size)]) if size else None
 
     def finish(
         self, batch: Batch[_T], results: list[_T | Failure]
@@ -62,7 +69,7 @@ class Batches(Generic[_T]):
         rest = batch.jobs[done:]
         self._again.extend(Batch(rest[i : i + done]) for i in range(0, len(rest), done))
         self._done += done
-        size = done if rest else done + 1 + done // 8
+        size = done if rest else done + 1 + done // 4
         self._size = max(1, min(size, self._done // _SHARE, _MOST_JOBS))
         return [(number, result) for (number, _), result in zip(batch.jobs, results, strict=False)]
 

@@ -98,7 +98,7 @@ class LocalExecutor:
         results: list[tuple[int, _T | Failure]] = []
         while True:
             while not running or len(running) < self._count:
-                batch = queue.take()
+                batch = queue.take(len(self._started))
                 if batch is None:
                     break
                 worker = self._free_worker()
