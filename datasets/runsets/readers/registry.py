@@ -2,6 +2,7 @@
 
 import dataclasses
 import importlib
+import itertools
 import re
 from collections.abc import Iterator
 from typing import TYPE_CHECKING, Any, TypeVar, cast
@@ -67,7 +68,8 @@ def reader_class(kind: str) -> type[Reader]:
 
 def detectable() -> Iterator[type[Reader]]:
     """Yields the readers to try on a source of unknown kind, importing each when reached."""
-    classes = map(reader_class, sorted(kinds(), key=lambda kind: kind == LAST))
+    earlier = (kind for kind in kinds() if kind != LAST)
+    classes = map(reader_class, itertools.chain(earlier, [LAST]))
     return (cls for cls in classes if cls.detected)
 
 

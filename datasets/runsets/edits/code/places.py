@@ -1,14 +1,16 @@
 """Whose code a file holds: Python's or ours, an installed package's, or else the user's own."""
 
 import functools
-import importlib.metadata
 import os
 import re
 import site
 import sysconfig
-from typing import NamedTuple
+from typing import TYPE_CHECKING, NamedTuple
 
 from runsets import digests
+
+if TYPE_CHECKING:
+    from importlib.metadata import Distribution
 
 _OURS = os.path.dirname(os.path.dirname(os.path.dirname(__file__))) + os.sep
 _IN_SITE_FOLDER = re.compile(r".*[/\\](?:site|dist)-packages(?=[/\\])")
@@ -72,7 +74,9 @@ def _installed(path: str, changed: int) -> tuple[Package, set[str], list[str]]:
 
     Importing TensorFlow asks about 3,000 files, so a record is parsed only once.
     """
-    distribution = importlib.metadata.Distribution.at(path)
+    from importlib.metadata import Distribution  # Too slow to import for every build.
+
+    distribution = Distribution.at(path)
     record = distribution.read_text("RECORD") or ""
     paths: set[str] = set()
     for line in record.splitlines():
@@ -85,7 +89,7 @@ def _installed(path: str, changed: int) -> tuple[Package, set[str], list[str]]:
     return Package(name, _version(distribution, record)), paths, tops
 
 
-def _version(distribution: importlib.metadata.Distribution, record: str) -> str:
+def _version(distribution: "Distribution", record: str) -> str:
     if not distribution.read_text("direct_url.json"):
         return distribution.version
     # From a folder or a repository, whose code changes under one version.
