@@ -17,9 +17,11 @@ from projects import statuses, tree
 from runsets.store import layout
 from tallies import Tallies, numbers, start
 
+BY_MODULE = {"kind": "misbehaving:MisbehavingReader", "code_version": "1"}
+
 
 @contextlib.contextmanager
-def stuck_build(tallies, forks=True):
+def stuck_build(tallies, forks=False):
     """Gives a build that has finished `a` and `b` and has two workers busy, and its processes."""
     build = tallies.write("a", "b", "waits1", "waits2").build_command("--workers=2", forks=forks)
     try:
@@ -54,7 +56,7 @@ def gone(processes):
 )
 @pytest.mark.parametrize("forks", [True, False], ids=["forked", "fresh"])
 def test_a_signal_leaves_no_worker_and_the_next_build_carries_on(tmp_path, send, number, forks):
-    tallies = Tallies(tmp_path, kind="misbehaving")
+    tallies = Tallies(tmp_path, **BY_MODULE if forks else {"kind": "misbehaving"})
     with stuck_build(tallies, forks) as (build, children):
         own = psutil.Process(build.pid).cmdline()
         assert len(children) >= 2 and all((each.cmdline() == own) == forks for each in children)
@@ -75,7 +77,7 @@ def test_a_signal_leaves_no_worker_and_the_next_build_carries_on(tmp_path, send,
 
 def test_ctrl_c_while_workers_start_is_quiet(tmp_path):
     tallies = Tallies(tmp_path, kind="misbehaving").write("waits")
-    build = tallies.build_command("--workers=1", forks=False)
+    build = tallies.build_command("--workers=1")
 
     def worker_is_importing():
         with contextlib.suppress(psutil.Error):
@@ -107,8 +109,8 @@ def test_a_worker_that_dies_fails_its_own_run_by_name(tmp_path):
 
 def test_the_command_carries_on_after_its_forked_workers_die(tmp_path):
     names = ("a", "killed", "m", "segfault", "z")
-    tallies = Tallies(tmp_path, kind="misbehaving").write(*names)
-    build = tallies.build_command("--workers=2", "--on-error=skip", "--json")
+    tallies = Tallies(tmp_path, **BY_MODULE).write(*names)
+    build = tallies.build_command("--workers=2", "--on-error=skip", "--json", forks=True)
     runs = json.loads(build.communicate(timeout=120)[0])["runs"]
     assert [run["name"][0] for run in runs if run["status"] == "built"] == ["a", "m", "z"]
     assert "SIGKILL" in runs[1]["reason"] and "SIGSEGV" in runs[3]["reason"]

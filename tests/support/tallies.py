@@ -6,14 +6,16 @@ import random
 import subprocess
 import sys
 
+import numpy as np
+
 import runsets
 from runsets import schema
 from runsets.store.snapshot import Snapshot
 
 LAYOUTS = [(a, b) for a in ("link", "pack") for b in ("tfrecord", "array_record")]
-# The command line with the tests' readers, and with Ctrl-C even if the tests run in the background.
+# The command line, with Ctrl-C even if the tests run in the background.
 _MAIN = (
-    "import signal, misbehaving; signal.signal(signal.SIGINT, signal.default_int_handler); "
+    "import signal; signal.signal(signal.SIGINT, signal.default_int_handler); "
     "from runsets.cli.main import main; main()"
 )
 
@@ -43,8 +45,6 @@ class TallyReader(runsets.Reader):
         return runsets.Contents(enumerate(map(self.example, run.read().splitlines())), features)
 
     def example(self, line):
-        import numpy as np  # Only here, since the command forks no workers once it has NumPy.
-
         number, size = map(int, line.split())
         content = ((np.arange(size) + number) % 251).astype(np.uint8)
         return {"number": number * self.scale, "parity": number % 2, "bytes": content}
@@ -106,12 +106,13 @@ class Tallies:
         )
 
 
-def start(*arguments, before=(), forks=True, **options):
+def start(*arguments, before=(), forks=False, **options):
     """Starts the `runsets` command, with the words `before` in front of Python's.
 
-    Unless it `forks`, its workers are fresh interpreters, as those of `runsets.build` are.
+    It has the tests' readers, and so NumPy, which makes its workers fresh interpreters. One that
+    `forks` must be given its reader as MODULE:CLASS.
     """
-    main = _MAIN if forks else f"import numpy; {_MAIN}"
+    main = _MAIN if forks else f"import misbehaving; {_MAIN}"
     words = [*before, sys.executable, "-c", main, *arguments]
     here, inherited = str(pathlib.Path(__file__).parent), os.environ.get("PYTHONPATH")
     return subprocess.Popen(

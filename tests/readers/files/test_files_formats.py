@@ -129,10 +129,12 @@ def test_numbered_videos_and_tables_are_fields_of_their_own(bench):
     assert paths(bench) == {"cam0", "cam1", "arm_1/x", "arm_2/x"}
 
 
-def test_a_build_that_grows_tenfold_names_the_flag(bench):
+def test_a_build_that_grows_tenfold_names_the_flag(bench, caplog):
     bench.read({"wrist.mp4": video_samples.pictures(1, 96, 128).repeat(40, axis=0)})
-    assert "`--encode wrist=jpeg:95`" in bench.warnings
-    assert "--encode" not in "".join(bench.build(resize={"wrist": "8x8"}).warnings)
+    assert "`--encode wrist=jpeg:95`" in caplog.text
+    caplog.clear()
+    bench.build(resize={"wrist": "8x8"})
+    assert "--encode" not in caplog.text
 
 
 @pytest.mark.parametrize("ending", [".npz", ".pkl", ".h5"])
