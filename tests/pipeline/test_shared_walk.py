@@ -74,7 +74,7 @@ def test_a_small_source_starts_no_worker(source):
 
 def test_workers_link_every_shard_and_notice_a_cut_one(tmp_path, monkeypatch):
     monkeypatch.setattr(linking, "_MANY_RUNS", 1)
-    monkeypatch.setattr(linking, "_ITEMS_A_JOB", 3)
+    monkeypatch.setattr(linking, "_SHARDS_A_JOB", 3)
     tallies = Tallies(tmp_path).write(*"abcdefg")
     tallies.build()
     result = tallies.write("h").build(workers=2)

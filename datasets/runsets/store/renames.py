@@ -13,6 +13,8 @@ def find(old: Mapping[str, RunEntry], new: Mapping[str, RunEntry]) -> dict[str, 
     split are paired first, and the first that left is paired with the last that arrived.
     """
     left = absent_from(new, old)
+    if not left:
+        return {}
     arrived: dict[str, dict[str, list[RunEntry]]] = {run.digest: {} for run in left}
     for run in absent_from(old, new):
         if run.digest in arrived:
@@ -34,6 +36,7 @@ def absent_from(others: Mapping[str, RunEntry], runs: Mapping[str, RunEntry]) ->
     """Returns the runs that `others` does not have with the same name and content."""
     return [
         run
-        for run in runs.values()
-        if run.name not in others or others[run.name].digest != run.digest
+        for name, run in runs.items()
+        if others.get(name) is not run  # Nearly all are, and then need no closer look.
+        and (name not in others or others[name].digest != run.digest)
     ]

@@ -145,10 +145,12 @@ class Walk:
             return
         notes.visited.add(path)
         try:
-            identity = files.system(path).identity(path)
+            folder = Folder(path)
+            # A folder of files alone, as most runs are, is neither a loop nor one of ours.
+            is_leaf = folder.files and not folder.folders
+            identity = "" if is_leaf else files.system(path).identity(path)
             if identity in above or identity in self._own or (above and identity in self._data_dir):
                 return
-            folder = Folder(path)
             folder._root = scope.root
             for hidden in self._hidden:
                 folder.files.pop(hidden.removeprefix(f"{path.rstrip('/')}/"), None)

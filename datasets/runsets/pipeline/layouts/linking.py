@@ -1,9 +1,8 @@
 """The layout `link`: each run's own shards, under the names that TFDS expects."""
 
 import dataclasses
-import itertools
-from collections.abc import Iterable, Iterator, Mapping, Sequence
-from typing import TypeVar
+from collections.abc import Iterator, Mapping, Sequence
+from typing import TypeAlias
 
 from runsets.errors import DataError, StorageError, abridged
 from runsets.executors.executor import Executor
@@ -18,66 +17,78 @@ from runsets.pipeline.transaction import Context
 from runsets.shards.shard import ShardInfo, ShardPaths
 from runsets.store import integrity, layout
 
-_T = TypeVar("_T")
+# A shard's path, that of its index and, if these are to be checked, its size.
+_Shard: TypeAlias = tuple[str, str, int | None]
 
-# From this many runs on a disk, the workers look at their files and link them.
+# From this many runs on a disk, the workers link them.
 _MANY_RUNS = 5000
-_ITEMS_A_JOB = 2000
+_SHARDS_A_JOB = 500
 
 
 def link(
     context: Context, by_split: Mapping[str, Sequence[Outcome]], stage: Stage
 ) -> dict[str, tuple[ShardInfo, ...]]:
-    """Adds each split's shards to `stage`, and returns them."""
+    """Adds each split's shards to `stage`, and returns them. On a disk it does `check_sizes`."""
     shards = {split: list(shards_of(context, runs)) for split, runs in by_split.items()}
-    pairs = (pair for split, each in shards.items() for pair in _pairs(split, each))
-    executor = _executor(context, sum(map(len, by_split.values())))
+    jobs = (job for split, each in shards.items() for job in _jobs(context, stage, split, each))
+    damaged = []
     with missing_as_damage():
-        _results(executor, (_Link(stage, part) for part in _parts(pairs)))
+        for _, result in _executor(context, sum(map(len, by_split.values()))).run(jobs):
+            if isinstance(result, Failure):
+                raise StorageError(f"The snapshot could not be put together: {result.reason}.")
+            damaged += result
+    _refuse(context, sorted(damaged))
     return {split: tuple(info for _, info in each) for split, each in shards.items()}
 
 
 def check_sizes(context: Context, carried: Sequence[Outcome]) -> None:
-    """Keeps a cut or missing file out of the next snapshot."""
-    previous = context.previous
-    if not previous or not carried:
-        return
-    shards = shards_of(context, carried)
-    if files.is_url(previous.path):  # One listing spares a request for each file.
-        present = files.system(previous.path).list(previous.path).files
-        damaged = list(integrity.cut_or_missing(shards, present))
-    else:
-        expected = ((paths.data, paths.index, info.size) for paths, info in shards)
-        found = _results(_executor(context, len(carried)), map(_FindCut, _parts(expected)))
-        damaged = sorted(itertools.chain(*found))
-    if damaged:
-        repair = layout.command(
-            context.dataset.data_dir, "verify", context.dataset.name, "--repair"
-        )
-        raise DataError(
-            f"The latest snapshot is damaged: {abridged(damaged, 3)} is cut or missing. "
-            f"Run `{repair}`, then build again."
-        )
+    """Keeps a cut or missing file of the latest snapshot out of the next."""
+    if context.previous and carried:
+        present = files.system(context.previous.path).list(context.previous.path).files
+        _refuse(context, list(integrity.cut_or_missing(shards_of(context, carried), present)))
 
 
 @dataclasses.dataclass(frozen=True)
-class _Link(Job[None]):
+class _Link(Job[list[str]]):
+    """Links some of a split's `count` shards, or returns the files that are cut or missing.
+
+    A folder takes one link at a time, so one worker's checks cost nothing while another links.
+    """
+
     stage: Stage
-    pairs: Sequence[tuple[str, str]]
-
-    def __call__(self) -> None:
-        self.stage.link(self.pairs)
-
-
-@dataclasses.dataclass(frozen=True)
-class _FindCut(Job[list[str]]):
-    """Returns the files that are cut or missing, given each shard's path, index and size."""
-
-    shards: Sequence[tuple[str, str, int]]
+    split: str
+    file_format: str
+    first: int
+    count: int
+    shards: Sequence[_Shard]
 
     def __call__(self) -> list[str]:
-        cut = [data for data, _, size in self.shards if _size(data) != size]
-        return cut + [index for _, index, _ in self.shards if not _size(index)]
+        checked = [shard for shard in self.shards if shard[2] is not None]
+        damaged = [data for data, _, size in checked if _size(data) != size]
+        damaged += [index for _, index, _ in checked if not _size(index)]
+        if not damaged:
+            self.stage.link(self._pairs())
+        return damaged
+
+    def _pairs(self) -> Iterator[tuple[str, str]]:
+        """Yields each file's path, and its name in the snapshot."""
+        for place, (data, index, _) in enumerate(self.shards, self.first):
+            new = layout.shard_names(layout.MASTER, self.split, self.file_format, place, self.count)
+            yield data, new.data
+            yield index, new.index
+
+
+def _jobs(
+    context: Context, stage: Stage, split: str, shards: Sequence[tuple[ShardPaths, ShardInfo]]
+) -> Iterator[_Link]:
+    previous = context.previous
+    checked = (f"{previous.path}/",) if previous and not files.is_url(previous.path) else ()
+    for first in range(0, len(shards), _SHARDS_A_JOB):
+        part = [
+            (paths.data, paths.index, info.size if paths.data.startswith(checked) else None)
+            for paths, info in shards[first : first + _SHARDS_A_JOB]
+        ]
+        yield _Link(stage, split, shards[first][0].file_format, first, len(shards), part)
 
 
 def _size(path: str) -> int | None:
@@ -87,29 +98,17 @@ def _size(path: str) -> int | None:
         return None
 
 
-def _pairs(split: str, shards: Sequence[tuple[ShardPaths, ShardInfo]]) -> Iterator[tuple[str, str]]:
-    """Yields each file's path, and its name in the snapshot."""
-    for number, (old, _) in enumerate(shards):
-        new = layout.shard_names(layout.MASTER, split, old.file_format, number, len(shards))
-        yield old.data, new.data
-        yield old.index, new.index
-
-
 def _executor(context: Context, runs: int) -> Executor:
     executor = context.workers.executor
     is_worth_it = runs >= _MANY_RUNS and not files.is_url(context.dataset.data_dir)
     return executor if is_worth_it and executor.is_local else LocalExecutor(0)
 
 
-def _parts(items: Iterator[_T]) -> Iterator[list[_T]]:
-    while part := list(itertools.islice(items, _ITEMS_A_JOB)):
-        yield part
-
-
-def _results(executor: Executor, jobs: Iterable[Job[_T]]) -> list[_T]:
-    results = []
-    for _, result in executor.run(jobs):
-        if isinstance(result, Failure):
-            raise StorageError(f"The snapshot could not be put together: {result.reason}.")
-        results.append(result)
-    return results
+def _refuse(context: Context, damaged: Sequence[str]) -> None:
+    if damaged:
+        dataset = context.dataset
+        repair = layout.command(dataset.data_dir, "verify", dataset.name, "--repair")
+        raise DataError(
+            f"The latest snapshot is damaged: {abridged(damaged, 3)} is cut or missing. "
+            f"Run `{repair}`, then build again."
+        )
