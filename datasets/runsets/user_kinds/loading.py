@@ -98,13 +98,14 @@ def _loaded(kind: str, settings: Settings, code: Code) -> UserClass:
         from runsets.edits.code.user_function import UserFunction  # It imports NumPy.
 
         cls: Any = _named(kind, code) if names_code(kind) else registry.reader_class(kind)
-        is_builder = not issubclass(cls, Reader)
-        if is_builder:
+        settle = None
+        if issubclass(cls, Reader):
+            registry.check(cls)
+        else:
             from runsets.user_kinds.builder import making
 
-            making.settle(cls)
-        else:
-            registry.check(cls)
+            settle = making.settle
+            settle(cls)
         version = settings.code_version
         if version is None and not names_code(kind):
             version = ""  # A registered reader is never refused: it has `version` for the unseen.
@@ -112,7 +113,7 @@ def _loaded(kind: str, settings: Settings, code: Code) -> UserClass:
         function.clear_caches()
         is_plain = _is_plainly_registered(kind, settings)
         digest = function.identity.digest if is_plain else function.build_digest
-        code.kinds[kind] = UserClass.of(function, cls, digest, is_builder=is_builder)
+        code.kinds[kind] = UserClass.of(function, cls, digest, settle)
     loaded: UserClass = code.kinds[kind]
     return loaded
 

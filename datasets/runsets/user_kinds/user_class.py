@@ -18,6 +18,8 @@ if TYPE_CHECKING:  # They import NumPy.
     from runsets.edits.code.shipping import Shipment
     from runsets.edits.code.user_function import UserFunction
 
+_Settle = Callable[[Any], None]
+
 _MOST_KEPT = 8
 # By token. Each job brings the pickle, and only a process's first one loads it.
 _loaded: collections.OrderedDict[str, "UserClass"] = collections.OrderedDict()
@@ -28,7 +30,7 @@ class _Facts(NamedTuple):
     token: str
     digest: str
     is_own: bool
-    is_builder: bool
+    settle: _Settle | None
     imports: Sequence[str]
 
 
@@ -58,12 +60,12 @@ class UserClass:
 
     @classmethod
     def of(
-        cls, function: "UserFunction", definition: type, digest: str, *, is_builder: bool
+        cls, function: "UserFunction", definition: type, digest: str, settle: _Settle | None
     ) -> "UserClass":
-        """Returns the class that `function` was made from."""
+        """Returns the class that `function` was made from. Only a builder has a `settle`."""
         is_own = bool(function.identity.modules)
         token = os.urandom(16).hex()
-        made = cls(_Facts(token, digest, is_own, is_builder, _imports_of(definition)))
+        made = cls(_Facts(token, digest, is_own, settle, _imports_of(definition)))
         made._cls = definition
         made._function = function
         return made
@@ -91,8 +93,8 @@ class UserClass:
         for name in self._facts.imports:
             with contextlib.suppress(ImportError):
                 importlib.import_module(name)
-        with unregistered() if self._facts.is_builder else contextlib.nullcontext():
-            return self._shipment.loaded
+        with unregistered() if self._facts.settle else contextlib.nullcontext():
+            return self._shipment.load(self._facts.settle)
 
 
 @contextlib.contextmanager

@@ -17,6 +17,7 @@ from runsets.errors import UsageError, suggestion
 
 # In the place of a file or module, for an object that only its own process has.
 _UNREACHABLE = "<python>"
+_FILE_PREFIX = "_runsets_"
 
 
 class Name(NamedTuple):
@@ -108,6 +109,11 @@ def load(text: str) -> object:
     return getattr(module, name.member)
 
 
+def file_of(module: str) -> str | None:
+    """Returns the file that `load` made a module from. No import would find such a module."""
+    return sys.modules[module].__file__ if module.startswith(_FILE_PREFIX) else None
+
+
 def _import(name: str) -> types.ModuleType:
     """Returns a module as it is on disk now, if it is the user's own."""
     from runsets.edits.code import places, reloading  # They are slow to import.
@@ -129,7 +135,7 @@ def _run_file(path: str) -> types.ModuleType:
     folder, file_name = os.path.split(path)
     stem = file_name.removesuffix(".py")
     # A name of its own, so that it takes the place of no module that is or will be imported.
-    module = types.ModuleType(f"_runsets_{digests.of_json(path)[:8]}_{stem}")
+    module = types.ModuleType(f"{_FILE_PREFIX}{digests.of_json(path)[:8]}_{stem}")
     module.__file__ = path
     with open(path, "rb") as file:
         # Not through bytecode, which is trusted for a second after an edit of the same size.

@@ -19,16 +19,22 @@ import types
 from collections.abc import Callable, Iterable, Iterator
 from typing import Any
 
+from runsets.edits.code import names
 from runsets.edits.code.identity import Identity, Member, identify
 from runsets.errors import UsageError, abridged
 
 
 @dataclasses.dataclass(frozen=True)
 class Imports:
-    """What a function uses of modules that workers can import, and the digest of all that."""
+    """What a function uses of modules that workers can import, and the digest of all that.
+
+    Attributes:
+      files: Each of those modules that was named as FILE.py, with that file.
+    """
 
     members: tuple[Member, ...]
     digest: str
+    files: tuple[tuple[str, str], ...]
 
 
 # Each is checked once in a process, since running a function may change its modules' state.
@@ -52,8 +58,19 @@ class Shipment:
 
     @functools.cached_property
     def loaded(self) -> Any:
-        """The function or class."""
+        """The function."""
+        return self.load()
+
+    def load(self, settle: Callable[[Any], None] | None = None) -> Any:
+        """Returns the function or class.
+
+        Args:
+          settle: What was done to it before it was identified. An import, unlike a copy, lacks it.
+        """
         if self.imports:
+            _run_files(self.imports)
+            if settle:
+                settle(pickle.loads(self.data))
             _check(self.imports)
         return pickle.loads(self.data)
 
@@ -77,7 +94,8 @@ def ship(function: object, modules: Iterable[str], imports: Callable[[], Imports
 def imports_of(identity: Identity) -> Imports:
     """Returns what workers must find if they import the modules of an identified function."""
     members = tuple(sorted(member for member in identity.members if _is_imported(member.module)))
-    return Imports(members, _digest(members))
+    files = {member.module: names.file_of(member.module) for member in members}
+    return Imports(members, _digest(members), tuple((name, at) for name, at in files.items() if at))
 
 
 def _is_imported(module: str) -> bool:
@@ -102,10 +120,18 @@ def _look_up(member: Member) -> object:
     return found
 
 
+def _run_files(imports: Imports) -> None:
+    with _checking:
+        for module, file in imports.files:
+            if module not in sys.modules:
+                names.load(file)
+
+
 def _check(imports: Imports) -> None:
     with _checking:
         if imports not in _checked and _digest(imports.members) != imports.digest:
-            modules = abridged(sorted({member.module for member in imports.members}))
+            files = dict(imports.files)
+            modules = abridged(sorted({files.get(name, name) for name, _ in imports.members}))
             raise UsageError(
                 f"What this worker imported from {modules} is not what the function was "
                 "identified with: a file was edited, or a value in it was changed after import. "
@@ -116,12 +142,12 @@ def _check(imports: Imports) -> None:
 
 
 @contextlib.contextmanager
-def _copying(names: Iterable[str]) -> Iterator[None]:
+def _copying(modules: Iterable[str]) -> Iterator[None]:
     """Makes cloudpickle copy these modules' functions, classes and values, until exit."""
     import cloudpickle
 
     with contextlib.ExitStack() as stack:
-        for name in set(names) - cloudpickle.list_registry_pickle_by_value():
+        for name in set(modules) - cloudpickle.list_registry_pickle_by_value():
             if name in sys.modules:
                 cloudpickle.register_pickle_by_value(sys.modules[name])
                 stack.callback(cloudpickle.unregister_pickle_by_value, sys.modules[name])
