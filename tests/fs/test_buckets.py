@@ -175,6 +175,17 @@ def test_a_view_fetches_only_the_fields_it_reads(servers, local, scheme):
     assert 0 < fetched < runsets.info(local[1]).bytes / 2 / 10
 
 
+@pytest.mark.parametrize("layout", ["link", "pack"])
+def test_a_cut_shard_in_a_bucket_does_not_reach_the_next_snapshot(servers, tmp_path, layout):
+    folder, data_dir = notes.write(tmp_path / "notes", "a", "b"), servers.url("gs")
+    path = build(folder, data_dir).path
+    shard = next(name for name in bucket_servers.contents(path) if ".tfrecord" in name)
+    files.system(path).replace(f"{path}/{shard}", b"cut")
+    with pytest.raises(runsets.DataError, match=f"{shard} is cut or missing"):
+        build(notes.write(folder, "c"), data_dir, layout=layout)
+    assert runsets.info("scenes", data_dir=data_dir).path == path
+
+
 @each_service
 def test_verify_rm_and_gc_work_in_a_bucket(servers, tmp_path, scheme):
     folder, data_dir = notes.write(tmp_path / "notes", "a", "b"), servers.url(scheme)

@@ -1,6 +1,7 @@
 """Workers that search a large source, and link its shards, do what the driver alone does."""
 
 import contextlib
+import os
 
 import pytest
 
@@ -84,3 +85,12 @@ def test_workers_link_every_shard_and_notice_a_cut_one(tmp_path, monkeypatch):
     cut(shard)
     with pytest.raises(runsets.DataError, match=f"{shard.name} is cut or missing"):
         tallies.write("i").build(workers=2)
+
+
+def test_a_job_of_links_can_be_done_again_after_its_worker_died(tmp_path, monkeypatch):
+    once = linking._Link.__call__
+    monkeypatch.setattr(linking._Link, "__call__", lambda job: once(job) + once(job))
+    tallies = Tallies(tmp_path).write(*"abc")
+    result = tallies.build()
+    assert numbers(result.path) == tallies.numbers() and tallies.verify().ok
+    assert not [name for name in os.listdir(result.path) if name.startswith(".")]

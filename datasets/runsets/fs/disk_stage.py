@@ -37,9 +37,13 @@ class DiskStage:
 
     def link(self, pairs: Iterable[tuple[str, str]]) -> None:
         for source, name in pairs:
-            # A linked file was flushed when it was first published.
-            if not disk_writes.link_or_copy(source, f"{self._folder}/{name}"):
-                disk_writes.flush(f"{self._folder}/{name}")
+            path = f"{self._folder}/{name}"
+            try:
+                # A linked file was flushed when it was first published.
+                if not disk_writes.link_or_copy(source, path):
+                    disk_writes.flush(path)
+            except FileExistsError:  # A worker died in this job, and it is being done again.
+                disk_writes.relink(source, path)
 
     def commit(
         self, *, last: Sequence[str], check: Callable[[], None] | None = None, flush: bool = True

@@ -133,8 +133,8 @@ def _with_shards_at_hand(
     with transaction.reading_the_cache(context, verdict.outcomes):
         if old.layout == "link" and old.file_format == new.file_format:
             # A linked snapshot holds its runs' own shards, so it needs no cache to build on.
-            if new.layout != "link" or files.is_url(context.previous.path):
-                linking.check_sizes(context, carried)
+            if new.layout == "pack":
+                linking.check_sizes(context, shards_of(context, carried))
             return verdict.outcomes
         # Packing checks each record that it reads, and linking reads none.
         restored = restore.into_cache(context, carried, new.file_format, check=new.layout == "link")

@@ -1,7 +1,8 @@
 """The layout `link`: each run's own shards, under the names that TFDS expects."""
 
 import dataclasses
-from collections.abc import Iterator, Mapping, Sequence
+import itertools
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from typing import TypeAlias
 
 from runsets.errors import DataError, StorageError, abridged
@@ -28,8 +29,14 @@ _SHARDS_A_JOB = 500
 def link(
     context: Context, by_split: Mapping[str, Sequence[Outcome]], stage: Stage
 ) -> dict[str, tuple[ShardInfo, ...]]:
-    """Adds each split's shards to `stage`, and returns them. On a disk it does `check_sizes`."""
+    """Adds each split's shards to `stage`, and returns them.
+
+    Raises:
+      DataError: A file that comes from the latest snapshot is cut or missing.
+    """
     shards = {split: list(shards_of(context, runs)) for split, runs in by_split.items()}
+    if files.is_url(context.dataset.data_dir):  # There, one listing is cheaper than a stat each.
+        check_sizes(context, itertools.chain(*shards.values()))
     jobs = (job for split, each in shards.items() for job in _jobs(context, stage, split, each))
     damaged = []
     with missing_as_damage():
@@ -41,18 +48,22 @@ def link(
     return {split: tuple(info for _, info in each) for split, each in shards.items()}
 
 
-def check_sizes(context: Context, carried: Sequence[Outcome]) -> None:
-    """Keeps a cut or missing file of the latest snapshot out of the next."""
-    if context.previous and carried:
-        present = files.system(context.previous.path).list(context.previous.path).files
-        _refuse(context, list(integrity.cut_or_missing(shards_of(context, carried), present)))
+def check_sizes(context: Context, shards: Iterable[tuple[ShardPaths, ShardInfo]]) -> None:
+    """Refuses those of the shards that lie in the latest snapshot, if they are cut or missing."""
+    if not context.previous:
+        return
+    folder = context.previous.path
+    carried = [(paths, info) for paths, info in shards if paths.data.startswith(f"{folder}/")]
+    if carried:
+        present = files.system(folder).list(folder).files
+        _refuse(context, list(integrity.cut_or_missing(carried, present)))
 
 
 @dataclasses.dataclass(frozen=True)
 class _Link(Job[list[str]]):
     """Links some of a split's `count` shards, or returns the files that are cut or missing.
 
-    A folder takes one link at a time, so one worker's checks cost nothing while another links.
+    A folder takes one link at a time, so the checks are here, where workers can overlap them.
     """
 
     stage: Stage
