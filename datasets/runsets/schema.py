@@ -438,6 +438,11 @@ def differences(found: Features, expected: Features) -> list[str]:
     return [str(difference) for difference in compare(found, expected)]
 
 
+def without_origin(values: Mapping[str, Any]) -> dict[str, Any]:
+    """Returns features, or an example, without the field that runsets adds to each."""
+    return {key: value for key, value in values.items() if key != "origin"}
+
+
 def dtype_name(dtype: Any) -> str:
     """Returns the name under which TFDS stores a NumPy dtype.
 

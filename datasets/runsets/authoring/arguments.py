@@ -52,11 +52,7 @@ def declared_features(features: object) -> schema.Features:
     found = features_json.declared(features)
     if found.get("origin", schema.ORIGIN) != schema.ORIGIN:
         raise UsageError(ORIGIN_IS_TAKEN)
-    return without_origin(found)
-
-
-def without_origin(values: Mapping[str, Any]) -> dict[str, Any]:
-    return {key: value for key, value in values.items() if key != "origin"}
+    return schema.without_origin(found)
 
 
 def _json(value: object, path: str) -> Any:

@@ -7,7 +7,6 @@ from typing import Any
 
 from runsets import schema
 from runsets.authoring import derive_inputs
-from runsets.authoring.arguments import without_origin
 from runsets.authoring.derive_inputs import Inputs
 from runsets.codecs import encoding
 from runsets.codecs.decoding import Decoder
@@ -123,7 +122,7 @@ class Derive(Job[Derived]):
                 returned = example.get("origin", {})
                 if not isinstance(returned, Mapping) or not returned.items() <= origin.items():
                     raise DataError("origin: runsets keeps this field itself, so use another name")
-                found.add(origin["key"], without_origin(example), parent, origin)
+                found.add(origin["key"], schema.without_origin(example), parent, origin)
 
 
 def _unchanged(example: object) -> object:

@@ -8,7 +8,6 @@ from typing import Any
 
 from runsets import digests, schema
 from runsets.authoring import derive_inputs
-from runsets.authoring.arguments import without_origin
 from runsets.authoring.derive_inputs import Inputs
 from runsets.authoring.derive_job import Derive, Derived, GivenRecords
 from runsets.authoring.parent_runs import ParentRun
@@ -168,7 +167,7 @@ class DerivedRuns:
         narrow = [
             (group, outcome)
             for group in groups
-            if schema.differences(without_origin(group.features), wide)
+            if schema.differences(schema.without_origin(group.features), wide)
             for outcome in group.runs
         ]
 
@@ -225,7 +224,7 @@ def _widest(groups: Sequence[FeatureGroup]) -> schema.Features | None:
     """Returns features that hold every group's values; None if there are none, or is no need."""
     if len(groups) < 2:
         return None
-    features: list[Any] = [without_origin(group.features) for group in groups]
+    features: list[Any] = [schema.without_origin(group.features) for group in groups]
     try:
         wide: schema.Features = inference.settle(functools.reduce(inference.widen, features))
         return exactness.exact(wide)

@@ -9,7 +9,6 @@ from runsets.authoring.arguments import (
     Changes,
     declared_features,
     target,
-    without_origin,
 )
 from runsets.authoring.written_features import Given
 from runsets.authoring.written_runs import Part, Write, naming_the_run
@@ -219,4 +218,4 @@ def _keyed(examples: Iterable[Any]) -> Iterator[tuple[str, Mapping[str, Any]]]:
         origin = example.get("origin", schema.ORIGIN)
         if not isinstance(origin, Mapping) or origin.keys() != schema.ORIGIN.keys():
             raise DataError(ORIGIN_IS_TAKEN)
-        yield str(key), without_origin(example)
+        yield str(key), schema.without_origin(example)

@@ -5,7 +5,6 @@ from typing import NamedTuple
 
 from runsets import schema
 from runsets.authoring import written_steps
-from runsets.authoring.arguments import without_origin
 from runsets.authoring.written_steps import Steps
 from runsets.edits.mapping.nested_datasets import UnevenError
 from runsets.edits.mapping.spool import Spool
@@ -36,7 +35,7 @@ class Given:
 
     def published(self, previous: Snapshot) -> Chosen:
         """Returns the dataset's features, or raises DataError if others were declared."""
-        published = without_origin(previous.features)
+        published = schema.without_origin(previous.features)
         lines = self._differences(previous) if self.declared else []
         if lines:
             raise DataError(
@@ -60,7 +59,7 @@ class Given:
         return Chosen(exactness.exact(self.declared or inference.infer(self.examples)), warnings)
 
     def _differences(self, previous: Snapshot) -> list[str]:
-        published = without_origin(previous.features)
+        published = schema.without_origin(previous.features)
         steps = self._steps(previous)
         if not steps:
             return schema.differences(exactness.exact(self.declared), published)

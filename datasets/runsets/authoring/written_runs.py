@@ -10,7 +10,6 @@ from typing import Any, NamedTuple
 
 from runsets import digests, schema
 from runsets.authoring import written_steps
-from runsets.authoring.arguments import without_origin
 from runsets.authoring.written_features import Chosen, Given
 from runsets.codecs import image_checks, notes
 from runsets.codecs.encoding import Encoder, naming_the_example
@@ -115,7 +114,7 @@ class Write:
         chosen = self.given.own(previous)
         if previous and not self.replace:
             # Features that differ only in their notes must not make the same run another.
-            published = without_origin(previous.features)
+            published = schema.without_origin(previous.features)
             if self.given.declared and published == chosen.features:
                 return Chosen(published, chosen.warnings)
         return chosen

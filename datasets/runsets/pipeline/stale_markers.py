@@ -15,7 +15,7 @@ _MOST_CHECKED = 200
 def checked(jobs: Sequence[Convert], draft: Draft) -> Draft:
     """Returns the draft with the warning. `--min-age` makes it needless."""
     pattern = draft.settings.ready
-    if not pattern or draft.settings.min_age:
+    if not pattern or draft.settings.min_age or not any(job.published for job in jobs):
         return draft
     digests = {each.name: each.entry.digest for each in draft.outcomes if each.entry}
     changed = [

@@ -29,6 +29,7 @@ class RunId:
         the edits.
     """
 
+    # For speed, `plan._is_as_published` compares these fields itself. A new one belongs there too.
     builder: str
     name: str
     digest: str

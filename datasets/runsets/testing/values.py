@@ -22,7 +22,7 @@ def parsed_by_tfds(record: bytes, features: Any) -> Any:
     """Returns the values of a serialized example, which need not have an origin yet."""
     import tensorflow_datasets as tfds
 
-    own = {name: feature for name, feature in features.items() if name != "origin"}
+    own = schema.without_origin(features)
     return tfds.as_numpy(tfds.features.FeaturesDict(own).deserialize_example(record))
 
 

@@ -30,7 +30,7 @@ class ColumnMeter:
     """Measures runs of one set of features, to which it `applies`."""
 
     def __init__(self, features: schema.Features, display: Display) -> None:
-        wanted = meter.without_origin(features)
+        wanted = schema.without_origin(features)
         self._fields = schema.fields(wanted)
         self._display = display
         self._lengths = meter.varying_lengths(wanted)

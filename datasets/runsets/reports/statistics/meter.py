@@ -59,7 +59,7 @@ class Meter:
     """Measures runs of one set of features."""
 
     def __init__(self, features: schema.Features, display: Display) -> None:
-        wanted = without_origin(features)
+        wanted = schema.without_origin(features)
         self._fields = schema.fields(wanted)
         self._decoder = decoding.Decoder(wanted)
         self._display = display
@@ -157,10 +157,6 @@ class Tally:
                     self.add_finding(finding, self._examples)
                 values = values[finite]
         self.add_numbers(path, values)
-
-
-def without_origin(features: schema.Features) -> schema.Features:
-    return {key: feature for key, feature in features.items() if key != "origin"}
 
 
 def holds_words(leaf: schema.Leaf) -> bool:
