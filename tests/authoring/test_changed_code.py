@@ -212,7 +212,7 @@ def test_a_map_must_declare_the_files_that_it_reads():
     assert ys(build(map="f.py:f", depends="k.txt")) == [2, 2]
     save("k.txt", "3")
     result = build()
-    assert ys(result) == [3, 3] and result.runs[0].reason == "the code changed"
+    assert ys(result) == [3, 3] and result.runs[0].reason == "the code or its inputs changed"
 
 
 SEEKING = {

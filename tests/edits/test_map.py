@@ -46,7 +46,7 @@ def test_editing_the_function_converts_again(lab):
     lab.build(map=f"{script(lab)}:clean")
     assert not lab.refresh().published
     script(lab, factor=3)
-    assert set(reasons(lab.refresh()).values()) == {"the code changed"}
+    assert set(reasons(lab.refresh()).values()) == {"the code or its inputs changed"}
     assert_same(lab.examples()[0]["actions"], lab.episodes[0]["actions"] * 3)
 
 

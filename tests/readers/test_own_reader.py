@@ -205,6 +205,9 @@ def test_editing_a_registered_reader_converts_again_and_undoing_that_does_not(wa
     build(edited, dry_run=True)
     assert not (tmp_path / "d").exists()
     _, first = build(READER)
-    assert build(edited)[0] == {("built", "the code changed")}
+    assert build(edited)[0] == {("built", "the code or its inputs changed")}
     assert runsets.open("walks", data_dir=tmp_path / "d")[0]["start"] % 4 == 1
-    assert build(READER) == ({("reused", "the code changed, converted earlier")}, first)
+    assert build(READER) == (
+        {("reused", "the code or its inputs changed, converted earlier")},
+        first,
+    )

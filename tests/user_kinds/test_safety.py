@@ -74,7 +74,9 @@ def test_a_refresh_runs_the_code_that_was_named_here_and_sees_an_edit(home):
     home.code.write_text(CODE.replace("def parse(text):", "def parse(text):  # A comment."))
     assert not home.build().published
     home.code.write_text(CODE.replace("int(text)", "int(text) + 10"))
-    assert {run.reason for run in home.build(dry_run=True).runs} == {"the code changed"}
+    assert {run.reason for run in home.build(dry_run=True).runs} == {
+        "the code or its inputs changed"
+    }
     home.build()
     assert numbers(home.folder / "data") == [22, 24]
 

@@ -163,7 +163,9 @@ class Convert(Job[Outcome | Deferred]):
         if (old.reader, old.edits) != (new.reader, new.edits):
             what = "the edits" if old.reader == new.reader else "the reader's version"
             return self.settings_change or f"{what} changed"
-        return "the code changed" if old.code != new.code else "its row in the table changed"
+        if old.code != new.code:
+            return "the code or its inputs changed"
+        return "its row in the table changed"
 
 
 def fingerprint(recipe: Recipe, run: Run) -> dict[str, str]:

@@ -1,6 +1,7 @@
 """How `_split_generators` calls the generator for each split, learnt without running it."""
 
 import dataclasses
+import functools
 import inspect
 import os
 import re
@@ -9,7 +10,7 @@ from collections.abc import Iterable, Iterator, Mapping
 from typing import Any
 
 from runsets.errors import UsageError
-from runsets.user_kinds.builder import parameters, tfds_insides
+from runsets.user_kinds.builder import handed_values, own_paths, parameters, tfds_insides
 
 WILDCARD = re.compile(r"[*?[]")
 
@@ -23,10 +24,33 @@ class Call:
     def __iter__(self) -> Iterator[Any]:
         raise _wrapped()
 
+    def beside(self, argument: str) -> dict[str, Any]:
+        return {name: value for name, value in self.arguments.items() if name != argument}
+
     def paths(self) -> list[str]:
         """Returns all the text among the arguments that is spelled like a path or a glob."""
         texts = [text for value in self.arguments.values() for text in texts_in(value)]
         return [text for text in texts if "/" in text]
+
+
+@dataclasses.dataclass(frozen=True)
+class Calls:
+    """What `_split_generators` has done.
+
+    Attributes:
+      argument: The name of the one that holds the path.
+      handed: The digest of what it gives the generator beside the path; empty if nothing.
+    """
+
+    argument: str
+    by_split: Mapping[str, Call] = dataclasses.field(default_factory=dict)
+    handed: str = ""
+
+    @functools.cached_property
+    def listed(self) -> dict[str, str]:
+        """Each path in the calls as it is spelled there, by its `in_real_folder`."""
+        values = [call.arguments.get(self.argument) for call in self.by_split.values()]
+        return {own_paths.in_real_folder(path): path for each in values for path in texts_in(each)}
 
 
 def texts_in(value: object) -> list[str]:
@@ -35,25 +59,29 @@ def texts_in(value: object) -> list[str]:
     return [str(os.fspath(item)) for item in items if isinstance(item, str | os.PathLike)]
 
 
-def of(builder: Any) -> dict[str, Call]:
-    """Returns each split's call. Whatever the builder's `_split_generators` raises is raised."""
+def of(builder: Any, argument: str) -> Calls:
+    """Returns the calls, whose `argument` is the path. What the builder raises is raised."""
     signature = inspect.signature(builder._generate_examples)
 
     def record(*arguments: object, **keywords: object) -> Call:
         return Call(signature.bind(*arguments, **keywords).arguments)
 
+    before = handed_values.attributes(builder)
     vars(builder)["_generate_examples"] = record
     try:
-        with tempfile.TemporaryDirectory() as scratch:
+        with tempfile.TemporaryDirectory(prefix=handed_values.SCRATCH_PREFIX) as scratch:
             splits = tfds_insides.split_generators(builder, None, scratch)
     finally:
         del vars(builder)["_generate_examples"]
-    return {split: _as_call(builder, each) for split, each in splits.items()}
+    by_split = {split: _as_call(builder, each) for split, each in splits.items()}
+    assigned = dict(handed_values.attributes(builder).items() - before.items())
+    others = [call.beside(argument) for call in by_split.values()]
+    return Calls(argument, by_split, handed_values.digest(others, assigned))
 
 
 def differ_beside(found: Iterable[Call], argument: str) -> bool:
     """Returns whether calls differ in any other argument than this one."""
-    return len({repr({**call.arguments, argument: ""}) for call in found}) > 1
+    return len({repr(call.beside(argument)) for call in found}) > 1
 
 
 def generate(builder: Any, arguments: Mapping[str, Any]) -> Any:

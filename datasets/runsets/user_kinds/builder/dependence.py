@@ -41,7 +41,7 @@ def warnings(runs: Sequence[Run], generate: Callable[[Together], Iterable[Any]])
         f"together, it makes other values than for each alone: {abridged(fields)}. runsets gives "
         "it one run at a time, so the dataset differs from its own build; a number from "
         "enumerate(files), for one, is 0 in every run. Derive such a value from the run's own "
-        "name or content."
+        "name or content, and take labels from a fixed list."
     ]
 
 

@@ -11,6 +11,7 @@ from runsets.readers import entries
 from runsets.readers.entries import Entry
 from runsets.readers.runs import Folder, Run
 from runsets.user_kinds.builder.calls import WILDCARD
+from runsets.user_kinds.builder.own_paths import in_real_folder
 
 _NO_RUN = re.compile(r"(readme|license|citations?)(\..*)?|.*\.(py|md|toml|ipynb)", re.IGNORECASE)
 _SAME_SPLIT = (("train", "training"), ("val", "valid", "validation", "dev"), ("test", "testing"))
@@ -71,10 +72,10 @@ class Finder:
         """The split of each path that one of several lists has, whichever links lead to it."""
         if len(self.fixed) < 2:
             return {}
-        return {_in_real_folder(path): min(of) for path, of in self.listed.items() if len(of) == 1}
+        return {in_real_folder(path): min(of) for path, of in self.listed.items() if len(of) == 1}
 
     def _split(self, entry: Entry, source: Folder) -> str | None:
-        listed = self._listed_splits.get(_in_real_folder(entry.path)) if self.listed else None
+        listed = self._listed_splits.get(in_real_folder(entry.path)) if self.listed else None
         if listed:
             return listed
         return self.split_for(entries.split_of(entry, source, self._split_folders))
@@ -157,11 +158,6 @@ def like(folder: str, splits: list[str]) -> str | None:
     """Returns the split that has a folder's name, or another spelling of it."""
     spellings = next((group for group in _SAME_SPLIT if folder in group), ())
     return next((name for name in (folder, *spellings) if name in splits), None)
-
-
-def _in_real_folder(path: str) -> str:
-    folder, name = os.path.split(path)
-    return os.path.join(os.path.realpath(folder), name)
 
 
 def _possible_runs(folder: Folder) -> Iterator[Entry]:

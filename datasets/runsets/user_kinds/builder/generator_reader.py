@@ -1,7 +1,6 @@
 """The shape whose `_generate_examples` takes the path. One builder serves a worker's runs."""
 
 import contextlib
-import fnmatch
 import functools
 import glob
 import os
@@ -12,24 +11,31 @@ from runsets.errors import DataError
 from runsets.fs import files
 from runsets.readers.runs import Run
 from runsets.store.about import About
-from runsets.user_kinds.builder import beam_steps, calls, placing
+from runsets.user_kinds.builder import beam_steps, calls, own_paths, placing
 from runsets.user_kinds.builder.calls import WILDCARD, Call
 from runsets.user_kinds.builder.placing import Way
 from runsets.user_kinds.builder.reader import BuilderReader, Generated, Made
 from runsets.user_kinds.builder.together import Together
 from runsets.user_kinds.builder.values import Respelling
 
+_UNSTEADY = (
+    "_split_generators gave the generator other values than when the build began, so the runs "
+    "may not agree with each other. If files were arriving, build again. Otherwise, sort what it "
+    "takes from a set, and give it no clock or unseeded chance."
+)
+
 
 class GeneratorReader(BuilderReader):
     """Calls the generator as `_split_generators` does, with a run in place of the fixed path.
 
     Attributes:
-      has_calls: False if `_split_generators` fails, as it may where its folders are absent.
+      handed: `Calls.handed` when the build began. None if `_split_generators` fails, as it may
+        where its folders are absent.
       takes_list: Whether the generator takes a list of paths.
       told: What the builder says of itself.
     """
 
-    has_calls: bool
+    handed: str | None
     takes_list: bool
     told: About
 
@@ -60,7 +66,9 @@ class GeneratorReader(BuilderReader):
         fixed = call.arguments.get(self.argument.name)
         own = "".join(calls.texts_in(fixed))
         if self.takes_list:
-            first, *others = (self._like(fixed, path) for path in together.paths)
+            shown = [self._shown(made, fixed, run) for run in together.runs]
+            paths = map(own_paths.usable, shown, together.paths)
+            first, *others = (self._like(fixed, path) for path in paths)
             value = sum(others, start=first)
         elif WILDCARD.search(own):
             value = fixed.__class__(together.glob(own))  # type: ignore[call-arg]
@@ -76,26 +84,37 @@ class GeneratorReader(BuilderReader):
         made = stack.enter_context(self._shared())
         call = self._call(made, run.split)
         fixed = call.arguments.get(self.argument.name)
-        places = []
+        shown = self._shown(made, fixed, run)
+        local = []
 
         def attempt(way: Way) -> Iterable[Any]:
-            places.append(stack.enter_context(placing.placed(run, way)))
-            arguments = {**call.arguments, self.argument.name: self._like(fixed, places[-1].given)}
+            place = stack.enter_context(placing.placed(run, way))
+            given = own_paths.usable(shown, place.given) if way is Way.ITSELF else place.given
+            local.append(given if way is Way.ITSELF else place.local)
+            arguments = {**call.arguments, self.argument.name: self._like(fixed, given)}
             return beam_steps.items_of(calls.generate(made.builder, arguments))
 
         ways = self._ways(fixed, run)
         attempts = [functools.partial(attempt, way) for way in ways]
         number, items = placing.first_that_yields(attempts)
-        respell = Respelling(places[number].local, _shown(fixed, run))
-        return ways[number], Generated(made.converter, items, respell)
+        is_steady = self.handed is None or self.handed == made.calls(self.argument.name).handed
+        respell = Respelling(local[number], shown)
+        warnings = [] if is_steady else [_UNSTEADY]
+        return ways[number], Generated(made.converter, items, respell, warnings)
+
+    def _shown(self, made: Made, fixed: object, run: Run) -> str:
+        """Returns a run's path as the builder's own path, glob or list would have given it."""
+        if not isinstance(fixed, list | tuple):
+            return own_paths.like("".join(calls.texts_in(fixed)), run.path)
+        listed = made.calls(self.argument.name).listed.get(own_paths.in_real_folder(run.path))
+        folder = os.path.dirname("".join(calls.texts_in(fixed[:1])))
+        return listed or own_paths.like(folder, run.path)
 
     def _call(self, made: Made, split: str | None) -> Call:
-        if not self.has_calls:
+        if self.handed is None:
             return Call({})
-        if made.calls is None:
-            made.calls = calls.of(made.builder)
-        by_split = made.calls
-        if split in by_split:
+        by_split = made.calls(self.argument.name).by_split
+        if split and split in by_split:
             return by_split[split]
         if calls.differ_beside(by_split.values(), self.argument.name):
             raise DataError(
@@ -138,21 +157,3 @@ class DividingGeneratorReader(GeneratorReader):
 
     def divide(self, run: Run) -> list[Run]:
         return [run.piece(split, split=split) for split in self.finder.fixed]
-
-
-def _shown(fixed: object, run: Run) -> str:
-    """Returns a run's path as the builder's own relative path or glob would have given it."""
-    texts = calls.texts_in(fixed)
-    if not texts or os.path.isabs(texts[0]) or files.is_url(texts[0]):
-        return run.path
-    own = texts[0].rstrip("/")
-    if isinstance(fixed, list | tuple):
-        own = os.path.dirname(own)
-    parts = run.path.split("/")
-    start = "./" if own.startswith("./") else ""
-    for pattern in (own, f"{own}/*"):
-        pattern = pattern.removeprefix(start)
-        tail = "/".join(parts[-len(pattern.split("/")) :])
-        if fnmatch.fnmatchcase(tail, pattern):
-            return start + tail
-    return run.path

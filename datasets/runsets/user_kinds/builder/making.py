@@ -8,13 +8,14 @@ import os
 from collections.abc import Mapping
 from typing import Any
 
+from runsets import digests
 from runsets.arguments import is_unset
 from runsets.edits.code.tracebacks import running_user_code
 from runsets.errors import UsageError, UserCodeError, suggestion
 from runsets.readers import entries
 from runsets.store.about import About
 from runsets.user_kinds.builder import calls, parameters, tfds_insides
-from runsets.user_kinds.builder.calls import Call
+from runsets.user_kinds.builder.calls import Calls
 from runsets.user_kinds.builder.construction import Construction
 from runsets.user_kinds.builder.finding import Finder
 from runsets.user_kinds.builder.generator_reader import DividingGeneratorReader, GeneratorReader
@@ -54,7 +55,10 @@ def reader(
     if argument.place is not Place.GENERATOR:
         return SplitsReader(finder=Finder(glob, {}, argument.wants_folder), **shared)
     takes_more = any(each.place is Place.GENERATOR and each != argument for each in known)
-    found, about = _survey(loaded, construction, needs_calls=takes_more)
+    surveyed, about = _survey(loaded, construction, argument.name, needs_calls=takes_more)
+    found = surveyed.by_split
+    if surveyed.handed:
+        shared["code"] = digests.of_json([loaded.digest, surveyed.handed])
     values = {split: call.arguments.get(argument.name) for split, call in found.items()}
     fixed = {split: _fixed_path(value) for split, value in values.items()}
     share_one_path = len(set(map(repr, values.values()))) == 1
@@ -64,7 +68,8 @@ def reader(
     finder = Finder(glob, fixed, False, _listed_paths(values))
     are_lists = [isinstance(value, list | tuple) for value in values.values() if value is not None]
     takes_list = all(are_lists) if are_lists else argument.wants_list
-    return shape(finder=finder, has_calls=bool(found), takes_list=takes_list, told=about, **shared)
+    handed = surveyed.handed if found else None
+    return shape(finder=finder, handed=handed, takes_list=takes_list, told=about, **shared)
 
 
 def settle(cls: Any) -> None:
@@ -121,8 +126,8 @@ def _construction(
 
 
 def _survey(
-    loaded: UserClass, construction: Construction, *, needs_calls: bool
-) -> tuple[dict[str, Call], About]:
+    loaded: UserClass, construction: Construction, argument: str, *, needs_calls: bool
+) -> tuple[Calls, About]:
     """Returns how each split calls the generator, and what the builder says of itself.
 
     Without `needs_calls`, there are none if `_split_generators` misses its fixed folders.
@@ -131,18 +136,19 @@ def _survey(
     outline = construction.outline(cls)
     if outline is not None:
         with contextlib.suppress(UserCodeError), running_user_code():
-            return calls.of(outline), tfds_insides.about(outline)
+            return calls.of(outline, argument), tfds_insides.about(outline)
     builder = construction.make(cls)
-    loaded.idle.setdefault(repr(construction), []).append(Made(builder))
+    made = Made(builder)
+    loaded.idle.setdefault(repr(construction), []).append(made)
     try:
-        return calls.of(builder), tfds_insides.about(builder)
+        return made.calls(argument), tfds_insides.about(builder)
     except (OSError, AssertionError) as error:
         if needs_calls:
             raise
         logging.getLogger("runsets").warning(
             "%s._split_generators is passed over, since it raises %r.", cls.__name__, error
         )
-        return {}, tfds_insides.about(builder)
+        return Calls(argument), tfds_insides.about(builder)
 
 
 def _fixed_path(value: object) -> str:

@@ -14,8 +14,8 @@ from runsets.edits.code.tracebacks import running_user_code
 from runsets.errors import DataError, count
 from runsets.readers.reader import Contents
 from runsets.readers.runs import Folder, Run
-from runsets.user_kinds.builder import dependence, other_files
-from runsets.user_kinds.builder.calls import Call
+from runsets.user_kinds.builder import calls, dependence, other_files
+from runsets.user_kinds.builder.calls import Calls
 from runsets.user_kinds.builder.construction import Construction
 from runsets.user_kinds.builder.finding import Finder
 from runsets.user_kinds.builder.parameters import Parameter
@@ -30,6 +30,7 @@ class Generated(NamedTuple):
     converter: Converter
     items: Iterable[Any]
     respell: Respelling
+    warnings: Sequence[str] = ()
 
 
 class Made:
@@ -37,7 +38,12 @@ class Made:
 
     def __init__(self, builder: Any) -> None:
         self.builder = builder
-        self.calls: dict[str, Call] | None = None
+        self._calls: Calls | None = None
+
+    def calls(self, argument: str) -> Calls:
+        if self._calls is None:
+            self._calls = calls.of(self.builder, argument)
+        return self._calls
 
     @functools.cached_property
     def converter(self) -> Converter:
@@ -115,7 +121,8 @@ class BuilderReader(StandIn):
     def _examples(self, run: Run, warnings: list[str]) -> Generator[Any, None, None]:
         """Yields the features and then the examples, so that closing it cleans up after both."""
         with contextlib.ExitStack() as stack, running_user_code():
-            converter, items, respell = self._generate(run, stack)
+            converter, items, respell, cautions = self._generate(run, stack)
+            warnings += cautions
             yield converter.features
             made, skipped = 0, 0
             for item in items:
