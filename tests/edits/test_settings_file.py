@@ -1,5 +1,6 @@
 """A settings file, with a kind, options and edits for each source."""
 
+import h5py
 import numpy as np
 import pytest
 
@@ -145,3 +146,20 @@ def test_a_bad_file_is_refused_with_the_cause(lab, content, message):
     with pytest.raises(runsets.UsageError) as caught:
         lab.refresh(file=file)
     assert str(file) in str(caught.value) and message in str(caught.value)
+
+
+def test_the_list_and_the_card_name_each_kind_of_a_mixed_dataset(tmp_path):
+    for name in ("arrays/episode_0.npz", "tables/episode_0.h5"):
+        (tmp_path / name).parent.mkdir()
+    np.savez(tmp_path / "arrays/episode_0.npz", action=np.zeros((3, 2)))
+    with h5py.File(tmp_path / "tables/episode_0.h5", "w") as stored:
+        stored["action"] = np.zeros((3, 2))
+    (tmp_path / "mixed.toml").write_text(
+        'name = "mixed"\ndata_dir = "data"\n'
+        '[[sources]]\npath = "arrays"\nlabel = "a"\nkind = "files"\n'
+        '[[sources]]\npath = "tables"\nlabel = "t"\nkind = "hdf5"\noptions.examples = "/"\n'
+    )
+    result = runsets.build(file=tmp_path / "mixed.toml", workers=0)
+    assert [each.kind for each in runsets.ls(data_dir=tmp_path / "data")] == ["files, hdf5"]
+    runsets.export(result.path, tmp_path / "shared", format="parquet")
+    assert "| kind | `files, hdf5` |" in (tmp_path / "shared/README.md").read_text()

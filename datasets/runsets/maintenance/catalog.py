@@ -18,7 +18,12 @@ _RUN_KEYS = ("name", "builder", "uuid", "split", "examples", "source", "warnings
 
 @dataclasses.dataclass(frozen=True)
 class Summary:
-    """A dataset as of its latest snapshot. `bytes` is the size of that snapshot's shards."""
+    """A dataset as of its latest snapshot.
+
+    Attributes:
+      kind: That of its runs. If its sources have several, they are joined by commas.
+      bytes: The size of that snapshot's shards.
+    """
 
     name: str
     dataset: str
@@ -131,7 +136,7 @@ def _summary(dataset: Dataset, versions: list[int]) -> Summary:
         path=latest.path,
         versions=tuple(f"{version}.0.0" for version in versions),
         created=latest.manifest.created,
-        kind=latest.manifest.settings.kind,
+        kind=", ".join(latest.manifest.settings.kinds()) or None,
         runs=len(latest.manifest.runs),
         splits=latest.manifest.splits,
         bytes=_size(latest),

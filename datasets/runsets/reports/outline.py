@@ -47,7 +47,7 @@ def settings(manifest: Manifest) -> dict[str, str]:
     """Returns the settings that shape the data, in words. They name no folder of the user's."""
     given = manifest.settings
     found = {
-        "kind": given.kind and _without_folders(given.kind),
+        "kind": ", ".join(map(_without_folders, given.kinds())),
         "options": ", ".join(f"{key}={value}" for key, value in given.options.items()),
         "preset": given.preset,
         "edits": _edits(given),

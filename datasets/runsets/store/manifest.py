@@ -159,6 +159,11 @@ class Settings(Edits):
             supervised_keys=self.supervised_keys or self.about.supervised_keys,
         )
 
+    def kinds(self) -> list[str]:
+        """Returns the kinds that its sources are read as, each once."""
+        used = [each.kind or self.kind for each in self.sources] or [self.kind]
+        return list(dict.fromkeys(filter(None, used)))
+
     def code_names(self) -> list[str]:
         """Returns the names of all the code that a build with these settings would load."""
         groups: list[Source | Settings] = [self, *self.sources]
