@@ -71,9 +71,15 @@ def test_a_build_keeps_so_many_but_spares_what_holds_other_files(tmp_path, data_
     for name in "abc":
         tallies.write(name).build()
     (tallies.snapshot(1) / "notes.txt").write_text("mine")
-    tallies.build(keep=1, dry_run=True)
+    foreseen = tallies.build(keep=1, dry_run=True).remarks
+    assert foreseen == ("--keep 1 would remove runset/tally:2.0.0.",)
+    foreseen = tallies.write("d").build(keep=1, dry_run=True).remarks
+    assert foreseen == ("--keep 1 would remove runset/tally:2.0.0, runset/tally:3.0.0.",)
     assert versions(data_dir, "tally") == [1, 2, 3]
-    result = tallies.write("d").build(keep=1)
+    view = runsets.open(tallies.snapshot(3))
+    result = tallies.build(keep=1)
+    with pytest.raises(runsets.DataError, match="open it again if --keep"):
+        view[0]
     assert versions(data_dir, "tally") == [1, 4]
     assert "notes.txt" in "".join(result.warnings)
     assert result.remarks == ("--keep 1 removed runset/tally:2.0.0, runset/tally:3.0.0.",)

@@ -80,18 +80,21 @@ def test_a_run_waits_for_its_marker_and_is_no_reason_for_a_snapshot(project):
     assert statuses(project.refresh()) == {"a": "reused", "b": "built"}
 
 
-def test_a_run_that_changes_behind_its_marker_is_warned_of(project):
+@pytest.mark.parametrize("min_age", [None, "5s"])
+def test_a_run_that_changes_behind_its_marker_is_warned_of(project, min_age):
     project.add("a", "b", "c")
     for name in "abc":
         (project.source / name / "DONE").touch()
     age(project.source, 100)
-    project.build(ready="DONE", split="train")
+    project.build(ready="DONE", split="train", min_age=min_age)
     project.edit("a")
     project.edit("b")
-    (project.source / "b/DONE").touch()
     (project.source / "c/metadata.json").touch()
+    age(project.source, 10)
+    for name in "ac":
+        os.utime(project.source / name / "DONE", (0, 0))
     (warning,) = project.refresh().warnings
-    assert "written to after their DONE, and were converted as they are: a. " in warning
+    assert "written to after their DONE, and are taken as they are: a. " in warning
     assert not project.refresh().warnings
 
 

@@ -53,7 +53,8 @@ def missing_as_damage() -> Iterator[None]:
         yield
     except FileNotFoundError as error:
         raise DataError(
-            f"{error.filename or error} is missing. Run `runsets verify --repair` on the dataset."
+            f"{error.filename or error} is missing. Run `runsets verify --repair` on the dataset, "
+            "or open it again if --keep or `runsets rm` has removed this snapshot."
         ) from error
 
 

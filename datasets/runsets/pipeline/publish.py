@@ -69,9 +69,10 @@ def publish(context: Context, verdict: Verdict) -> BuildResult:
             context.check_still_latest()
         highest = max(version, context.state.highest_version)
         context.dataset.save_state(State(verdict.settings, highest, _named_code(context, verdict)))
-        pruning = retention.apply(context.dataset, verdict.settings.keep)
-        warnings += pruning.warnings
-        remarks += pruning.remarks
+    keep = verdict.settings.keep
+    pruning = retention.apply(context.dataset, keep, newest=version, dry_run=context.dry_run)
+    warnings += pruning.warnings
+    remarks += pruning.remarks
 
     result = dataclasses.replace(
         verdict.result(context),

@@ -15,17 +15,19 @@ class Pruning:
     warnings: tuple[str, ...] = ()
 
 
-def apply(dataset: Dataset, keep: int | None) -> Pruning:
-    """Removes all but the newest snapshots."""
+def apply(dataset: Dataset, keep: int | None, *, newest: int, dry_run: bool) -> Pruning:
+    """Removes all but the newest snapshots. In a dry run, `newest` may be yet to come."""
     if not keep:
         return Pruning()
     removed, warnings = [], []
-    for version in dataset.versions()[:-keep]:
+    for version in sorted({*dataset.versions(), newest})[:-keep]:
         obstacle = snapshot_removal.obstacle(dataset.path(version))
         if obstacle:
             warnings.append(f"--keep leaves {dataset.reference(version)}: {obstacle}")
-        else:
+            continue
+        if not dry_run:
             snapshot_removal.remove_snapshot(dataset, version)
-            removed.append(dataset.reference(version))
-    remarks = (f"--keep {keep} removed {abridged(removed)}.",) if removed else ()
+        removed.append(dataset.reference(version))
+    verb = "would remove" if dry_run else "removed"
+    remarks = (f"--keep {keep} {verb} {abridged(removed)}.",) if removed else ()
     return Pruning(remarks, tuple(warnings))

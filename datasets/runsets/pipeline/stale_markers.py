@@ -13,9 +13,9 @@ _MOST_CHECKED = 200
 
 
 def checked(jobs: Sequence[Convert], draft: Draft) -> Draft:
-    """Returns the draft with the warning. `--min-age` makes it needless."""
+    """Returns the draft with the warning."""
     pattern = draft.settings.ready
-    if not pattern or draft.settings.min_age or not any(job.published for job in jobs):
+    if not pattern or not any(job.published for job in jobs):
         return draft
     digests = {each.name: each.entry.digest for each in draft.outcomes if each.entry}
     changed = [
@@ -31,8 +31,9 @@ def checked(jobs: Sequence[Convert], draft: Draft) -> Draft:
     if not names:
         return draft
     warning = (
-        f"These runs were written to after their {pattern}, and were converted as they are: "
-        f"{abridged(names)}. If they are being made again, they may mix old and new files until "
-        "the next build. Delete a run's marker before writing to it, or add --min-age."
+        f"These runs were written to after their {pattern}, and are taken as they are: "
+        f"{abridged(names)}. If one was being made again, it may mix old and new files, and the "
+        "dataset keeps that mix until the run is finished or excluded. Delete a run's marker "
+        "before writing to it."
     )
     return dataclasses.replace(draft, warnings=[*draft.warnings, warning])
