@@ -2,6 +2,7 @@
 # Installs the committed package away from the checkout, in each way that docs/install.md gives,
 # and does the main job with each. Run scripts/test.sh first: it installs uv.
 # The arguments choose among: plain old colab light. By default all are checked.
+# RUNSETS_NEWEST_PYTHON names another interpreter for `plain`, which gets the newest libraries.
 set -euo pipefail
 root="$(cd "$(dirname "$0")/.." && pwd)"
 python="$root/.venv/bin/python"
@@ -26,7 +27,7 @@ quietly() { "$@" >log 2>&1 || { cat log; exit 1; }; }
 
 plain() {
   uv pip install --python env "git+file://$root"
-  quietly env/bin/python main_job.py
+  quietly env/bin/python main_job.py --newest
 }
 
 # Installs the wheel into an environment that has these exact versions, which must stay.
@@ -54,8 +55,10 @@ light() {
 [ $# -gt 0 ] || set -- plain old colab light
 for way in "$@"; do
   rm -rf env data mp4 exr
-  uv venv --python "$python" env
+  interpreter="$python"
+  [ "$way" != plain ] || interpreter="${RUNSETS_NEWEST_PYTHON:-$python}"
+  uv venv --python "$interpreter" env
   began=$SECONDS
   "$way"
-  echo "The $way install does the main job ($((SECONDS - began)) s)."
+  echo "The $way install does the main job on $(env/bin/python --version) ($((SECONDS - began)) s)."
 done

@@ -1,6 +1,6 @@
 """Does the main job with an installed runsets, beside `renders` and `throws_builder.py`.
 
-    python main_job.py [--light] [--oldest] [PACKAGE==VERSION ...]
+    python main_job.py [--light] [--oldest | --newest] [PACKAGE==VERSION ...]
 
 scripts/check_install.sh runs it in each environment. The named versions must be those installed.
 """
@@ -115,6 +115,21 @@ def without_tensorflow_and_beam(view):
     assert "pip install tensorflow-datasets" in own
 
 
+def with_video_and_a_function_from_the_command():
+    import av
+
+    frames = np.random.default_rng(0).integers(256, size=(3, 16, 16, 3), dtype=np.uint8)
+    pathlib.Path("takes/take_0").mkdir(parents=True)
+    with av.open("takes/take_0/camera.mkv", "w") as file:
+        stream = file.add_stream("ffv1", 10, width=16, height=16, pix_fmt="bgr0")
+        for frame in frames:
+            file.mux(stream.encode(av.VideoFrame.from_ndarray(frame, format="rgb24")))
+        file.mux(stream.encode())
+    pathlib.Path("edit.py").write_text("def first(take):\n    return {'seen': take['camera'][0]}")
+    command("build", "takes", "--map", "edit.py:first")
+    assert (runsets.open("takes", **HERE)[0]["seen"] == frames[0]).all()
+
+
 def with_the_oldest_libraries(view):
     twice = "origin.run = (SELECT max(origin.run) FROM examples)"
     assert "needs duckdb 1.5 or later" in refusal(view.where, twice)
@@ -135,6 +150,8 @@ def main():
     else:
         through_tfds_and_beam(view)
         through_a_builder_of_ones_own()
+    if "--newest" in sys.argv:
+        with_video_and_a_function_from_the_command()
     if "--oldest" in sys.argv:
         with_the_oldest_libraries(view)
     if pins.get("tensorflow-datasets") == "4.9.3":

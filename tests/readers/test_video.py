@@ -150,3 +150,12 @@ def test_a_playlist_opens_neither_a_file_nor_a_url(tmp_path, monkeypatch):
         server.setblocking(False)
         with pytest.raises(BlockingIOError):
             server.accept()
+
+
+def test_a_tag_that_is_not_utf8_does_not_matter(tmp_path):
+    path = tmp_path / "a.mp4"
+    videos.write(path, videos.pictures(4))
+    expected, data = videos.decoded(path), path.read_bytes()
+    assert b"Lavf" in data and b"VideoHandler" in data
+    path.write_bytes(data.replace(b"Lavf", b"Caf\xe9").replace(b"VideoHandler", b"Vid\xe9oHandler"))
+    np.testing.assert_array_equal(read(spans.whole(file_of(path))), expected)

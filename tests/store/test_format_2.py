@@ -74,6 +74,9 @@ def test_it_opens_and_verifies(old, name):
     assert stock_numbers(f"runset/{name}", old.data_dir) == NUMBERS
 
 
+@pytest.mark.skipif(
+    sys.version_info[:2] != (3, 11), reason="The reader's bytecode is in the UUIDs."
+)
 @pytest.mark.parametrize("name", LAYOUTS)
 def test_it_accepts_a_new_run_and_converts_no_other(old, name):
     before = tree(old.snapshot(2, name))

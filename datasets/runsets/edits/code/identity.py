@@ -19,7 +19,9 @@ from runsets.errors import UsageError
 _PLAIN = frozenset([type(None), type(...), bool, int, float, complex, str, bytes, range])
 _BOOKKEEPING = frozenset(
     [
+        "__annotate_func__",
         "__annotations__",
+        "__annotations_cache__",
         "__dataclass_fields__",
         "__dataclass_params__",
         "__doc__",

@@ -4,7 +4,6 @@ import functools
 import os
 import re
 import site
-import sysconfig
 from typing import TYPE_CHECKING, NamedTuple
 
 from runsets import digests
@@ -13,6 +12,8 @@ if TYPE_CHECKING:
     from importlib.metadata import Distribution
 
 _OURS = os.path.dirname(os.path.dirname(os.path.dirname(__file__))) + os.sep
+# Not from sysconfig: its first call imports a module, which an import hook of ours asks about.
+_STANDARD_LIBRARY = os.path.dirname(os.__file__) + os.sep
 _IN_SITE_FOLDER = re.compile(r".*[/\\](?:site|dist)-packages(?=[/\\])")
 
 
@@ -36,7 +37,7 @@ def is_own(path: str | None) -> bool:
         return False
     if _site_folder(path):
         return package_of(path) is None
-    return not path.startswith(_standard_library())
+    return not path.startswith(_STANDARD_LIBRARY)
 
 
 def package_of(path: str | None) -> Package | None:
@@ -107,8 +108,3 @@ def _site_folder(path: str) -> str | None:
 @functools.cache
 def _site_folders() -> list[str]:
     return site.getsitepackages()
-
-
-@functools.cache
-def _standard_library() -> str:
-    return sysconfig.get_path("stdlib") + os.sep

@@ -4,11 +4,12 @@ import contextlib
 import dataclasses
 import functools
 from collections.abc import Callable, Iterator
-from typing import IO
+from typing import IO, Any
 
 import av
 from av.container import InputContainer
 from av.video.stream import VideoStream
+from packaging.version import Version
 
 from runsets import libraries, limits
 from runsets.errors import DataError
@@ -21,6 +22,8 @@ _OPTIONS = {
     "protocol_whitelist": "none",
     "max_pixels": str(limits.VIDEO_PIXELS),
 }
+# A title need not be UTF-8. PyAV 19 accepts that by itself, and no longer has the argument.
+_TAGS: dict[str, Any] = {"metadata_errors": "replace"} if Version(av.__version__).major < 19 else {}
 
 
 @dataclasses.dataclass(frozen=True)
@@ -71,7 +74,7 @@ def _container(file: IO[bytes]) -> InputContainer:
     lfs.refuse_pointer(start)
     file.seek(0)
     try:
-        return av.open(_Bytes(file), "r", options=dict(_OPTIONS), metadata_errors="replace")
+        return av.open(_Bytes(file), "r", options=dict(_OPTIONS), **_TAGS)
     except av.FFmpegError as error:
         raise DataError(
             f"it is cut off, or is no video in a usual container such as MP4 ({error.strerror})"
