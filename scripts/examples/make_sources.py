@@ -65,9 +65,9 @@ def write_lerobot_episode(folder: pathlib.Path, number: int) -> None:
 
     video = folder / LEROBOT_VIDEO.format(video_key=LEROBOT_CAMERA, episode_index=number)
     with av.open(with_folder(video), "w") as container:
-        stream = container.add_stream("libx264", FPS)
-        stream.height, stream.width = LEROBOT_SIZE
-        for frame in frames(rng, *LEROBOT_SIZE):
+        height, width = LEROBOT_SIZE
+        stream = container.add_stream("libx264", FPS, height=height, width=width)
+        for frame in frames(rng, height, width):
             container.mux(stream.encode(av.VideoFrame.from_ndarray(frame, "rgb24")))
         container.mux(stream.encode())
 

@@ -33,9 +33,10 @@ def write(
     with av.open(str(path), "w", options=muxing or {}) as file:
         rate = fractions.Fraction(fps).limit_denominator(1001)
         stream = file.add_stream(codec, rate, options=options or {})
-        stream.height, stream.width = frames[0].shape[:2]
-        stream.pix_fmt = stored
-        stream.thread_count = 1
+        encoder = stream.codec_context
+        encoder.height, encoder.width = frames[0].shape[:2]
+        encoder.pix_fmt = stored
+        encoder.thread_count = 1
         for number, pixels in zip(numbers or range(len(frames)), frames, strict=True):
             frame = av.VideoFrame.from_ndarray(pixels, format=given)
             frame.pts = number

@@ -67,6 +67,11 @@ def test_a_relative_path_reaches_the_generator_as_the_builder_spells_it(paths, w
     assert values() == {"mon/b1.txt": "mon", "tue/c1.txt": "tue"}
 
 
+def test_a_listed_folder_keeps_its_one_slash():
+    build("sorted(glob.glob('data/*/'))", "path.split('/')")
+    assert values() == {"mon": "['data', 'mon', '']", "tue": "['data', 'tue', '']"}
+
+
 def test_a_table_is_found_by_the_builders_own_paths():
     result = build("self.all, {path: n for n, path in enumerate(self.all)}", "table[path]")
     assert values() == {"mon/b1.txt": "0", "tue/c1.txt": "1"} and not result.warnings

@@ -50,7 +50,8 @@ class Calls:
     def listed(self) -> dict[str, str]:
         """Each path in the calls as it is spelled there, by its `in_real_folder`."""
         values = [call.arguments.get(self.argument) for call in self.by_split.values()]
-        return {own_paths.in_real_folder(path): path for each in values for path in texts_in(each)}
+        paths = [path.rstrip("/") for each in values for path in texts_in(each)]
+        return {own_paths.in_real_folder(path): path for path in paths}
 
 
 def texts_in(value: object) -> list[str]:

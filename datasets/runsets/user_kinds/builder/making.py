@@ -25,7 +25,7 @@ from runsets.user_kinds.builder.splits_reader import SplitsReader
 from runsets.user_kinds.user_class import UserClass
 
 # Raise it when the same builder and run would give other records.
-_VERSION = 1
+_VERSION = 2
 _OURS = ("runs", "argument")
 
 

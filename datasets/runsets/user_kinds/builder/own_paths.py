@@ -28,5 +28,5 @@ def usable(spelled: str, local: str) -> str:
 
 def in_real_folder(path: str) -> str:
     """Returns one form for all spellings of a path. Links to one file stay apart."""
-    folder, name = os.path.split(path.rstrip("/"))
+    folder, name = os.path.split(path)
     return os.path.join(os.path.realpath(folder), name)
