@@ -4,6 +4,7 @@ import contextlib
 import json
 import os
 import signal
+import sys
 import textwrap
 import time
 
@@ -92,6 +93,8 @@ def test_a_worker_follows_the_drivers_variables_and_keeps_its_own(monkeypatch):
     ids=["fork", "shell", "fork-in-c"],
 )
 def test_a_crash_is_noticed_while_the_readers_own_child_lives(tmp_path, start_child, forks):
+    if sys.version_info[:2] == (3, 12) and not forks:
+        pytest.skip("At exit, Python 3.12 waits for its resource tracker, and that for the child.")
     with building(tmp_path, f"{start_child}\nos._exit(3)", forks=forks) as build:
         assert build.wait(timeout=30) == 1
         (run,) = json.loads(build.stdout.readline())["runs"]

@@ -27,12 +27,12 @@ every_dataset = pytest.mark.parametrize(
     ("release", "name"), [(each, name) for each in CONTENTS for name in CONTENTS[each]["values"]]
 )
 BUILDS = [(each, name) for each in CONTENTS for name in CONTENTS[each]["builds"]]
+FIRST = "39bd6a6"
 # The first release stored the vectors in RLDS steps as bytes, which no trainer could read.
 CORRECTED = [
     (release, name)
     for release, name in BUILDS
-    if release == next(iter(CONTENTS))
-    and CONTENTS[release]["builds"][name]["settings"]["options"].get("steps")
+    if release == FIRST and CONTENTS[release]["builds"][name]["settings"]["options"].get("steps")
 ]
 every_kind = pytest.mark.parametrize(
     ("release", "name"), [each for each in BUILDS if each not in CORRECTED]
@@ -113,11 +113,24 @@ def uncompressed_bytes(name, data_dir):
     return {run: list(map(other_fields, found[run])) for run in found}
 
 
+def without_pixels(digests, view):
+    """Leaves pictures their dtype and shape, since lossy video decodes differently by processor."""
+    fields = schema.fields(view.features).values()
+    pictures = {f"/{field.path}" for field in fields if isinstance(field.leaf, schema.Image)}
+    return [
+        {path: text.rpartition(" ")[0] if path in pictures else text for path, text in each.items()}
+        for each in digests
+    ]
+
+
 def assert_converted_alike(name, stored, data_dir):
     assert runs_of(name, data_dir) == runs_of(name, stored.data_dir)
     view = runsets.open(name, data_dir=data_dir)
     assert view.features == runsets.open(name, data_dir=stored.data_dir).features
-    assert value_digests(view) == stored.contents["values"][name]
+    found, recorded = value_digests(view), stored.contents["values"][name]
+    if name in stored.contents["builds"] and any(stored.source(name).rglob("*.mp4")):
+        found, recorded = without_pixels(found, view), without_pixels(recorded, view)
+    assert found == recorded
     assert uncompressed_bytes(name, data_dir) == uncompressed_bytes(name, stored.data_dir)
 
 
@@ -148,7 +161,8 @@ def test_a_fresh_build_gives_the_same_uuids_values_and_bytes(stored, name, tmp_p
     assert_converted_alike(name, stored, tmp_path)
 
 
-@every_release
+# Later releases use ISA-L, whose bytes may differ by processor.
+@pytest.mark.parametrize("release", [FIRST])
 def test_a_lost_render_is_repaired_in_place_with_the_compressor_that_wrote_it(stored, tmp_path):
     data_dir = stored.copy_data_dir(tmp_path)
     path = runsets.build(stored.source("kubric"), name="kubric", data_dir=data_dir, **QUIETLY).path
