@@ -1,6 +1,8 @@
 """What `_split_generators` gives the generator: its own paths, and tables made of all runs."""
 
+import collections
 import dataclasses
+import glob
 import pathlib
 
 import numpy as np
@@ -10,25 +12,40 @@ import runsets
 from runsets.user_kinds.builder import handed_values
 
 BUILDER = """
-import glob, os, random
+import functools, glob, os, random
 
 import tensorflow_datasets as tfds
 
 
+def names_of(builder):
+    return builder.names
+
+
 class Told(tfds.core.GeneratorBasedBuilder):
     VERSION = tfds.core.Version("1.0.0")
+
+    def __init__(self, **keywords):
+        self.names = []
+        super().__init__(**keywords)
+
+    @functools.cached_property
+    def kept_names(self):
+        return self.names
+
+    def _scan(self):
+        self.all = sorted(glob.glob("data/*/*.txt"))
 
     def _info(self):
         features = tfds.features.FeaturesDict({{"value": tfds.features.Text()}})
         return tfds.core.DatasetInfo(builder=self, features=features)
 
     def _split_generators(self, dl_manager):
-        self.all = sorted(glob.glob("data/*/*.txt"))
-        self.names = sorted({{os.path.basename(path)[0] for path in self.all}})
+        self._scan()
+        self.names = sorted({{open(path).read()[4] for path in self.all}})
         return {{"train": self._generate_examples({arguments})}}
 
     def _generate_examples(self, paths, table=None):
-        for path in glob.glob(paths) if isinstance(paths, str) else paths:
+        for path in glob.glob(paths, recursive=True) if isinstance(paths, str) else paths:
             yield str(path), {{"value": str({value})}}
 """
 
@@ -46,9 +63,11 @@ def add(*names):
         path.write_text(name)
 
 
-def build(arguments, value, workers=0):
+def build(arguments, value, workers=0, **keywords):
     pathlib.Path("told.py").write_text(BUILDER.format(arguments=arguments, value=value))
-    return runsets.build("data", kind="told.py", data_dir="out", split="train", workers=workers)
+    return runsets.build(
+        "data", kind="told.py", data_dir="out", split="train", workers=workers, **keywords
+    )
 
 
 def values():
@@ -65,6 +84,34 @@ def built(result):
 def test_a_relative_path_reaches_the_generator_as_the_builder_spells_it(paths, workers):
     assert not build(paths, "path.split('/')[1]", workers).warnings
     assert values() == {"mon/b1.txt": "mon", "tue/c1.txt": "tue"}
+
+
+@pytest.mark.parametrize("start", ["./data/*", "data/../data/*", "data/**/*/**", "link/*"])
+def test_any_glob_gives_the_paths_that_it_matches(start):
+    pathlib.Path("link").symlink_to("data")
+    build(f"'{start}/*.txt'", "path.split('/')", options={"runs": "*/*.txt"})
+    paths = sorted(glob.glob(f"{start}/*.txt", recursive=True))
+    assert sorted(values().values()) == [str(path.split("/")) for path in paths]
+
+
+def test_a_listed_name_with_brackets_is_no_glob():
+    add("fri/a [1].txt")
+    build("self.all", "open(path).read()")
+    assert values()["fri/a [1].txt"] == "fri/a [1].txt"
+
+
+def test_a_table_that_is_empty_in_another_folder_needs_confirming(tmp_path, monkeypatch):
+    build("'data/*/*.txt', self.names", "len(table)", workers=1)
+    monkeypatch.chdir("out")
+    with pytest.raises(runsets.ConfirmationError, match="own paths find no file"):
+        runsets.build(name="data", data_dir=".", workers=0)
+    monkeypatch.chdir(tmp_path)
+    assert set(values().values()) == {"2"}
+
+
+def test_reading_all_files_for_a_table_is_not_warned_of():
+    result = build("self.all, self.names", "table", workers=1)
+    assert not any(run.warnings for run in result.runs)
 
 
 def test_a_listed_folder_keeps_its_one_slash():
@@ -87,7 +134,14 @@ def test_from_another_folder_the_generator_gets_a_path_that_works(tmp_path, monk
 
 
 @pytest.mark.parametrize(
-    ("arguments", "table"), [("self.all, self.names", "table"), ("self.all", "self.names")]
+    ("arguments", "table"),
+    [
+        ("self.all, self.names", "table"),
+        ("self.all, dict.fromkeys(self.names).keys()", "list(table)"),
+        ("self.all", "self.names"),
+        ("self.all", "self.kept_names"),
+        ("self.all", "names_of(self)"),
+    ],
 )
 def test_all_runs_are_converted_again_only_when_a_table_of_labels_changes(arguments, table):
     code = arguments, f"{table}.index(os.path.basename(path)[0])"
@@ -101,7 +155,7 @@ def test_all_runs_are_converted_again_only_when_a_table_of_labels_changes(argume
     assert not any(run.warnings for run in result.runs)
 
 
-@pytest.mark.parametrize("extra", ["dl_manager", "dl_manager.download_dir"])
+@pytest.mark.parametrize("extra", ["dl_manager", "dl_manager.download_dir", "self._scan"])
 def test_the_temporary_folder_of_a_build_converts_nothing_again(extra):
     code = f"self.all, {extra}", "1"
     build(*code)
@@ -118,13 +172,14 @@ class Scale:
     factor: float
 
 
-def test_a_digest_tells_plain_values_apart_and_ignores_the_order_of_sets():
+def test_a_digest_tells_plain_values_apart():
     def digest(value):
-        return handed_values.digest([{"table": value}], {})
+        return handed_values.digest([{"table": value}])
 
     large = np.zeros(5000)
     apart = [1, 1.0, "1", b"1", [1], {1}, {1: 2}, {1: 3}, None, Scale(2.0), Scale(3.0), large]
     apart += [np.where(np.arange(5000) == 2500, 1.0, large), large.reshape(50, 100)]
+    apart += [{"a": 1, "b": 2}, {"b": 2, "a": 1}, collections.deque("a"), collections.deque("b")]
+    apart += [np.float32]
     assert len(set(map(digest, apart))) == len(apart)
-    assert digest({"a": 1, "b": 2}) == digest({"b": 2, "a": 1})
-    assert handed_values.digest([{}], {}) == ""
+    assert handed_values.digest([{}]) == ""

@@ -5,7 +5,7 @@ import dataclasses
 from collections.abc import Mapping, Sequence
 
 from runsets.edits.misses import Pattern
-from runsets.errors import DataError, UsageError
+from runsets.errors import DataError, UsageError, abridged
 from runsets.executors.jobs import Failure
 from runsets.pipeline import carrying
 from runsets.pipeline.convert_job import Convert, failed, unchanged
@@ -13,11 +13,12 @@ from runsets.pipeline.discover import Discovery
 from runsets.pipeline.finding.found import Found
 from runsets.pipeline.finding.stamps import Stamps
 from runsets.pipeline.outcomes import Binding, Draft
-from runsets.pipeline.recipe import Recipe
+from runsets.pipeline.recipe import Parts, Recipe
 from runsets.pipeline.transaction import Context
 from runsets.readers.reader import Reader
 from runsets.store import layout, run_names
 from runsets.store.manifest import RunEntry, Settings, Source
+from runsets.user_kinds.user_reader import StandIn
 
 
 @dataclasses.dataclass(frozen=True)
@@ -80,7 +81,7 @@ def make_plan(context: Context, found: Discovery, *, reset: bool) -> Plan:
         may_stay=_may_stay(context, found, {outcome.name for outcome in outcomes if outcome.entry}),
         warnings=found.warnings,
         members={run.name: run.members for run in found.runs if run.members},
-        concerns=found.concerns,
+        concerns=[*found.concerns, *_missed_inputs(jobs)],
         remarks=found.remarks,
         removals=dict.fromkeys(_newly_excluded(context, found), "excluded"),
         written_last=frozenset(
@@ -139,6 +140,24 @@ def _is_as_published(context: Context, entry: RunEntry, recipe: Recipe, digest: 
     file_format = context.previous.manifest.settings.file_format
     published = (entry.builder, entry.digest, entry.recipe, file_format)
     return published == (recipe.builder, digest, recipe.digest, recipe.file_format)
+
+
+def _missed_inputs(jobs: Sequence[Convert]) -> list[str]:
+    """Returns a concern if a user's builder may be running in the wrong working directory."""
+    names = [
+        job.found.name
+        for job in jobs
+        if job.published
+        and isinstance(job.recipe.reader, StandIn)
+        and job.recipe.reader.may_miss_inputs
+        and Parts.parse(job.published.recipe).code != job.recipe.parts.code
+    ]
+    if not names:
+        return []
+    return [
+        f"convert {abridged(names)} again while the builder's own paths find no file from this "
+        "working directory, so that what it computes from them, such as a table of labels, is empty"
+    ]
 
 
 def _settings_change(context: Context, new: Settings, source: Source) -> str | None:

@@ -39,6 +39,11 @@ class StandIn(Reader):
     def is_builder(self) -> bool:
         return False
 
+    @property
+    def may_miss_inputs(self) -> bool:
+        """Whether its identity could differ only because its files are not found from here."""
+        return False
+
     def company(self, run: Run) -> str | None:
         """Returns what the runs share that the class would take in one call; None if it is one."""
         return None

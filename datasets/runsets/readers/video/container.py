@@ -74,11 +74,12 @@ def _container(file: IO[bytes]) -> InputContainer:
     lfs.refuse_pointer(start)
     file.seek(0)
     try:
-        return av.open(_Bytes(file), "r", options=dict(_OPTIONS), **_TAGS)
+        container: InputContainer = av.open(_Bytes(file), "r", options=dict(_OPTIONS), **_TAGS)
     except av.FFmpegError as error:
         raise DataError(
             f"it is cut off, or is no video in a usual container such as MP4 ({error.strerror})"
         ) from error
+    return container
 
 
 def _stream(container: InputContainer) -> VideoStream:

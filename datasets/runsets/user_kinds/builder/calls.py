@@ -2,6 +2,7 @@
 
 import dataclasses
 import functools
+import glob
 import inspect
 import os
 import re
@@ -48,10 +49,14 @@ class Calls:
 
     @functools.cached_property
     def listed(self) -> dict[str, str]:
-        """Each path in the calls as it is spelled there, by its `in_real_folder`."""
+        """The `own_paths.by_real_path` of what `paths` yields."""
+        return own_paths.by_real_path(self.paths())
+
+    def paths(self) -> Iterator[str]:
+        """Yields what the calls' paths and globs lead to from here, as they spell it."""
         values = [call.arguments.get(self.argument) for call in self.by_split.values()]
-        paths = [path.rstrip("/") for each in values for path in texts_in(each)]
-        return {own_paths.in_real_folder(path): path for path in paths}
+        for text in dict.fromkeys(text for each in values for text in texts_in(each)):
+            yield from [text] if os.path.lexists(text) else glob.iglob(text, recursive=True)
 
 
 def texts_in(value: object) -> list[str]:
@@ -67,7 +72,7 @@ def of(builder: Any, argument: str) -> Calls:
     def record(*arguments: object, **keywords: object) -> Call:
         return Call(signature.bind(*arguments, **keywords).arguments)
 
-    before = handed_values.attributes(builder)
+    before = handed_values.marks(builder)
     vars(builder)["_generate_examples"] = record
     try:
         with tempfile.TemporaryDirectory(prefix=handed_values.SCRATCH_PREFIX) as scratch:
@@ -75,9 +80,10 @@ def of(builder: Any, argument: str) -> Calls:
     finally:
         del vars(builder)["_generate_examples"]
     by_split = {split: _as_call(builder, each) for split, each in splits.items()}
-    assigned = dict(handed_values.attributes(builder).items() - before.items())
     others = [call.beside(argument) for call in by_split.values()]
-    return Calls(argument, by_split, handed_values.digest(others, assigned))
+    return Calls(
+        argument, by_split, handed_values.digest([*others, handed_values.assigned(builder, before)])
+    )
 
 
 def differ_beside(found: Iterable[Call], argument: str) -> bool:

@@ -7,12 +7,13 @@ import os
 from collections.abc import Iterable
 from typing import Any
 
+from runsets.edits.code.inputs import Watch
 from runsets.errors import DataError
 from runsets.fs import files
 from runsets.readers.runs import Run
 from runsets.store.about import About
 from runsets.user_kinds.builder import beam_steps, calls, own_paths, placing
-from runsets.user_kinds.builder.calls import WILDCARD, Call
+from runsets.user_kinds.builder.calls import WILDCARD, Call, Calls
 from runsets.user_kinds.builder.placing import Way
 from runsets.user_kinds.builder.reader import BuilderReader, Generated, Made
 from runsets.user_kinds.builder.together import Together
@@ -29,15 +30,22 @@ class GeneratorReader(BuilderReader):
     """Calls the generator as `_split_generators` does, with a run in place of the fixed path.
 
     Attributes:
-      handed: `Calls.handed` when the build began. None if `_split_generators` fails, as it may
-        where its folders are absent.
+      has_calls: False if `_split_generators` fails, as it may where its folders are absent.
+      handed: `Calls.handed` when the build began.
+      finds_nothing: Whether the builder's own paths led to no file then.
       takes_list: Whether the generator takes a list of paths.
       told: What the builder says of itself.
     """
 
-    handed: str | None
+    has_calls: bool
+    handed: str
+    finds_nothing: bool
     takes_list: bool
     told: About
+
+    @property
+    def may_miss_inputs(self) -> bool:
+        return bool(self.handed) and self.finds_nothing
 
     def about(self, runs: Iterable[Run]) -> list[About]:
         return [self.told]
@@ -97,23 +105,30 @@ class GeneratorReader(BuilderReader):
         ways = self._ways(fixed, run)
         attempts = [functools.partial(attempt, way) for way in ways]
         number, items = placing.first_that_yields(attempts)
-        is_steady = self.handed is None or self.handed == made.calls(self.argument.name).handed
         respell = Respelling(local[number], shown)
-        warnings = [] if is_steady else [_UNSTEADY]
+        warnings = [] if self._calls(made).handed == self.handed else [_UNSTEADY]
         return ways[number], Generated(made.converter, items, respell, warnings)
 
     def _shown(self, made: Made, fixed: object, run: Run) -> str:
         """Returns a run's path as the builder's own path, glob or list would have given it."""
-        if not isinstance(fixed, list | tuple):
-            return own_paths.like("".join(calls.texts_in(fixed)), run.path)
-        listed = made.calls(self.argument.name).listed.get(own_paths.in_real_folder(run.path))
-        folder = os.path.dirname("".join(calls.texts_in(fixed[:1])))
-        return listed or own_paths.like(folder, run.path)
+        if isinstance(fixed, list | tuple):
+            own = os.path.dirname("".join(calls.texts_in(fixed[:1])))
+        else:
+            own = "".join(calls.texts_in(fixed))
+        listed = self._calls(made).listed.get(own_paths.in_real_folder(run.path))
+        return listed or own_paths.like(own, run.path)
+
+    def _calls(self, made: Made) -> Calls:
+        if not self.has_calls:
+            return Calls(self.argument.name)
+        # What it reads is no run's concern: `handed` covers what it makes of that.
+        with Watch([]).watching():
+            return made.calls(self.argument.name)
 
     def _call(self, made: Made, split: str | None) -> Call:
-        if self.handed is None:
+        if not self.has_calls:
             return Call({})
-        by_split = made.calls(self.argument.name).by_split
+        by_split = self._calls(made).by_split
         if split and split in by_split:
             return by_split[split]
         if calls.differ_beside(by_split.values(), self.argument.name):
@@ -147,7 +162,7 @@ class GeneratorReader(BuilderReader):
             return fixed.__class__(path)  # type: ignore[call-arg]
         if not isinstance(fixed, str):
             return self._as_declared(path)
-        if WILDCARD.search(fixed):
+        if WILDCARD.search(fixed) and not os.path.lexists(fixed):
             return glob.escape(path)
         return f"{path}/" if fixed.endswith("/") and os.path.isdir(path) else path
 

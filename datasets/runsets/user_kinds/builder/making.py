@@ -68,8 +68,8 @@ def reader(
     finder = Finder(glob, fixed, False, _listed_paths(values))
     are_lists = [isinstance(value, list | tuple) for value in values.values() if value is not None]
     takes_list = all(are_lists) if are_lists else argument.wants_list
-    handed = surveyed.handed if found else None
-    return shape(finder=finder, handed=handed, takes_list=takes_list, told=about, **shared)
+    shared |= {"handed": surveyed.handed, "finds_nothing": not any(surveyed.paths())}
+    return shape(finder=finder, has_calls=bool(found), takes_list=takes_list, told=about, **shared)
 
 
 def settle(cls: Any) -> None:

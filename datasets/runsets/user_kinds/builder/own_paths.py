@@ -1,7 +1,9 @@
 """A run's path as the builder itself spells it, since its values may be made from that text."""
 
 import fnmatch
+import functools
 import os
+from collections.abc import Callable, Iterable
 
 from runsets.fs import files
 
@@ -26,7 +28,14 @@ def usable(spelled: str, local: str) -> str:
     return spelled if in_real_folder(spelled) == in_real_folder(local) else local
 
 
-def in_real_folder(path: str) -> str:
+def by_real_path(paths: Iterable[str]) -> dict[str, str]:
+    """Returns paths, without a final slash, by their `in_real_folder`."""
+    resolve = functools.cache(os.path.realpath)
+    bare = (path.rstrip("/") for path in paths)
+    return {in_real_folder(path, resolve): path for path in bare}
+
+
+def in_real_folder(path: str, resolve: Callable[[str], str] = os.path.realpath) -> str:
     """Returns one form for all spellings of a path. Links to one file stay apart."""
     folder, name = os.path.split(path)
-    return os.path.join(os.path.realpath(folder), name)
+    return os.path.join(resolve(folder), name)

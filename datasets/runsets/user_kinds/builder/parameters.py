@@ -7,7 +7,7 @@ import json
 import re
 import sys
 import types
-from collections.abc import Callable, Container, Iterator, Mapping
+from collections.abc import Callable, Iterator, Mapping
 from typing import Any
 
 import tensorflow_datasets as tfds
@@ -111,12 +111,6 @@ def generator_function(cls: Any) -> Callable[..., Any]:
     return function
 
 
-def names_after_splitting(cls: type) -> set[str]:
-    """Returns the names, such as of attributes, in the methods that may run for an example."""
-    codes = _own_code(cls, but=("__init__", "_split_generators"))
-    return {name for code in codes for name in code.co_names}
-
-
 def config_class(cls: Any) -> Any:
     """Returns the class of the listed configs, or else the one that `keep_config_class` found."""
     return type(cls.BUILDER_CONFIGS[0]) if cls.BUILDER_CONFIGS else cls._runsets_config_class
@@ -209,14 +203,14 @@ def _of_function(
         yield Parameter(place, each.name, hint, is_required, is_blank)
 
 
-def _own_code(cls: type, but: Container[str] = ()) -> Iterator[types.CodeType]:
-    """Yields the code of the methods that are not TFDS's, except those named."""
+def _own_code(cls: type) -> Iterator[types.CodeType]:
+    """Yields the code of the methods that are not TFDS's."""
     for each in cls.__mro__:
         if each.__module__.startswith("tensorflow_datasets.core"):
             continue
-        for name, member in vars(each).items():
+        for member in vars(each).values():
             function = getattr(member, "fget", member)
-            if isinstance(function, types.FunctionType) and name not in but:
+            if isinstance(function, types.FunctionType):
                 yield from _nested(inspect.unwrap(function).__code__)
 
 
