@@ -6,6 +6,7 @@ position, for instance, so whatever allows more than before has more keys and ne
 
 import dataclasses
 import dis
+import enum
 import functools
 import inspect
 import itertools
@@ -155,7 +156,9 @@ def _python():
     described = {}
     for name, value in values.items():
         if inspect.isclass(value):
-            described[name] = _class(value, classes) | _constructor(value)
+            described[name] = _class(value, classes)
+            if not issubclass(value, enum.Enum):  # Python gives those their signature.
+                described[name] |= _constructor(value)
         elif inspect.isfunction(value):
             described[name] = signature(value)
         else:
@@ -177,8 +180,9 @@ def _class(cls, public_classes):
     for name, value in own_members(cls).items():
         has_signature = inspect.isfunction(value) and name not in _PROTOCOL_METHODS
         members[name] = signature(value) if has_signature else {}
+    base_names = {base.__name__ for base in bases if base is not object}
     return {
-        "bases": sorted({base.__name__ for base in bases if base is not object}),
+        "bases": sorted(name for name in base_names if not name.startswith("_")),
         "fields": fields,
         "members": members,
     }
