@@ -66,7 +66,8 @@ def write_lerobot_episode(folder: pathlib.Path, number: int) -> None:
     video = folder / LEROBOT_VIDEO.format(video_key=LEROBOT_CAMERA, episode_index=number)
     with av.open(with_folder(video), "w") as container:
         height, width = LEROBOT_SIZE
-        stream = container.add_stream("libx264", FPS, height=height, width=width)
+        # With its macroblock tree, x264 may write other bytes for the same frames.
+        stream = container.add_stream("libx264", FPS, {"mbtree": "0"}, height=height, width=width)
         for frame in frames(rng, height, width):
             container.mux(stream.encode(av.VideoFrame.from_ndarray(frame, "rgb24")))
         container.mux(stream.encode())

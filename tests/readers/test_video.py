@@ -1,5 +1,7 @@
 """The video module that the kinds share."""
 
+import ctypes
+import platform
 import socket
 
 import av
@@ -159,3 +161,17 @@ def test_a_tag_that_is_not_utf8_does_not_matter(tmp_path):
     assert b"Lavf" in data and b"VideoHandler" in data
     path.write_bytes(data.replace(b"Lavf", b"Caf\xe9").replace(b"VideoHandler", b"Vid\xe9oHandler"))
     np.testing.assert_array_equal(read(spans.whole(file_of(path))), expected)
+
+
+@pytest.mark.skipif(platform.libc_ver()[0] != "glibc", reason="Only glibc can fill new memory.")
+def test_a_sample_is_the_same_whatever_new_memory_holds(tmp_path):
+    """Tests that write a source again expect its runs to be reused."""
+    m_perturb, mallopt = -6, ctypes.CDLL(None).mallopt
+    written = set()
+    try:
+        for filling in (1, 195, 250):
+            mallopt(m_perturb, filling)
+            written.add(videos.write(tmp_path / "a.mp4", videos.pictures(5, seed=2)).read_bytes())
+    finally:
+        mallopt(m_perturb, 0)
+    assert len(written) == 1

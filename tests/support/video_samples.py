@@ -5,6 +5,9 @@ import fractions
 import av
 import numpy as np
 
+# With AVX-512, the bytes that x264's macroblock tree leads to depend on what unset memory holds.
+_REPEATABLE = {"libx264": {"mbtree": "0"}}
+
 
 def pictures(count, height=32, width=48, seed=0):
     """Returns frames that differ clearly from each other, even after lossy coding."""
@@ -32,7 +35,7 @@ def write(
     path.parent.mkdir(parents=True, exist_ok=True)
     with av.open(str(path), "w", options=muxing or {}) as file:
         rate = fractions.Fraction(fps).limit_denominator(1001)
-        stream = file.add_stream(codec, rate, options=options or {})
+        stream = file.add_stream(codec, rate, options=_REPEATABLE.get(codec, {}) | (options or {}))
         encoder = stream.codec_context
         encoder.height, encoder.width = frames[0].shape[:2]
         encoder.pix_fmt = stored

@@ -177,7 +177,10 @@ class ReaderContract:
         self._project(tmp_path, _RUNS + 1)
         found = {run.name: run.status for run in copy.build().runs}
         expected = ["built"] + ["reused"] * _RUNS
-        assert sorted(found.values()) == expected, f"Found {found} after adding one run"
+        assert sorted(found.values()) == expected, (
+            f"Found {found} after adding one run. Either `write_source` wrote the earlier runs "
+            "differently this time, or their fingerprints depend on the new one."
+        )
 
     def test_a_bucket_gives_the_same_and_each_byte_is_downloaded_about_once(
         self, built: "_Project", tmp_path: pathlib.Path, monkeypatch: pytest.MonkeyPatch
