@@ -117,3 +117,65 @@ def test_later_builds_call_the_builder_only_for_new_runs(capsys):
         add(*new)
         assert warnings("i") == ""
         assert capsys.readouterr().out.count("called") == len(new)
+
+
+LABELLED = """
+import glob
+
+import numpy as np
+import tensorflow_datasets as tfds
+
+
+class Labelled(tfds.core.GeneratorBasedBuilder):
+    VERSION = tfds.core.Version("1.0.0")
+
+    def _info(self):
+        features = tfds.features.FeaturesDict({{"label": np.int64}})
+        return tfds.core.DatasetInfo(builder=self, features=features)
+
+    def _split_generators(self, dl_manager):
+        self.kept = {labels}
+        return {{"train": self._generate_examples({given}, {labels})}}
+
+    def _generate_examples(self, {parameter}, labels):
+        files = sorted({listing})
+        for file, label in {pairs}:
+            yield file, {{"label": label}}
+"""
+
+
+def labelled(pairs, labels="[7, 7, 7, 9]", shape=SHAPES["list"]):
+    add("train/a.txt", "train/b.txt", "train/c.txt", "train/d.txt")
+    given, parameter, listing = shape
+    text = LABELLED.format(
+        given=given, parameter=parameter, listing=listing, pairs=pairs, labels=labels
+    )
+    pathlib.Path("labelled.py").write_text(text)
+    options = {"argument": parameter}
+    return runsets.build("data", kind="labelled.py", data_dir="out", workers=0, options=options)
+
+
+@pytest.mark.parametrize(
+    "builder",
+    [
+        {"pairs": "zip(files, labels)"},
+        {"pairs": "zip(files, labels)", "shape": SHAPES["glob"]},
+        {"pairs": "zip(files, labels)", "shape": SHAPES["folder"]},
+        {"pairs": "zip(files, labels)", "labels": "(7, 7, 7, 9)"},
+        {"pairs": "zip(files, labels.argmax(1))", "labels": "np.eye(2000)[[70, 70, 70, 90]]"},
+        {"pairs": "zip(files, self.kept)"},
+        {"pairs": "[(file, labels[i]) for i, file in enumerate(files)]"},
+    ],
+    ids=str,
+)
+def test_a_list_beside_the_files_is_named_though_its_first_items_are_equal(builder):
+    assert "each alone: label. " in "\n".join(labelled(**builder).warnings)
+
+
+@pytest.mark.parametrize("table", ["labels", "self.kept"])
+def test_a_table_as_long_as_the_files_is_not_blamed_or_left_changed(table):
+    pairs = f"[(file, {table}[{OWN}]) for file in files]"
+    result = labelled(pairs)
+    assert not result.warnings
+    found = [runsets.open(result.path, run=run.name)[0]["label"] for run in result.runs]
+    assert found == [7, 7, 7, 9]

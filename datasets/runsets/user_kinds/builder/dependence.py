@@ -40,8 +40,8 @@ def warnings(runs: Sequence[Run], generate: Callable[[Together], Iterable[Any]])
         f"The builder's examples depend on other runs. Given {runs[0].name} and {runs[1].name} "
         f"together, it makes other values than for each alone: {abridged(fields)}. runsets gives "
         "it one run at a time, so the dataset differs from its own build; a number from "
-        "enumerate(files), for one, is 0 in every run. Derive such a value from the run's own "
-        "name or content, and take labels from a fixed list."
+        "enumerate(files) is 0 in every run, and zip(files, labels) gives each the first label. "
+        "Derive such a value from the run's own name or content, or look it up by the run's path."
     ]
 
 

@@ -12,7 +12,7 @@ from runsets.errors import DataError
 from runsets.fs import files
 from runsets.readers.runs import Run
 from runsets.store.about import About
-from runsets.user_kinds.builder import beam_steps, calls, own_paths, placing
+from runsets.user_kinds.builder import beam_steps, calls, own_paths, placing, side_lists
 from runsets.user_kinds.builder.calls import WILDCARD, Call, Calls
 from runsets.user_kinds.builder.placing import Way
 from runsets.user_kinds.builder.reader import BuilderReader, Generated, Made
@@ -76,13 +76,18 @@ class GeneratorReader(BuilderReader):
         if self.takes_list:
             shown = [self._shown(made, fixed, run) for run in together.runs]
             paths = map(own_paths.usable, shown, together.paths)
-            first, *others = (self._like(fixed, path) for path in paths)
-            value = sum(others, start=first)
+            first, *rest = (self._like(fixed, path) for path in paths)
+            value = sum(rest, start=first)
         elif WILDCARD.search(own):
             value = fixed.__class__(together.glob(own))  # type: ignore[call-arg]
         else:
             value = self._like(fixed, together.folder())
-        arguments = {**call.arguments, self.argument.name: value}
+        attributes = vars(made.builder)
+        changed = side_lists.reordered(attributes, fixed)
+        stack.callback(attributes.update, {name: attributes[name] for name in changed})
+        attributes.update(changed)
+        others = side_lists.reordered(call.beside(self.argument.name), fixed)
+        arguments = {**call.arguments, **others, self.argument.name: value}
         return beam_steps.items_of(calls.generate(made.builder, arguments))
 
     def _generate(self, run: Run, stack: contextlib.ExitStack) -> Generated:

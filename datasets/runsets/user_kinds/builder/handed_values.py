@@ -45,7 +45,7 @@ def assigned(builder: Any, before: Mapping[str, Mark]) -> dict[str, object]:
 def digest(groups: Iterable[Mapping[str, object]]) -> str:
     """Returns one digest for several groups of named values; "" if there is no value."""
     handed = [each for each in groups if each]
-    return digests.of_bytes(_text(handed).encode()) if handed else ""
+    return digests.of_bytes(text(handed).encode()) if handed else ""
 
 
 def _length(value: object) -> int:
@@ -56,7 +56,7 @@ def _is_same(before: Mark | None, now: Mark) -> bool:
     return before is not None and before.value is now.value and before.length == now.length
 
 
-def _text(value: Any) -> str:
+def text(value: Any) -> str:
     """Returns a value in a form that is the same in every process and build."""
     if isinstance(value, str | os.PathLike):
         return _SCRATCH.sub("", ascii(os.fspath(value)))
@@ -66,7 +66,7 @@ def _text(value: Any) -> str:
         value = value.items()
     if isinstance(value, list | tuple | MappingView):
         items: Any = value
-        return f"[{','.join(map(_text, items))}]"
+        return f"[{','.join(map(text, items))}]"
     # A function's code counts as the builder's, and a model is too large to read.
     if callable(value) or isinstance(value, _OF_TFDS):
         return type(value).__name__
