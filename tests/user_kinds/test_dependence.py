@@ -123,6 +123,7 @@ LABELLED = """
 import glob
 
 import numpy as np
+import pandas as pd
 import tensorflow_datasets as tfds
 
 
@@ -135,7 +136,7 @@ class Labelled(tfds.core.GeneratorBasedBuilder):
 
     def _split_generators(self, dl_manager):
         self.kept = {labels}
-        return {{"train": self._generate_examples({given}, {labels})}}
+        return {{"train": self._generate_examples({given}, {labels}), {more}}}
 
     def _generate_examples(self, {parameter}, labels):
         files = sorted({listing})
@@ -144,11 +145,11 @@ class Labelled(tfds.core.GeneratorBasedBuilder):
 """
 
 
-def labelled(pairs, labels="[7, 7, 7, 9]", shape=SHAPES["list"]):
-    add("train/a.txt", "train/b.txt", "train/c.txt", "train/d.txt")
+def labelled(pairs, labels="[7, 7, 7, 9]", shape=SHAPES["list"], more=""):
+    add("train/a.txt", "train/b.txt", "train/c.txt", "train/d.txt", "train/README.md")
     given, parameter, listing = shape
     text = LABELLED.format(
-        given=given, parameter=parameter, listing=listing, pairs=pairs, labels=labels
+        given=given, parameter=parameter, listing=listing, pairs=pairs, labels=labels, more=more
     )
     pathlib.Path("labelled.py").write_text(text)
     options = {"argument": parameter}
@@ -164,6 +165,10 @@ def labelled(pairs, labels="[7, 7, 7, 9]", shape=SHAPES["list"]):
         {"pairs": "zip(files, labels)", "labels": "(7, 7, 7, 9)"},
         {"pairs": "zip(files, labels.argmax(1))", "labels": "np.eye(2000)[[70, 70, 70, 90]]"},
         {"pairs": "zip(files, self.kept)"},
+        {"pairs": "zip(files, self.kept['train'])", "labels": "dict(train=[7, 7, 7, 9])"},
+        {"pairs": "zip(files, labels)", "labels": "pd.Series([7, 7, 7, 9])"},
+        {"pairs": "zip(files, labels[1])", "labels": "pd.DataFrame(enumerate([7, 7, 7, 9]))"},
+        {"pairs": "zip(files, labels)", "shape": ("np.array(glob.glob('data/*/*.txt'))", "p", "p")},
         {"pairs": "[(file, labels[i]) for i, file in enumerate(files)]"},
     ],
     ids=str,
@@ -179,3 +184,20 @@ def test_a_table_as_long_as_the_files_is_not_blamed_or_left_changed(table):
     assert not result.warnings
     found = [runsets.open(result.path, run=run.name)[0]["label"] for run in result.runs]
     assert found == [7, 7, 7, 9]
+
+
+def test_the_split_whose_labels_differ_is_the_one_that_is_tried():
+    add("test/a.txt", "test/b.txt")
+    more = "'test': self._generate_examples(glob.glob('data/test/*.txt'), [7, 7])"
+    assert "each alone: label. " in "\n".join(labelled("zip(files, labels)", more=more).warnings)
+
+
+def test_a_builder_that_refuses_its_lists_in_another_order_is_tried_without():
+    pairs = f"[(file, {{'7779': 1}}[''.join(map(str, labels))] * {OWN}) for file in files]"
+    assert not labelled(pairs).warnings
+
+
+def test_a_split_that_is_chosen_by_place_and_stays_empty_is_named():
+    more = "'test': self._generate_examples('data/train/*.txt', slice(3, 4))"
+    result = labelled("[(file, 0) for file in files[labels]]", "slice(3)", SHAPES["glob"], more)
+    assert "gave no example for test. " in "\n".join(result.warnings)

@@ -7,10 +7,13 @@ import pytest
 
 import runsets
 from runsets.user_kinds.builder.finding import Finder
+from runsets.user_kinds.builder.listed import Listed
 
 BUILDER = """
-import glob
+import glob, os, pathlib
 
+import numpy as np
+import pandas as pd
 import tensorflow_datasets as tfds
 
 
@@ -27,7 +30,7 @@ class Listed(tfds.core.GeneratorBasedBuilder):
 
     def _generate_examples(self, paths):
         for path in paths:
-            yield path, {"path": path}
+            yield str(path), {"path": str(path)}
 """
 FLAT = ["a.txt", "b.txt", "c.txt"]
 SLICES = "dict(train=paths[:-1], val=paths[-1:])"
@@ -83,6 +86,73 @@ def test_a_file_that_no_list_has_is_no_run():
     assert "data: b.txt." in result.warnings[0]
 
 
+@pytest.mark.parametrize(
+    "holder",
+    [
+        "tuple",
+        "set",
+        "iter",
+        "np.array",
+        "pd.Series",
+        "pd.array",
+        "lambda own: dict.fromkeys(own).keys()",
+        "lambda own: map(pathlib.Path, own)",
+        "lambda own: [os.path.realpath(path) for path in own]",
+        "lambda own: [path.replace('data', 'link') for path in own]",
+        "lambda own: [path.replace('.txt', '*') for path in own]",
+    ],
+)
+def test_any_kind_of_list_chooses_the_runs_and_their_splits(holder):
+    pathlib.Path("disk").mkdir()
+    for name in ("data", "link"):
+        pathlib.Path(name).symlink_to("disk")
+    write(f"dict(train=({holder})(paths[:2]), val=({holder})(paths[3:]))", [*FLAT, "d.txt"])
+    result = build()
+    assert splits_of(result) == {"a.txt": "train", "b.txt": "train", "d.txt": "val"}
+    assert ["Not taken as runs" in each for each in result.warnings] == [True]
+    assert runsets.open(result.path, split="val")[0]["path"].endswith("/d.txt")
+
+
+@pytest.mark.parametrize(
+    ("paths", "found"),
+    [
+        ("dict.fromkeys(paths)", "a dict"),
+        ("pd.DataFrame(dict(path=paths))", "a DataFrame"),
+        ("[(path, 0) for path in paths]", "items such as ('data/a.txt', 0)"),
+        ("zip(paths, range(3))", "items such as ('data/a.txt', 0)"),
+    ],
+)
+def test_paths_that_are_held_with_other_values_are_refused(paths, found):
+    write(f"dict(train={paths})", FLAT)
+    with pytest.raises(runsets.UsageError) as caught:
+        build()
+    assert f"parameter paths {found}, " in str(caught.value)
+
+
+@pytest.mark.parametrize(
+    ("lists", "split", "named"),
+    [
+        ("train=paths[:2], val=paths[2:], test=paths[2:]", "test", "c.txt (val, test)"),
+        ("train=paths, val=paths[2:]", "val", "c.txt (train, val)"),
+        ("train=paths[:2], val=paths[2:] * 2", "val", "c.txt (val, val)"),
+        ("train=['data/*.txt'], val=['data/c*.txt']", "val", "c.txt (train, val)"),
+    ],
+)
+def test_a_run_that_is_listed_twice_stays_held_out_and_is_named(lists, split, named):
+    write(f"dict({lists})", FLAT)
+    result = build()
+    assert splits_of(result) == {"a.txt": "train", "b.txt": "train", "c.txt": split}
+    assert [f"more than once: {named}." in each for each in result.warnings] == [True]
+
+
+def test_lists_that_name_no_run_are_warned_of():
+    write("dict(train=['a.txt', 'b.txt'], val=['c.txt'])", FLAT)
+    assert "lists a.txt, b.txt, c.txt, which lead to nothing" in "".join(build().warnings)
+    pathlib.Path("old.txt").touch()
+    write("dict(train=['old.txt'])", [])
+    assert "old.txt, and none of these is a run" in "".join(build().warnings)
+
+
 def test_a_builder_with_one_list_leaves_the_splits_to_the_dataset():
     write("dict(train=paths)", FLAT)
     assert set(build().splits) == {"train", "test"}
@@ -108,5 +178,5 @@ def test_lists_that_come_out_empty_in_another_folder_move_no_run(tmp_path, monke
 
 def test_a_job_does_not_carry_the_lists():
     fixed = {"train": "", "val": ""}
-    finder = Finder(None, fixed, False, {"/data/a.txt": {"train"}})
+    finder = Finder(None, fixed, False, Listed({"/data/a.txt": ["train"]}))
     assert pickle.loads(pickle.dumps(finder)) == Finder(None, fixed, False)

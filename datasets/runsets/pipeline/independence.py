@@ -44,7 +44,10 @@ def checked(context: Context, jobs: Sequence[Convert], draft: Draft) -> Draft:
     }
     warnings = list(draft.warnings)
     for code, own in by_code.items():
-        comparison = _cheapest(own, sizes) if published.count(code) < 2 else None
+        if published.count(code) >= 2:
+            continue
+        warnings += _empty_splits(own, sizes, draft)
+        comparison = _cheapest(own, sizes)
         if comparison:
             warnings += _warnings(context, comparison)
     return dataclasses.replace(draft, warnings=warnings)
@@ -54,11 +57,25 @@ def _code(parts: Parts) -> tuple[str, str]:
     return parts.reader, parts.code
 
 
+def _empty_splits(jobs: Sequence[Convert], sizes: Mapping[str, int], draft: Draft) -> list[str]:
+    converted = {each.name for each in draft.outcomes if each.receipt}
+    runs = [job.found for job in jobs if job.found.name in converted]
+    filled = {run.split for run in runs if run.name in sizes}
+    empty = sorted({run.split for run in runs if run.split} - filled)
+    if not empty or not filled:
+        return []
+    return [
+        f"The builder gave no example for {', '.join(empty)}. runsets gives it one run at a time, "
+        "so it cannot choose a split by a file's place among the others, as files[:n] does. Choose "
+        "by the file's name or content, or use --split."
+    ]
+
+
 def _cheapest(jobs: Sequence[Convert], sizes: Mapping[str, int]) -> _Compare | None:
     """Returns the job for the smallest two converted runs that the builder could take at once."""
     converted = [job for job in jobs if job.found.name in sizes]
     seen: dict[object, Run] = {}
-    for job in sorted(converted, key=lambda job: (sizes[job.found.name], job.found.name)):
+    for job in sorted(converted, key=lambda job: (*_rank(job, sizes), job.found.name)):
         reader, run = job.recipe.reader, job.found.unpack()
         assert isinstance(reader, StandIn)
         company = reader.company(run)
@@ -68,6 +85,11 @@ def _cheapest(jobs: Sequence[Convert], sizes: Mapping[str, int]) -> _Compare | N
         if other.path != run.path:
             return _Compare(reader, sorted([other, run], key=lambda each: each.path))
     return None
+
+
+def _rank(job: Convert, sizes: Mapping[str, int]) -> tuple[bool, int]:
+    assert isinstance(job.recipe.reader, StandIn)
+    return not job.recipe.reader.is_telling(job.found.split), sizes[job.found.name]
 
 
 def _warnings(context: Context, job: _Compare) -> list[str]:

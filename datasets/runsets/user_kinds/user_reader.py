@@ -48,6 +48,10 @@ class StandIn(Reader):
         """Returns what the runs share that the class would take in one call; None if it is one."""
         return None
 
+    def is_telling(self, split: str | None) -> bool:
+        """Returns whether runs of a split may show a dependence that others would not."""
+        return False
+
     def dependence_warnings(self, runs: Sequence[Run]) -> list[str]:
         """Returns a warning if two runs of one company give other examples together."""
         return []

@@ -11,7 +11,14 @@ from collections.abc import Iterable, Iterator, Mapping
 from typing import Any
 
 from runsets.errors import UsageError
-from runsets.user_kinds.builder import handed_values, own_paths, parameters, tfds_insides
+from runsets.user_kinds.builder import (
+    handed_values,
+    own_paths,
+    parameters,
+    path_lists,
+    tfds_insides,
+)
+from runsets.user_kinds.builder.path_lists import texts_in
 
 WILDCARD = re.compile(r"[*?[]")
 
@@ -30,7 +37,9 @@ class Call:
 
     def paths(self) -> list[str]:
         """Returns all the text among the arguments that is spelled like a path or a glob."""
-        texts = [text for value in self.arguments.values() for text in texts_in(value)]
+        plain = (str, os.PathLike, list, tuple)
+        values = [each for each in self.arguments.values() if isinstance(each, plain)]
+        texts = [text for value in values for text in texts_in(value)]
         return [text for text in texts if "/" in text]
 
 
@@ -59,12 +68,6 @@ class Calls:
             yield from [text] if os.path.lexists(text) else glob.iglob(text, recursive=True)
 
 
-def texts_in(value: object) -> list[str]:
-    """Returns a path as a list of one, or the paths in a list."""
-    items = value if isinstance(value, list | tuple) else [value]
-    return [str(os.fspath(item)) for item in items if isinstance(item, str | os.PathLike)]
-
-
 def of(builder: Any, argument: str) -> Calls:
     """Returns the calls, whose `argument` is the path. What the builder raises is raised."""
     signature = inspect.signature(builder._generate_examples)
@@ -79,7 +82,7 @@ def of(builder: Any, argument: str) -> Calls:
             splits = tfds_insides.split_generators(builder, None, scratch)
     finally:
         del vars(builder)["_generate_examples"]
-    by_split = {split: _as_call(builder, each) for split, each in splits.items()}
+    by_split = {name: _checked(_as_call(builder, each), argument) for name, each in splits.items()}
     others = [call.beside(argument) for call in by_split.values()]
     return Calls(
         argument, by_split, handed_values.digest([*others, handed_values.assigned(builder, before)])
@@ -112,6 +115,13 @@ def _as_call(builder: Any, given: object) -> Call:
         unstarted = unstarted_arguments(given)
         return Call({name: unstarted[name] for name in inspect.signature(function).parameters})
     raise _wrapped()
+
+
+def _checked(call: Call, argument: str) -> Call:
+    if argument not in call.arguments:
+        return call
+    paths = path_lists.checked(call.arguments[argument], argument)
+    return Call({**call.arguments, argument: paths})
 
 
 def _wrapped() -> UsageError:

@@ -31,9 +31,15 @@ def warnings(runs: Sequence[Run], generate: Callable[[Together], Iterable[Any]])
     with contextlib.ExitStack() as stack:
         scratch = stack.enter_context(tempfile.TemporaryDirectory(prefix="runsets-"))
         paths = [stack.enter_context(run.local_path()) for run in runs]
-        calls = [Together([run], [path], scratch) for run, path in zip(runs, paths, strict=True)]
-        calls.append(Together(runs, paths, scratch))
-        fields = _dependent(lambda: [_digests(generate(call)) for call in calls])
+        companies = [(runs[:1], paths[:1]), (runs[1:], paths[1:]), (runs, paths)]
+
+        def make_calls(reorders: bool) -> list[_Digests]:
+            return [_digests(generate(Together(*each, scratch, reorders))) for each in companies]
+
+        try:
+            fields = _dependent(lambda: make_calls(reorders=True))
+        except Exception:  # The builder may check its lists against each other.
+            fields = _dependent(lambda: make_calls(reorders=False))
     if not fields:
         return []
     return [

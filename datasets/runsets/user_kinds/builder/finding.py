@@ -1,17 +1,17 @@
 """Which files or folders of a source are a builder's runs, and which split each lies in."""
 
 import dataclasses
-import functools
 import os
 import re
-from collections.abc import Iterator, Mapping, Set
+from collections.abc import Iterator, Mapping
 
 from runsets.errors import abridged
 from runsets.readers import entries
 from runsets.readers.entries import Entry
 from runsets.readers.runs import Folder, Run
+from runsets.user_kinds.builder import listed
 from runsets.user_kinds.builder.calls import WILDCARD
-from runsets.user_kinds.builder.own_paths import in_real_folder
+from runsets.user_kinds.builder.listed import Listed
 
 _NO_RUN = re.compile(r"(readme|license|citations?)(\..*)?|.*\.(py|md|toml|ipynb)", re.IGNORECASE)
 _SAME_SPLIT = (("train", "training"), ("val", "valid", "validation", "dev"), ("test", "testing"))
@@ -27,13 +27,12 @@ class Finder:
       glob: The option `runs`.
       fixed: By split, the path or glob that the builder has for it; "" if that is not known.
       prefers_folders: Whether files that lie beside folders are left out.
-      listed: Each absolute path that the builder's lists have today, and the splits that list it.
     """
 
     glob: str | None
     fixed: Mapping[str, str]
     prefers_folders: bool
-    listed: Mapping[str, Set[str]] = dataclasses.field(default_factory=dict)
+    listed: Listed = dataclasses.field(default_factory=Listed)
 
     def __reduce__(self) -> tuple[object, ...]:
         # Workers find no runs, and every job would carry the paths of all of them.
@@ -48,6 +47,8 @@ class Finder:
             found = self._as_the_builder_names(source) or self._as_listed(source)
             found = found or self._each_entry(source)
         source.claimed.update(source.folders)
+        for warning in self.listed.warnings([entry.path for entry, _ in found]):
+            source.warn(warning)
         runs = [entry.run(split=split) for entry, split in found]
         empty = [run.path for run in runs if not run.files]
         if empty:
@@ -67,17 +68,10 @@ class Finder:
     def _split_folders(self) -> frozenset[str]:
         return entries.SPLIT_FOLDERS.union(self.fixed if len(self.fixed) > 1 else ())
 
-    @functools.cached_property
-    def _listed_splits(self) -> dict[str, str]:
-        """The split of each path that one of several lists has, whichever links lead to it."""
-        if len(self.fixed) < 2:
-            return {}
-        return {in_real_folder(path): min(of) for path, of in self.listed.items() if len(of) == 1}
-
     def _split(self, entry: Entry, source: Folder) -> str | None:
-        listed = self._listed_splits.get(in_real_folder(entry.path)) if self.listed else None
-        if listed:
-            return listed
+        own = self.listed.split_of(entry.path)
+        if own:
+            return own
         return self.split_for(entries.split_of(entry, source, self._split_folders))
 
     def _as_the_builder_names(self, source: Folder) -> _Found:
@@ -90,25 +84,28 @@ class Finder:
             if WILDCARD.search(paths[0][shared]):
                 break
             shared += 1
-        found: _Found = []
+        by_path: dict[str, Entry] = {}
+        splits: dict[str, list[str]] = {}
         for split, path in zip(self.fixed, paths, strict=True):
             glob = "/".join(path[shared:])
             for entry in entries.matching(source, glob) if glob else ():
                 is_container = entry.is_folder and not WILDCARD.search(glob)
                 inside = self._inside(Folder(entry.path), source) if is_container else [entry]
-                found += [(each, split) for each in inside]
-        if len({entry.path for entry, _ in found}) < len(found):
-            return []  # The builder's globs overlap.
+                for each in inside:
+                    by_path[each.path] = each
+                    splits.setdefault(each.path, []).append(split)
+        found: _Found = [(entry, listed.one_of(splits[key])) for key, entry in by_path.items()]
+        for warning in listed.repeated(splits):
+            source.warn(warning)
         self._warn_of_others(source, found)
         return found
 
     def _as_listed(self, source: Folder) -> _Found:
         """Returns the runs if the builder's lists lead into the source."""
         found: _Found = []
-        for folder in sorted({os.path.dirname(path) for path in self.listed}):
-            if f"{folder}/".startswith(f"{source.path}/"):
-                own = [each for each in _possible_runs(Folder(folder)) if each.path in self.listed]
-                found += [(entry, self._split(entry, source)) for entry in own]
+        for folder in self.listed.folders_in(source.path):
+            own = [each for each in _possible_runs(Folder(folder)) if each.path in self.listed]
+            found += [(entry, self._split(entry, source)) for entry in own]
         self._warn_of_others(source, found)
         return found
 
@@ -160,8 +157,12 @@ def like(folder: str, splits: list[str]) -> str | None:
     return next((name for name in (folder, *spellings) if name in splits), None)
 
 
+def is_note(name: str) -> bool:
+    """Returns whether a file is a README, code or the like, and so no run."""
+    return bool(_NO_RUN.fullmatch(name))
+
+
 def _possible_runs(folder: Folder) -> Iterator[Entry]:
     for entry in entries.of(folder):
-        is_note = not entry.is_folder and _NO_RUN.fullmatch(entry.name)
-        if not is_note and not entries.is_data_dir(entry):
+        if (entry.is_folder or not is_note(entry.name)) and not entries.is_data_dir(entry):
             yield entry

@@ -7,12 +7,19 @@ import os
 from collections.abc import Iterable
 from typing import Any
 
-from runsets.edits.code.inputs import Watch
 from runsets.errors import DataError
 from runsets.fs import files
 from runsets.readers.runs import Run
 from runsets.store.about import About
-from runsets.user_kinds.builder import beam_steps, calls, own_paths, placing, side_lists
+from runsets.user_kinds.builder import (
+    beam_steps,
+    calls,
+    other_files,
+    own_paths,
+    path_lists,
+    placing,
+    side_lists,
+)
 from runsets.user_kinds.builder.calls import WILDCARD, Call, Calls
 from runsets.user_kinds.builder.placing import Way
 from runsets.user_kinds.builder.reader import BuilderReader, Generated, Made
@@ -32,20 +39,22 @@ class GeneratorReader(BuilderReader):
     Attributes:
       has_calls: False if `_split_generators` fails, as it may where its folders are absent.
       handed: `Calls.handed` when the build began.
-      finds_nothing: Whether the builder's own paths led to no file then.
+      may_miss: Whether something is handed though the builder's own paths led to no file then.
       takes_list: Whether the generator takes a list of paths.
+      telling: The splits in which a list may run beside the paths.
       told: What the builder says of itself.
     """
 
     has_calls: bool
     handed: str
-    finds_nothing: bool
+    may_miss: bool
     takes_list: bool
+    telling: tuple[str, ...]
     told: About
 
     @property
     def may_miss_inputs(self) -> bool:
-        return bool(self.handed) and self.finds_nothing
+        return self.may_miss
 
     def about(self, runs: Iterable[Run]) -> list[About]:
         return [self.told]
@@ -58,11 +67,14 @@ class GeneratorReader(BuilderReader):
             return f"{run.split} at depth {run.folder.count('/')}"
         return f"{run.split} in {run.folder}" if Way.IN_FOLDER in self._ways(fixed, run) else None
 
+    def is_telling(self, split: str | None) -> bool:
+        return split in self.telling
+
     def _takes_several(self, run: Run) -> bool:
         with self._shared() as made:
             fixed = self._call(made, run.split).arguments.get(self.argument.name)
         ways = self._ways(fixed, run)
-        is_a_folder = os.path.isdir("".join(calls.texts_in(fixed)))
+        is_a_folder = os.path.isdir("".join(path_lists.texts_in(fixed)))
         if len(ways) == 1 or (is_a_folder and ways[0] is Way.IN_FOLDER):
             return True
         with contextlib.ExitStack() as stack:
@@ -72,22 +84,22 @@ class GeneratorReader(BuilderReader):
         made = stack.enter_context(self._shared())
         call = self._call(made, together.runs[0].split)
         fixed = call.arguments.get(self.argument.name)
-        own = "".join(calls.texts_in(fixed))
+        own = "".join(path_lists.texts_in(fixed))
         if self.takes_list:
             shown = [self._shown(made, fixed, run) for run in together.runs]
             paths = map(own_paths.usable, shown, together.paths)
-            first, *rest = (self._like(fixed, path) for path in paths)
-            value = sum(rest, start=first)
+            value = self._like(fixed, *paths)
         elif WILDCARD.search(own):
             value = fixed.__class__(together.glob(own))  # type: ignore[call-arg]
         else:
             value = self._like(fixed, together.folder())
-        attributes = vars(made.builder)
-        changed = side_lists.reordered(attributes, fixed)
-        stack.callback(attributes.update, {name: attributes[name] for name in changed})
-        attributes.update(changed)
-        others = side_lists.reordered(call.beside(self.argument.name), fixed)
-        arguments = {**call.arguments, **others, self.argument.name: value}
+        arguments = {**call.arguments, self.argument.name: value}
+        if together.reorders:
+            attributes = vars(made.builder)
+            changed = side_lists.reordered(attributes, fixed)
+            stack.callback(attributes.update, {name: attributes[name] for name in changed})
+            attributes.update(changed)
+            arguments |= side_lists.reordered(call.beside(self.argument.name), fixed)
         return beam_steps.items_of(calls.generate(made.builder, arguments))
 
     def _generate(self, run: Run, stack: contextlib.ExitStack) -> Generated:
@@ -116,24 +128,25 @@ class GeneratorReader(BuilderReader):
 
     def _shown(self, made: Made, fixed: object, run: Run) -> str:
         """Returns a run's path as the builder's own path, glob or list would have given it."""
-        if isinstance(fixed, list | tuple):
-            own = os.path.dirname("".join(calls.texts_in(fixed[:1])))
+        if path_lists.is_list(fixed):
+            own = os.path.dirname(next(iter(fixed), ""))
         else:
-            own = "".join(calls.texts_in(fixed))
-        listed = self._calls(made).listed.get(own_paths.in_real_folder(run.path))
+            own = "".join(path_lists.texts_in(fixed))
+        with other_files.unwatched():
+            listed = self._calls(made).listed.get(own_paths.in_real_folder(run.path))
         return listed or own_paths.like(own, run.path)
 
     def _calls(self, made: Made) -> Calls:
         if not self.has_calls:
             return Calls(self.argument.name)
         # What it reads is no run's concern: `handed` covers what it makes of that.
-        with Watch([]).watching():
+        with other_files.unwatched():
             return made.calls(self.argument.name)
 
     def _call(self, made: Made, split: str | None) -> Call:
-        if not self.has_calls:
-            return Call({})
         by_split = self._calls(made).by_split
+        if not by_split:
+            return Call({})
         if split and split in by_split:
             return by_split[split]
         if calls.differ_beside(by_split.values(), self.argument.name):
@@ -146,9 +159,9 @@ class GeneratorReader(BuilderReader):
     def _ways(self, fixed: object, run: Run) -> list[Way]:
         """Returns the ways to try. A fixed folder may be one run, or may hold the runs."""
         is_folder = placing.is_folder(run)
-        if isinstance(fixed, list | tuple) or (fixed is None and self.argument.wants_list):
+        if path_lists.is_list(fixed) or (fixed is None and self.argument.wants_list):
             return [Way.ITSELF]
-        path = "".join(calls.texts_in(fixed))
+        path = "".join(path_lists.texts_in(fixed))
         if WILDCARD.search(path):
             return [Way.ITSELF]
         name = os.path.basename(os.path.normpath(path))
@@ -159,10 +172,14 @@ class GeneratorReader(BuilderReader):
             return [Way.IN_FOLDER] if is_folder else [Way.IN_FOLDER, Way.ITSELF]
         return [Way.ITSELF, Way.IN_FOLDER]
 
-    def _like(self, fixed: Any, path: str) -> Any:
+    def _like(self, fixed: Any, *paths: str) -> Any:
         """Returns a path in the form of the builder's own: text, a glob, a Path or a list."""
-        if isinstance(fixed, list | tuple):
-            return type(fixed)([self._like(fixed[0], path) if fixed else path])
+        if path_lists.is_list(fixed):
+            first = next(iter(fixed), "")
+            return path_lists.like(fixed, [self._like(first, path) for path in paths])
+        path, *others = paths
+        if others:
+            return [item for each in paths for item in self._like(fixed, each)]
         if isinstance(fixed, os.PathLike):
             return fixed.__class__(path)  # type: ignore[call-arg]
         if not isinstance(fixed, str):

@@ -3,6 +3,7 @@
 It may be computed from all the runs, so it is a part of each run's identity.
 """
 
+import inspect
 import os
 import re
 from collections.abc import Iterable, Mapping, MappingView
@@ -22,24 +23,38 @@ _OF_TFDS = (tfds.core.DatasetBuilder, tfds.core.DatasetInfo, tfds.download.Downl
 
 
 class Mark(NamedTuple):
-    """Tells whether an attribute is assigned or filled later, without reading its content."""
+    """Tells whether an attribute is assigned or filled later.
+
+    Attributes:
+      content: Its `text` if `_split_generators` names it, and else only its length.
+    """
 
     value: object
-    length: int
+    content: str | int
 
 
 def marks(builder: Any) -> dict[str, Mark]:
-    return {name: Mark(value, _length(value)) for name, value in vars(builder).items()}
+    """Returns a mark for each attribute that the generator might read."""
+    used = used_names.of_generator(type(builder))
+    touched = used_names.of_split_generators(type(builder))
+    return {
+        name: Mark(value, text(value) if name in touched else _length(value))
+        for name, value in sorted(vars(builder).items())
+        if name in used
+    }
 
 
 def assigned(builder: Any, before: Mapping[str, Mark]) -> dict[str, object]:
-    """Returns the attributes that were set since `before`, and that the generator might read."""
-    used = used_names.of_generator(type(builder))
-    return {
-        name: now.value
-        for name, now in sorted(marks(builder).items())
-        if name in used and not _is_same(before.get(name), now)
-    }
+    """Returns the attributes that the generator might read, if they changed since `before`.
+
+    A class's own tables always count, since an earlier builder may have filled them.
+    """
+    cls = type(builder)
+    shared = used_names.of_generator(cls) & used_names.of_split_generators(cls)
+    of_class = {name: inspect.getattr_static(cls, name, None) for name in sorted(shared)}
+    tables = {name: each for name, each in of_class.items() if isinstance(each, list | dict | set)}
+    now = marks(builder).items()
+    return tables | {name: mark.value for name, mark in now if not _is_same(before.get(name), mark)}
 
 
 def digest(groups: Iterable[Mapping[str, object]]) -> str:
@@ -53,7 +68,7 @@ def _length(value: object) -> int:
 
 
 def _is_same(before: Mark | None, now: Mark) -> bool:
-    return before is not None and before.value is now.value and before.length == now.length
+    return before is not None and before.value is now.value and before.content == now.content
 
 
 def text(value: Any) -> str:

@@ -6,15 +6,22 @@ import json
 import logging
 import os
 from collections.abc import Mapping
-from typing import Any
+from typing import Any, NamedTuple
 
 from runsets import digests
 from runsets.arguments import is_unset
+from runsets.edits.code.inputs import Watch
 from runsets.edits.code.tracebacks import running_user_code
 from runsets.errors import UsageError, UserCodeError, suggestion
 from runsets.readers import entries
-from runsets.store.about import About
-from runsets.user_kinds.builder import calls, parameters, tfds_insides
+from runsets.user_kinds.builder import (
+    calls,
+    listed,
+    parameters,
+    path_lists,
+    side_lists,
+    tfds_insides,
+)
 from runsets.user_kinds.builder.calls import Calls
 from runsets.user_kinds.builder.construction import Construction
 from runsets.user_kinds.builder.finding import Finder
@@ -53,23 +60,39 @@ def reader(
         "covered": covered,
     }
     if argument.place is not Place.GENERATOR:
-        return SplitsReader(finder=Finder(glob, {}, argument.wants_folder), **shared)
+        finder = Finder(glob, {}, argument.wants_folder)
+        return SplitsReader(finder=finder, listed_for_features=(), **shared)
     takes_more = any(each.place is Place.GENERATOR and each != argument for each in known)
-    surveyed, about = _survey(loaded, construction, argument.name, needs_calls=takes_more)
-    found = surveyed.by_split
-    if surveyed.handed:
-        shared["code"] = digests.of_json([loaded.digest, surveyed.handed])
+    survey = _survey(loaded, construction, argument.name, needs_calls=takes_more)
+    return _generator_reader(survey, glob, shared)
+
+
+def _generator_reader(survey: "_Survey", glob: str | None, shared: dict[str, Any]) -> BuilderReader:
+    argument, found, handed = shared["argument"], survey.calls.by_split, survey.calls.handed
+    labels = tfds_insides.label_names(survey.builder.info.features)
+    if handed or labels:
+        shared["code"] = digests.of_json([shared["code"], handed, *labels])
     values = {split: call.arguments.get(argument.name) for split, call in found.items()}
     fixed = {split: _fixed_path(value) for split, value in values.items()}
-    share_one_path = len(set(map(repr, values.values()))) == 1
-    splits_differ = calls.differ_beside(found.values(), argument.name)
-    divides = splits_differ and share_one_path and all(values.values())
-    shape = DividingGeneratorReader if divides else GeneratorReader
-    finder = Finder(glob, fixed, False, _listed_paths(values))
-    are_lists = [isinstance(value, list | tuple) for value in values.values() if value is not None]
-    takes_list = all(are_lists) if are_lists else argument.wants_list
-    shared |= {"handed": surveyed.handed, "finds_nothing": not any(surveyed.paths())}
-    return shape(finder=finder, has_calls=bool(found), takes_list=takes_list, told=about, **shared)
+    paths = {tuple(path_lists.texts_in(value)) for value in values.values()}
+    share_one_path = len(paths) == 1 and any(*paths)
+    divides = share_one_path and calls.differ_beside(found.values(), argument.name)
+    are_lists = [path_lists.is_list(value) for value in values.values() if value is not None]
+    beside = {
+        split: {**vars(survey.builder), **call.beside(argument.name)}
+        for split, call in found.items()
+    }
+    return (DividingGeneratorReader if divides else GeneratorReader)(
+        finder=Finder(glob, fixed, False, listed.of(values)),
+        has_calls=bool(found),
+        handed=handed,
+        may_miss=bool(handed) and not any(survey.calls.paths()),
+        takes_list=all(are_lists) if are_lists else argument.wants_list,
+        telling=tuple(each for each in found if side_lists.are_in(beside[each], values[each])),
+        told=tfds_insides.about(survey.builder),
+        listed_for_features=tuple(filter(os.path.isdir, survey.read)),
+        **shared,
+    )
 
 
 def settle(cls: Any) -> None:
@@ -125,46 +148,49 @@ def _construction(
     return construction
 
 
+class _Survey(NamedTuple):
+    """What a builder does before its generator runs.
+
+    Attributes:
+      builder: Perhaps only its outline.
+      read: What was read or listed while `_info` made its features.
+    """
+
+    calls: Calls
+    builder: Any
+    read: list[str]
+
+
 def _survey(
     loaded: UserClass, construction: Construction, argument: str, *, needs_calls: bool
-) -> tuple[Calls, About]:
-    """Returns how each split calls the generator, and what the builder says of itself.
-
-    Without `needs_calls`, there are none if `_split_generators` misses its fixed folders.
-    """
+) -> _Survey:
+    """Without `needs_calls`, there are no calls if `_split_generators` misses its fixed folders."""
     cls = loaded.get()
-    outline = construction.outline(cls)
+    watch = Watch([])
+    with watch.watching():
+        outline = construction.outline(cls)
     if outline is not None:
         with contextlib.suppress(UserCodeError), running_user_code():
-            return calls.of(outline, argument), tfds_insides.about(outline)
-    builder = construction.make(cls)
+            return _Survey(calls.of(outline, argument), outline, watch.paths())
+    with watch.watching() if outline is None else contextlib.nullcontext():
+        builder = construction.make(cls)
     made = Made(builder)
     loaded.idle.setdefault(repr(construction), []).append(made)
     try:
-        return made.calls(argument), tfds_insides.about(builder)
+        return _Survey(made.calls(argument), builder, watch.paths())
     except (OSError, AssertionError) as error:
         if needs_calls:
             raise
         logging.getLogger("runsets").warning(
             "%s._split_generators is passed over, since it raises %r.", cls.__name__, error
         )
-        return Calls(argument), tfds_insides.about(builder)
+        return _Survey(Calls(argument), builder, watch.paths())
 
 
 def _fixed_path(value: object) -> str:
     """Returns the one path or glob in an argument. A list's paths are those that exist today."""
-    texts = calls.texts_in(value)
-    is_list = isinstance(value, list | tuple)
+    texts = path_lists.texts_in(value)
+    is_list = path_lists.is_list(value)
     if len(texts) != 1 or (is_list and not calls.WILDCARD.search(texts[0])):
         return ""
     return texts[0]
-
-
-def _listed_paths(values: Mapping[str, object]) -> dict[str, set[str]]:
-    """Returns the existing paths in the splits' lists, each with the splits that list it."""
-    listed: dict[str, set[str]] = {}
-    for split, value in values.items():
-        if isinstance(value, list | tuple):
-            for path in filter(os.path.exists, calls.texts_in(value)):
-                listed.setdefault(os.path.abspath(path), set()).add(split)
-    return listed

@@ -1,5 +1,6 @@
-"""Noticing the files that a builder reads beside its run. The run's UUID does not cover them."""
+"""Noticing what a builder reads or lists beside its run. The run's UUID does not cover that."""
 
+import contextlib
 import itertools
 import os
 from collections.abc import Iterable, Iterator, Sequence
@@ -8,6 +9,7 @@ from typing import TypeVar
 from runsets.edits.code.inputs import Watch
 from runsets.errors import abridged
 from runsets.readers.runs import Run
+from runsets.user_kinds.builder.calls import WILDCARD
 
 _T = TypeVar("_T")
 
@@ -20,6 +22,11 @@ def watched(items: Iterator[_T], watch: Watch) -> Iterator[_T]:
         if not made:
             return
         yield made.pop()  # Popped, since one example can be large.
+
+
+def unwatched() -> contextlib.AbstractContextManager[None]:
+    """Returns a context for reading that is not the generator's doing."""
+    return Watch([]).watching()
 
 
 def warnings(paths: Iterable[str], run: Run) -> Sequence[str]:
@@ -35,4 +42,24 @@ def warnings(paths: Iterable[str], run: Run) -> Sequence[str]:
     return [
         f"The builder also reads {abridged(sorted(others), 3)}, in which a change would go "
         "unnoticed. Name such files with `--depends PATH`, or state a `--code-version`."
+    ]
+
+
+def listing_warnings(
+    paths: Iterable[str], run: Run, harmless: Iterable[str | os.PathLike[str]]
+) -> Sequence[str]:
+    """Returns a warning if any of the paths is a folder around the run, where others may arrive."""
+    real = {os.path.realpath(path) for path in paths if os.path.isdir(path)}
+    # To match the escaped name of a run that has brackets, a glob lists the folders on its way.
+    if not real or WILDCARD.search(run.path):
+        return []
+    around = os.path.join(os.path.realpath(run.folder), "")
+    real -= set(map(os.path.realpath, harmless))
+    listed = sorted(path for path in real if around.startswith(os.path.join(path, "")))
+    if not listed:
+        return []
+    return [
+        f"The builder lists {abridged(listed, 3)}. If it makes a table of what is there, such as "
+        "of labels, runs that arrive later will disagree with this one. Use a fixed table, or make "
+        "it in _split_generators. If it makes none, a `--code-version` ends this warning."
     ]

@@ -56,12 +56,14 @@ class BuilderReader(StandIn):
     Attributes:
       argument: Where the run's path goes.
       covered: The files and folders that it may read beside the run; None for any.
+      listed_for_features: The folders whose listing counts through its labels' names.
     """
 
     argument: Parameter
     construction: Construction
     finder: Finder
     covered: tuple[str, ...] | None
+    listed_for_features: tuple[str, ...]
 
     @property
     def is_builder(self) -> bool:
@@ -116,7 +118,10 @@ class BuilderReader(StandIn):
                 return
             watch = Watch([*self.covered, run.path])
             yield from other_files.watched(examples, watch)
-        warnings += other_files.warnings(watch.paths(), run)
+        paths = watch.paths()
+        warnings += other_files.warnings(paths, run)
+        harmless = [*self.listed_for_features, self.user_class.get().pkg_dir_path or "/"]
+        warnings += other_files.listing_warnings(paths, run, harmless)
 
     def _examples(self, run: Run, warnings: list[str]) -> Generator[Any, None, None]:
         """Yields the features and then the examples, so that closing it cleans up after both."""
@@ -137,6 +142,8 @@ class BuilderReader(StandIn):
                 made += 1
                 yield key, example
                 del example
+            with other_files.unwatched():  # Removing a folder opens it, by its bare name.
+                stack.close()
         if skipped:
             warnings.append(f"The builder skipped {count(skipped, 'example')} by giving None.")
         elif not made:

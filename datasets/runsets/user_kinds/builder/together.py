@@ -16,11 +16,13 @@ class Together:
 
     Attributes:
       paths: Of the runs, on this machine's disk.
+      reorders: Whether the builder gets its `side_lists` in another order.
     """
 
     runs: Sequence[Run]
     paths: Sequence[str]
     scratch: str
+    reorders: bool
 
     def folder(self) -> str:
         """Returns a folder that holds only these runs, if they lie in the same one."""

@@ -1,4 +1,4 @@
-"""The names, such as of attributes, in the code that may run while a builder makes an example."""
+"""The names, such as of attributes, in the code that may run in one of a builder's methods."""
 
 import functools
 import inspect
@@ -10,12 +10,21 @@ from runsets.edits.code import bytecode, places
 from runsets.user_kinds.builder import parameters
 
 
-def of_generator(cls: type) -> set[str]:
+def of_generator(cls: Any) -> set[str]:
     """Returns the names in the generator, and in the methods and helpers that those lead to."""
+    return _reached(cls, parameters.generator_function(cls), {})
+
+
+def of_split_generators(cls: Any) -> set[str]:
+    """Returns the same for `_split_generators`, without what only the generator leads to."""
+    generators = cls._generate_examples, parameters.generator_function(cls)
+    return _reached(cls, cls._split_generators, {id(each): each for each in generators})
+
+
+def _reached(cls: type, start: object, seen: dict[int, object]) -> set[str]:
     members = {name: value for each in cls.__mro__[::-1] for name, value in vars(each).items()}
     names: set[str] = set()
-    waiting: list[object] = [parameters.generator_function(cls)]
-    seen: dict[int, object] = {}
+    waiting: list[object] = [start]
     while waiting:
         value = waiting.pop()
         if id(value) in seen:
