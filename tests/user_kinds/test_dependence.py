@@ -58,6 +58,7 @@ def warnings(value, shape=SHAPES["glob"], *, luck="0", workers=0, **keywords):
     text = BUILDER.format(given=given, parameter=parameter, listing=listing, value=value, luck=luck)
     pathlib.Path("counting.py").write_text(text)
     result = runsets.build("data", kind="counting.py", data_dir="out", workers=workers, **keywords)
+    assert not any("builder lists" in text for run in result.runs for text in run.warnings)
     return "\n".join(each for each in result.warnings if "other runs" in each)
 
 

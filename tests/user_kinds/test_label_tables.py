@@ -7,14 +7,21 @@ import pytest
 import runsets
 
 BUILDER = """
-import glob, os, types
+import glob, os, random, tempfile, types
 
 import numpy as np
+import pandas as pd
 import tensorflow_datasets as tfds
 
 
 def classes():
     return sorted(os.listdir("data"))
+
+
+def unpacked():
+    with tempfile.TemporaryDirectory() as folder:
+        os.mkdir(folder + "/data")
+    return 0
 
 
 class Classes(tfds.core.GeneratorBasedBuilder):
@@ -113,9 +120,36 @@ def test_listing_nothing_else_than_the_run_is_not_warned_of():
     assert not warnings(build("len(name)"))
 
 
-def test_removing_the_folder_that_held_a_run_is_no_listing():
-    text = BUILDER.format(label=0, constructor="pass", splitting="pass", feature="np.int64")
-    text = text.replace('"data/*/*.txt"', '"data"').replace("(path):", "(f'{path}/*/*.txt'):")
-    pathlib.Path("classes.py").write_text(text)
-    result = runsets.build("data", kind="classes.py", data_dir="out", split="train", workers=0)
-    assert result.splits == {"train": 2} and not warnings(result)
+@pytest.mark.parametrize(
+    "builder",
+    [
+        {"constructor": "self.all = classes()"},
+        {"constructor": "self.groups = pd.DataFrame(dict(a=[1, 2])).groupby('a')"},
+        {
+            "constructor": "self.rng = random.Random()",
+            "splitting": "self.rng.random()",
+            "label": "int(self.rng.random())",
+        },
+        {
+            "constructor": "self.tree = []; self.tree.append(self.tree)",
+            "splitting": "assert self.tree",
+            "label": "len(self.tree)",
+        },
+        {"splitting": "self.TABLE[len(self.TABLE)] = 0", "label": "len(self.TABLE)"},
+        {"label": "unpacked()"},
+    ],
+    ids=["listing", "groupby", "chance", "cycle", "class", "scratch"],
+)
+@pytest.mark.parametrize("workers", [0, 1])
+def test_other_state_is_no_table_of_the_runs(builder, workers):
+    builder = {"label": "0", **builder}
+    assert not warnings(build(**builder, workers=workers))
+    add("ant")
+    assert [run.status for run in build(**builder).runs] == ["built", "reused", "reused"]
+
+
+def test_label_names_that_are_lost_in_another_folder_need_confirming(monkeypatch):
+    build("0", feature="tfds.features.ClassLabel(names=['none', *sorted(glob.glob('data/*'))])")
+    monkeypatch.chdir("out")
+    with pytest.raises(runsets.ConfirmationError, match="own paths find no file"):
+        runsets.build(name="data", data_dir=".", workers=0)

@@ -30,7 +30,7 @@ class Listed(tfds.core.GeneratorBasedBuilder):
 
     def _generate_examples(self, paths):
         for path in paths:
-            yield str(path), {"path": str(path)}
+            yield os.fspath(path), {"path": os.fspath(path)}
 """
 FLAT = ["a.txt", "b.txt", "c.txt"]
 SLICES = "dict(train=paths[:-1], val=paths[-1:])"
@@ -97,6 +97,7 @@ def test_a_file_that_no_list_has_is_no_run():
         "pd.array",
         "lambda own: dict.fromkeys(own).keys()",
         "lambda own: map(pathlib.Path, own)",
+        "lambda own: (entry for entry in os.scandir('data') if entry.path in own)",
         "lambda own: [os.path.realpath(path) for path in own]",
         "lambda own: [path.replace('data', 'link') for path in own]",
         "lambda own: [path.replace('.txt', '*') for path in own]",

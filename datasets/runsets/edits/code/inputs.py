@@ -56,6 +56,7 @@ class Watch:
         self._written: set[str] = set()
         self._opened: dict[str, object] = {}
         self._digests: dict[str, str] = {}
+        self._listed: set[str] = set()
         _listen()
 
     @contextlib.contextmanager
@@ -75,6 +76,10 @@ class Watch:
             and os.path.realpath(path) not in self._written
         ]
 
+    def listings(self) -> list[str]:
+        """Returns those of the `paths` that were listed as folders."""
+        return [path for path in self.paths() if path in self._listed] if self._listed else []
+
     def contents(self) -> dict[str, str]:
         """Returns the digest of what was read, by path; an empty one if it has changed since."""
         paths = self.paths()
@@ -85,7 +90,9 @@ class Watch:
                 self._digests[path] = ""
         return {path: self._digests[path] for path in paths}
 
-    def note(self, path: str, *, writes: bool) -> None:
+    def note(self, path: str, *, writes: bool, lists: bool = False) -> None:
+        if lists:
+            self._listed.add(path)
         if path in self._opened and not writes:
             return
         real = os.path.realpath(path)
@@ -93,6 +100,12 @@ class Watch:
             self._written.add(real)
         elif _is_data(real) and not os.path.join(real, "").startswith(self._covered):
             self._opened[path] = _stamp(path)
+
+
+def forget_listings() -> None:
+    """Takes the folders that were listed so far out of the running watch's `listings`."""
+    if watch := _watch.get():
+        watch._listed.clear()
 
 
 def _whole(path: str, above: tuple[str, ...]) -> str:
@@ -139,7 +152,7 @@ def _on_event(event: str, arguments: tuple[Any, ...]) -> None:
     token = _watch.set(None)  # Noting a file may open others.
     try:
         writes = event == "open" and bool(arguments[2] & _WRITING)
-        watch.note(os.fsdecode(arguments[0]), writes=writes)
+        watch.note(os.fsdecode(arguments[0]), writes=writes, lists=event != "open")
     finally:
         _watch.reset(token)
 

@@ -39,7 +39,7 @@ class GeneratorReader(BuilderReader):
     Attributes:
       has_calls: False if `_split_generators` fails, as it may where its folders are absent.
       handed: `Calls.handed` when the build began.
-      may_miss: Whether something is handed though the builder's own paths led to no file then.
+      may_miss: Whether it had tables or labels though its own paths led to no file then.
       takes_list: Whether the generator takes a list of paths.
       telling: The splits in which a list may run beside the paths.
       told: What the builder says of itself.
@@ -180,6 +180,8 @@ class GeneratorReader(BuilderReader):
         path, *others = paths
         if others:
             return [item for each in paths for item in self._like(fixed, each)]
+        if isinstance(fixed, os.DirEntry):  # Only os.scandir can make one.
+            return path
         if isinstance(fixed, os.PathLike):
             return fixed.__class__(path)  # type: ignore[call-arg]
         if not isinstance(fixed, str):

@@ -5,7 +5,7 @@ import inspect
 import json
 import logging
 import os
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from typing import Any, NamedTuple
 
 from runsets import digests
@@ -16,6 +16,7 @@ from runsets.errors import UsageError, UserCodeError, suggestion
 from runsets.readers import entries
 from runsets.user_kinds.builder import (
     calls,
+    handed_values,
     listed,
     parameters,
     path_lists,
@@ -64,7 +65,9 @@ def reader(
         return SplitsReader(finder=finder, listed_for_features=(), **shared)
     takes_more = any(each.place is Place.GENERATOR and each != argument for each in known)
     survey = _survey(loaded, construction, argument.name, needs_calls=takes_more)
-    return _generator_reader(survey, glob, shared)
+    made = _generator_reader(survey, glob, shared)
+    survey.undo()
+    return made
 
 
 def _generator_reader(survey: "_Survey", glob: str | None, shared: dict[str, Any]) -> BuilderReader:
@@ -86,7 +89,7 @@ def _generator_reader(survey: "_Survey", glob: str | None, shared: dict[str, Any
         finder=Finder(glob, fixed, False, listed.of(values)),
         has_calls=bool(found),
         handed=handed,
-        may_miss=bool(handed) and not any(survey.calls.paths()),
+        may_miss=bool(handed or labels) and not any(survey.calls.paths()),
         takes_list=all(are_lists) if are_lists else argument.wants_list,
         telling=tuple(each for each in found if side_lists.are_in(beside[each], values[each])),
         told=tfds_insides.about(survey.builder),
@@ -154,11 +157,13 @@ class _Survey(NamedTuple):
     Attributes:
       builder: Perhaps only its outline.
       read: What was read or listed while `_info` made its features.
+      undo: Takes out of the class's tables what an outline put there. The builder will again.
     """
 
     calls: Calls
     builder: Any
     read: list[str]
+    undo: Callable[[], None] = lambda: None
 
 
 def _survey(
@@ -170,8 +175,10 @@ def _survey(
     with watch.watching():
         outline = construction.outline(cls)
     if outline is not None:
+        undo = handed_values.class_restorer(cls)
         with contextlib.suppress(UserCodeError), running_user_code():
-            return _Survey(calls.of(outline, argument), outline, watch.paths())
+            return _Survey(calls.of(outline, argument), outline, watch.paths(), undo)
+        undo()
     with watch.watching() if outline is None else contextlib.nullcontext():
         builder = construction.make(cls)
     made = Made(builder)

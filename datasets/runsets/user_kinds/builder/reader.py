@@ -9,12 +9,12 @@ from typing import Any, NamedTuple
 from etils import epath
 
 from runsets.codecs.encoding import naming_the_example
-from runsets.edits.code.inputs import Watch
+from runsets.edits.code.inputs import Watch, forget_listings
 from runsets.edits.code.tracebacks import running_user_code
 from runsets.errors import DataError, count
 from runsets.readers.reader import Contents
 from runsets.readers.runs import Folder, Run
-from runsets.user_kinds.builder import calls, dependence, other_files
+from runsets.user_kinds.builder import calls, dependence, handed_values, other_files
 from runsets.user_kinds.builder.calls import Calls
 from runsets.user_kinds.builder.construction import Construction
 from runsets.user_kinds.builder.finding import Finder
@@ -118,10 +118,9 @@ class BuilderReader(StandIn):
                 return
             watch = Watch([*self.covered, run.path])
             yield from other_files.watched(examples, watch)
-        paths = watch.paths()
-        warnings += other_files.warnings(paths, run)
+        warnings += other_files.warnings(watch.paths(), run)
         harmless = [*self.listed_for_features, self.user_class.get().pkg_dir_path or "/"]
-        warnings += other_files.listing_warnings(paths, run, harmless)
+        warnings += other_files.listing_warnings(watch.listings(), run, harmless)
 
     def _examples(self, run: Run, warnings: list[str]) -> Generator[Any, None, None]:
         """Yields the features and then the examples, so that closing it cleans up after both."""
@@ -142,8 +141,6 @@ class BuilderReader(StandIn):
                 made += 1
                 yield key, example
                 del example
-            with other_files.unwatched():  # Removing a folder opens it, by its bare name.
-                stack.close()
         if skipped:
             warnings.append(f"The builder skipped {count(skipped, 'example')} by giving None.")
         elif not made:
@@ -157,6 +154,8 @@ class BuilderReader(StandIn):
             made = idle.pop()
         except IndexError:
             made = Made(self.construction.make(self.user_class.get()))
+            if not handed_values.has_tables(made.builder):
+                forget_listings()  # The constructor has kept nothing of them for the generator.
         try:
             yield made
         finally:

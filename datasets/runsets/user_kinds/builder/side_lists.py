@@ -20,8 +20,9 @@ _MOST_KEYS = 32
 
 def are_in(values: Mapping[str, object], fixed: object) -> bool:
     """Returns whether any list has an item for each path of `fixed`, and not all equal ones."""
-    lengths = {len(each) for each in _lists(values) if _first_other(each)}
-    return bool(lengths) and _paths_in(fixed) in lengths
+    lists = list(_lists(values))
+    count = _paths_in(fixed) if lists else 0
+    return any(_first_other(each) for each in lists if len(each) == count)
 
 
 def reordered(values: Mapping[str, Any], fixed: object) -> dict[str, object]:
@@ -75,8 +76,10 @@ def _paths_in(fixed: object) -> int:
 
 def _length(value: Any) -> int:
     """Returns the length of a list, a tuple, or an array or table of NumPy or pandas; else 0."""
-    is_array = isinstance(value, np.ndarray) or type(value).__module__.startswith("pandas")
-    is_sized = getattr(value, "ndim", 0) if is_array else type(value) in (list, tuple)
+    kind = type(value)
+    is_pandas = kind.__module__.startswith("pandas") and hasattr(kind, "to_numpy")
+    is_array = is_pandas or isinstance(value, np.ndarray)
+    is_sized = getattr(value, "ndim", 0) if is_array else kind in (list, tuple)
     return len(value) if is_sized else 0
 
 

@@ -16,7 +16,14 @@ from runsets.fs import files
 from runsets.readers import entries
 from runsets.readers.runs import Run
 from runsets.store.about import About
-from runsets.user_kinds.builder import beam_steps, calls, finding, placing, tfds_insides
+from runsets.user_kinds.builder import (
+    beam_steps,
+    calls,
+    finding,
+    other_files,
+    placing,
+    tfds_insides,
+)
 from runsets.user_kinds.builder.construction import Construction
 from runsets.user_kinds.builder.parameters import Place
 from runsets.user_kinds.builder.placing import Placed, Way
@@ -153,4 +160,6 @@ def _split_folder(run: Run) -> str:
 
 def _split_folders_beside(run: Run) -> list[str]:
     source = files.parent(run.folder)
-    return [name for name in files.system(source).names(source) if name in entries.SPLIT_FOLDERS]
+    with other_files.unwatched():
+        names = files.system(source).names(source)
+    return [name for name in names if name in entries.SPLIT_FOLDERS]
