@@ -41,13 +41,12 @@ def marks(builder: Any) -> dict[str, Mark]:
     """Returns a mark for each attribute that the generator might read."""
     used = used_names.of_generator(type(builder))
     touched = used_names.of_split_generators(type(builder))
-    return {
-        name: Mark(
-            value, text(value) if name in touched and _may_be_filled(value) else _length(value)
-        )
-        for name, value in sorted(vars(builder).items())
-        if name in used
-    }
+    found = {}
+    for name, value in sorted(vars(builder).items()):
+        if name in used:
+            is_read = name in touched and _may_be_filled(value)
+            found[name] = Mark(value, text(value) if is_read else _length(value))
+    return found
 
 
 def assigned(builder: Any, before: Mapping[str, Mark]) -> dict[str, object]:

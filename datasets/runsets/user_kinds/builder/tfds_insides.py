@@ -66,7 +66,7 @@ def about(builder: Any) -> About:
 def label_names(feature: Any) -> list[list[str]]:
     """Returns the names of each label in a feature. `_info` may take them from the runs."""
     if isinstance(feature, tfds.features.ClassLabel):
-        return [feature._int2str or []]
+        return [list(map(str, feature._int2str or []))]
     if isinstance(feature, tfds.features.FeaturesDict):
         return [names for key in sorted(feature) for names in label_names(feature[key])]
     return label_names(feature.feature) if isinstance(feature, tfds.features.Sequence) else []
