@@ -68,6 +68,11 @@ class Calls:
             yield from [text] if os.path.lexists(text) else glob.iglob(text, recursive=True)
 
 
+def is_glob(text: str) -> bool:
+    """Returns whether a path has wildcards that are no part of an existing file's name."""
+    return bool(WILDCARD.search(text)) and not os.path.lexists(text)
+
+
 def of(builder: Any, argument: str) -> Calls:
     """Returns the calls, whose `argument` is the path. What the builder raises is raised."""
     signature = inspect.signature(builder._generate_examples)

@@ -186,7 +186,7 @@ class GeneratorReader(BuilderReader):
             return fixed.__class__(path)  # type: ignore[call-arg]
         if not isinstance(fixed, str):
             return self._as_declared(path)
-        if WILDCARD.search(fixed) and not os.path.lexists(fixed):
+        if calls.is_glob(fixed):
             return glob.escape(path)
         return f"{path}/" if fixed.endswith("/") and os.path.isdir(path) else path
 

@@ -8,7 +8,7 @@ from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 
 from runsets.errors import abridged
 from runsets.fs import files
-from runsets.user_kinds.builder.calls import WILDCARD
+from runsets.user_kinds.builder.calls import is_glob
 from runsets.user_kinds.builder.own_paths import in_real_folder
 from runsets.user_kinds.builder.path_lists import is_list, texts_in
 
@@ -30,10 +30,10 @@ class Listed:
     chooses: bool = False
 
     def __contains__(self, path: str) -> bool:
-        return bool(self.splits) and _key(path, self._resolve) in self.splits
+        return bool(self._mentions(path))
 
     def split_of(self, path: str) -> str | None:
-        splits = self.splits.get(_key(path, self._resolve)) if self.chooses else None
+        splits = self._mentions(path) if self.chooses else ()
         return one_of(splits) if splits else None
 
     def folders_in(self, source: str) -> list[str]:
@@ -51,7 +51,7 @@ class Listed:
 
     def warnings(self, runs: Sequence[str]) -> Iterator[str]:
         """Yields how these runs of a source differ from what the lists ask for."""
-        named = [path for path in runs if path in self]
+        named = {path: splits for path in runs if (splits := self._mentions(path))}
         if self.absent:
             yield (
                 f"The builder lists {abridged(self.absent)}, which lead to nothing from this "
@@ -62,7 +62,10 @@ class Listed:
                 f"The builder lists {abridged(list(self.splits), 3)}, and none of these is a run "
                 "of the source. So its lists choose neither runs nor splits."
             )
-        yield from repeated({path: self.splits[_key(path, self._resolve)] for path in named})
+        yield from repeated(named)
+
+    def _mentions(self, path: str) -> Sequence[str]:
+        return self.splits.get(_key(path, self._resolve), ()) if self.splits else ()
 
     @functools.cached_property
     def _resolve(self) -> Callable[[str], str]:
@@ -117,7 +120,7 @@ def repeated(splits: Mapping[str, Sequence[str]]) -> Iterator[str]:
 
 def _paths(texts: Iterable[str], *, expands: bool) -> Iterator[str]:
     for text in texts:
-        if not WILDCARD.search(text) or os.path.lexists(text):
+        if not is_glob(text):
             yield text
         elif expands:
             yield from glob.glob(text, recursive=True)

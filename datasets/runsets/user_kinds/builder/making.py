@@ -4,7 +4,6 @@ import contextlib
 import inspect
 import json
 import logging
-import os
 from collections.abc import Callable, Mapping
 from typing import Any, NamedTuple
 
@@ -93,7 +92,7 @@ def _generator_reader(survey: "_Survey", glob: str | None, shared: dict[str, Any
         takes_list=all(are_lists) if are_lists else argument.wants_list,
         telling=tuple(each for each in found if side_lists.are_in(beside[each], values[each])),
         told=tfds_insides.about(survey.builder),
-        listed_for_features=tuple(filter(os.path.isdir, survey.read)),
+        listed_for_features=tuple(survey.listings),
         **shared,
     )
 
@@ -156,13 +155,13 @@ class _Survey(NamedTuple):
 
     Attributes:
       builder: Perhaps only its outline.
-      read: What was read or listed while `_info` made its features.
+      listings: The folders that were listed while `_info` made its features.
       undo: Takes out of the class's tables what an outline put there. The builder will again.
     """
 
     calls: Calls
     builder: Any
-    read: list[str]
+    listings: list[str]
     undo: Callable[[], None] = lambda: None
 
 
@@ -177,21 +176,21 @@ def _survey(
     if outline is not None:
         undo = handed_values.class_restorer(cls)
         with contextlib.suppress(UserCodeError), running_user_code():
-            return _Survey(calls.of(outline, argument), outline, watch.paths(), undo)
+            return _Survey(calls.of(outline, argument), outline, watch.listings(), undo)
         undo()
     with watch.watching() if outline is None else contextlib.nullcontext():
         builder = construction.make(cls)
     made = Made(builder)
     loaded.idle.setdefault(repr(construction), []).append(made)
     try:
-        return _Survey(made.calls(argument), builder, watch.paths())
+        return _Survey(made.calls(argument), builder, watch.listings())
     except (OSError, AssertionError) as error:
         if needs_calls:
             raise
         logging.getLogger("runsets").warning(
             "%s._split_generators is passed over, since it raises %r.", cls.__name__, error
         )
-        return _Survey(Calls(argument), builder, watch.paths())
+        return _Survey(Calls(argument), builder, watch.listings())
 
 
 def _fixed_path(value: object) -> str:

@@ -20,16 +20,20 @@ _MOST_KEYS = 32
 
 def are_in(values: Mapping[str, object], fixed: object) -> bool:
     """Returns whether any list has an item for each path of `fixed`, and not all equal ones."""
-    lists = list(_lists(values))
-    count = _paths_in(fixed) if lists else 0
-    return any(_first_other(each) for each in lists if len(each) == count)
+    count = _length_sought(values, fixed)
+    return any(_first_other(each) for each in _lists(values) if len(each) == count)
 
 
 def reordered(values: Mapping[str, Any], fixed: object) -> dict[str, object]:
     """Returns the values that are or hold such a list, with its first two items made to differ."""
-    count = _paths_in(fixed)
+    count = _length_sought(values, fixed)
     changed = {name: _reordered(value, count) for name, value in values.items()}
     return {name: value for name, value in changed.items() if value is not values[name]}
+
+
+def _length_sought(values: Mapping[str, Any], fixed: object) -> int:
+    """Returns 0 if there is no list, since counting the paths may search the whole source."""
+    return _paths_in(fixed) if list(_lists(values)) else 0
 
 
 def _lists(values: Mapping[str, Any]) -> Iterator[Any]:
